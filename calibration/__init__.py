@@ -1,0 +1,1 @@
+"""Solvers for the lens, the mount and the clock offset."""

@@ -1,0 +1,1 @@
+"""Pictures with their poses, from recordings."""

@@ -1,0 +1,1 @@
+"""The survey log: one SQLite file."""

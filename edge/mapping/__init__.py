@@ -1,0 +1,1 @@
+"""Sightings in, trees out."""

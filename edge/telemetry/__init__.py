@@ -1,0 +1,1 @@
+"""Poses, read from whatever recorded them."""

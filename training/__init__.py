@@ -1,0 +1,1 @@
+"""PyTorch networks, their labels and their training."""

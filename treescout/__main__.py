@@ -1,0 +1,3 @@
+from treescout.cli import main
+
+main(prog_name="treescout")

@@ -1,0 +1,28 @@
+"""The `treescout` command."""
+
+from typing import Any
+
+import click
+
+
+class Commands(click.Group):
+    """Turns every fault that the user can mend into one line and a non-zero exit."""
+
+    def invoke(self, context: click.Context) -> Any:
+        from edge.errors import TreeScoutError
+
+        try:
+            return super().invoke(context)
+        except TreeScoutError as error:
+            raise click.ClickException(str(error)) from error
+        except BrokenPipeError:
+            raise  # click ends quietly when a pager closes
+        except OSError as error:
+            cause = f"{error.filename}: {error.strerror}" if error.filename else str(error)
+            raise click.ClickException(cause) from error
+
+
+@click.group(cls=Commands)
+@click.version_option(package_name="treescout")
+def main() -> None:
+    """Turn one pass of a drone or survey vehicle into a tree inventory."""
