@@ -1,0 +1,56 @@
+"""Attitudes as matrices."""
+
+import math
+
+import numpy as np
+
+from edge.arrays import Floats
+
+
+def world_from_camera(yaw_deg: float, pitch_deg: float, roll_deg: float) -> Floats:
+    """Its columns are the camera's right, down and forward, in east, north and up."""
+    yaw, pitch, roll = map(math.radians, (yaw_deg, pitch_deg, roll_deg))
+    sy, cy, sp, cp = math.sin(yaw), math.cos(yaw), math.sin(pitch), math.cos(pitch)
+    sr, cr = math.sin(roll), math.cos(roll)
+    unrolled = np.array([[cy, sy * sp, sy * cp], [-sy, cy * sp, cy * cp], [0.0, -cp, sp]])
+    return unrolled @ np.array([[cr, -sr, 0.0], [sr, cr, 0.0], [0.0, 0.0, 1.0]])
+
+
+def yaw_pitch_roll(rotation: Floats) -> tuple[float, float, float]:
+    """The inverse of `world_from_camera`, for a camera that does not look straight up or down."""
+    right, down, forward = rotation.T
+    return (
+        math.degrees(math.atan2(forward[0], forward[1])),
+        math.degrees(math.asin(forward[2])),
+        math.degrees(math.atan2(-right[2], -down[2])),
+    )
+
+
+def about_vertical(yaw_deg: float) -> Floats:
+    """Turns a world vector clockwise, as seen from above."""
+    sin, cos = math.sin(math.radians(yaw_deg)), math.cos(math.radians(yaw_deg))
+    return np.array([[cos, sin, 0.0], [-sin, cos, 0.0], [0.0, 0.0, 1.0]])
+
+
+_CROSS = np.array(
+    [[0, 0, 0, 0, 0, -1, 0, 1, 0], [0, 0, 1, 0, 0, 0, -1, 0, 0], [0, -1, 0, 1, 0, 0, 0, 0, 0]], float
+)
+_IDENTITY = np.eye(3)
+
+
+def cross_matrices(vectors: Floats) -> Floats:
+    """For each `v`, the matrix that gives `cross(v, x)` when applied to `x`."""
+    return (vectors @ _CROSS).reshape(*vectors.shape, 3)
+
+
+def from_rotation_vectors(radians: Floats) -> Floats:
+    """Rodrigues' formula. Importing SciPy's would add a tenth to a short survey's time."""
+    angle = np.sqrt((radians * radians).sum(-1) + 1e-24)[..., None, None]
+    axis = cross_matrices(radians) / angle
+    rotations: Floats = _IDENTITY + np.sin(angle) * axis + (1 - np.cos(angle)) * (axis @ axis)
+    return rotations
+
+
+def wrap_deg(angle_deg: float) -> float:
+    """Into [-180, 180)."""
+    return (angle_deg + 180.0) % 360.0 - 180.0
