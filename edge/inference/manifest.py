@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Literal, TypeAlias
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, FiniteFloat, ValidationError, model_validator
 
 from edge.errors import InputError, first_fault
 
@@ -33,13 +33,51 @@ class Variant(Section):
 
 
 class DetectorSpec(Section):
+    """A detector, and the scale at which it expects to see trees."""
+
     variants: dict[Precision, Variant] = Field(min_length=1)
     labels: list[Label] = Field(min_length=1)
+    layout: Literal["treescout"] = "treescout"
+    """Three outputs with a row for each cell: xyxy in pixels, tree score, and class probabilities."""
+    pixels: Literal["bgr-uint8-nhwc"] = "bgr-uint8-nhwc"
+    size_multiple_px: int = Field(gt=0, le=128)
+    pad_value: int = Field(ge=0, le=255)
+    gsd_m: float | None = Field(default=None, gt=0, allow_inf_nan=False)
+    """Aerial: images are scaled to this many metres a pixel."""
+    frame_px: int | None = Field(default=None, gt=0)
+    """Street: frames are scaled until the square root of their area is this."""
+    threshold: float = Field(ge=0, le=1)
+    """The score with the best F1 on the validation images."""
+    nms_iou: float = Field(gt=0, le=1)
+
+    @model_validator(mode="after")
+    def _has_one_scale(self) -> "DetectorSpec":
+        if (self.gsd_m is None) == (self.frame_px is None):
+            raise ValueError("needs either gsd_m or frame_px")
+        return self
 
 
 class HealthSpec(Section):
+    """One branch of a Siamese network: square crops in, embeddings out.
+
+    `references` holds unit embeddings for each label's name. A label's probability falls with the
+    squared distance to its nearest reference, by a factor of e for each `temperature`.
+    """
+
     variants: dict[Precision, Variant] = Field(min_length=1)
     labels: list[Label] = Field(min_length=1)
+    crop_px: int = Field(gt=0)
+    temperature: float = Field(gt=0, allow_inf_nan=False)
+    references: dict[str, list[list[FiniteFloat]]]
+
+    @model_validator(mode="after")
+    def _references_fit_labels(self) -> "HealthSpec":
+        for label in self.labels:
+            if not self.references.get(label.name):
+                raise ValueError(f"label {label.name} has no references")
+        if len({len(row) for rows in self.references.values() for row in rows}) > 1:
+            raise ValueError("references differ in length")
+        return self
 
 
 class Manifest(Section):

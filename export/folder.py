@@ -1,0 +1,75 @@
+"""Adds a detector or a health network to a model folder, whole or not at all."""
+
+import hashlib
+import os
+import tempfile
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Literal, TypeAlias
+
+from edge.errors import InputError
+from edge.inference.manifest import (
+    MANIFEST_NAME,
+    DetectorSpec,
+    HealthSpec,
+    Manifest,
+    Precision,
+    Variant,
+    View,
+    read_manifest,
+)
+
+Part: TypeAlias = Literal["detector", "health"]
+
+CARD_NAMES: dict[Part, str] = {"detector": "README.md", "health": "HEALTH.md"}
+
+
+def describe_graphs(part: Part, graphs: Mapping[Precision, bytes]) -> dict[Precision, Variant]:
+    """The `variants` of the spec for these ONNX graphs."""
+    return {
+        precision: Variant(file=f"{part}-{precision}.onnx", sha256=hashlib.sha256(graph).hexdigest())
+        for precision, graph in graphs.items()
+    }
+
+
+def check_room(folder: Path, part: Part, view: View) -> Manifest:
+    """The manifest that the part would join. Call it before slow work, to refuse early."""
+    if not folder.exists() or (folder.is_dir() and not any(folder.iterdir())):
+        return Manifest(view=view)
+    if not (folder / MANIFEST_NAME).is_file():
+        raise InputError(folder, "already exists and is not a model folder: choose another --out")
+    manifest = read_manifest(folder)
+    if getattr(manifest, part) is not None:
+        raise InputError(folder, f"already holds a {part} network: choose another --out")
+    if manifest.view != view:
+        raise InputError(folder, f"holds a model for the {manifest.view} view, and this one is for {view}")
+    return manifest
+
+
+def add_part(
+    folder: Path, view: View, spec: DetectorSpec | HealthSpec, graphs: Mapping[Precision, bytes], card: str
+) -> None:
+    part: Part = "detector" if isinstance(spec, DetectorSpec) else "health"
+    manifest = check_room(folder, part, view).model_copy(update={part: spec})
+    files = {spec.variants[precision].file: graph for precision, graph in graphs.items()}
+    files[CARD_NAMES[part]] = card.encode()
+    for name in files:
+        if (folder / name).exists():
+            raise InputError(folder / name, "already exists: move it away, or choose another --out")
+    # The manifest goes last: until it arrives, the folder is the model that it was.
+    files[MANIFEST_NAME] = manifest.model_dump_json(indent=2, exclude_none=True).encode() + b"\n"
+
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=folder if folder.exists() else folder.parent, prefix=".") as scratch:
+        staged = Path(scratch, "model")
+        staged.mkdir()
+        for name, content in files.items():
+            with (staged / name).open("wb") as file:
+                file.write(content)
+                file.flush()
+                os.fsync(file.fileno())
+        if folder.exists():
+            for name in files:
+                (staged / name).replace(folder / name)
+        else:
+            staged.rename(folder)

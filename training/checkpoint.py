@@ -1,0 +1,35 @@
+"""Checkpoint files: tensors and plain values only, so that opening one runs no code."""
+
+import os
+import pickle
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from edge.errors import InputError
+
+
+def read_checkpoint(path: Path) -> dict[str, Any]:
+    """Its "kind" says which network it holds."""
+    with path.open("rb") as file:
+        try:
+            checkpoint = torch.load(file, map_location="cpu", weights_only=True)
+        except (pickle.UnpicklingError, RuntimeError, EOFError, OSError, LookupError, ValueError) as error:
+            raise InputError(path, "not a checkpoint from `treescout train`, or a damaged one") from error
+    if not isinstance(checkpoint, dict) or "kind" not in checkpoint:
+        raise InputError(path, "not a checkpoint from `treescout train`")
+    return checkpoint
+
+
+def write_checkpoint(path: Path, checkpoint: dict[str, Any]) -> None:
+    """An interruption leaves the previous checkpoint whole."""
+    partial = path.with_name(f".{path.name}.{os.getpid()}.partial")
+    try:
+        with partial.open("wb") as file:
+            torch.save(checkpoint, file)
+            file.flush()
+            os.fsync(file.fileno())
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)

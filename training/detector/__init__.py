@@ -1,0 +1,1 @@
+"""The tree detector: its network, augmentation, loss and training."""

@@ -1,0 +1,122 @@
+"""Reads a folder of images with YOLO-format boxes."""
+
+import math
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import tomli
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
+
+from edge.arrays import Floats, Ints
+from edge.errors import InputError, first_fault
+
+DESCRIPTION_NAME = "dataset.toml"
+CLASSES_NAME = "classes.txt"
+IMAGE_SUFFIXES = {".jpg", ".jpeg", ".png", ".tif", ".tiff", ".bmp", ".webp"}
+# Labelling tools round, so a box may pass the edge a little; further than this it is in other units.
+LARGEST_FRACTION = 1.01
+
+
+class Description(BaseModel):
+    """dataset.toml: what the images and labels do not say about themselves."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+    gsd_m: float | None = Field(None, gt=0)
+    background_weight: float = Field(1.0, ge=0, le=1)
+    """How far unboxed ground is trusted to hold no tree."""
+    repeat: float = Field(1.0, gt=0)
+    """How often these images are drawn, against their share of all the pixels."""
+    credit: str = ""
+    """Source, licence and who labelled it, for the model card."""
+
+
+@dataclass(frozen=True)
+class LabelledFile:
+    path: Path
+    xyxy: Floats
+    """As fractions of the image's width and height."""
+    classes: Ints
+
+
+@dataclass(frozen=True)
+class LabelledFolder:
+    path: Path
+    description: Description
+    class_names: list[str]
+    files: list[LabelledFile]
+
+
+def read_folder(folder: Path) -> LabelledFolder:
+    """An image with no label file, like one with an empty file, holds no trees."""
+    images, labels = folder / "images", folder / "labels"
+    if not (images.is_dir() and labels.is_dir()):
+        raise InputError(folder, "not a YOLO folder: it needs images/ and labels/")
+    class_names = _read_class_names(folder / CLASSES_NAME)
+    label_paths = {
+        path: labels / path.relative_to(images).with_suffix(".txt") for path in list_images(images)
+    }
+    if not any(path.is_file() for path in label_paths.values()):
+        raise InputError(labels, "no file here is named after an image, as a.txt is after a.jpg")
+    files = [LabelledFile(image, *_read_boxes(path, len(class_names))) for image, path in label_paths.items()]
+    return LabelledFolder(folder, _read_description(folder / DESCRIPTION_NAME), class_names, files)
+
+
+def list_images(folder: Path) -> list[Path]:
+    paths = sorted(
+        path
+        for path in folder.rglob("*")
+        if path.suffix.lower() in IMAGE_SUFFIXES and not path.name.startswith(".")
+    )
+    if not paths:
+        raise InputError(folder, "holds no images")
+    return paths
+
+
+def _read_text(path: Path) -> str:
+    try:
+        return path.read_text(encoding="utf-8-sig") if path.is_file() else ""
+    except UnicodeDecodeError as error:
+        raise InputError(path, "not UTF-8 text") from error
+
+
+def _read_description(path: Path) -> Description:
+    try:
+        return Description.model_validate(tomli.loads(_read_text(path)))
+    except tomli.TOMLDecodeError as error:
+        raise InputError(path, str(error)) from error
+    except ValidationError as error:
+        raise InputError(path, first_fault(error)) from error
+
+
+def _read_class_names(path: Path) -> list[str]:
+    names = [line.strip() for line in _read_text(path).rstrip().splitlines()]
+    if "" in names:
+        raise InputError(path, f"line {names.index('') + 1}: a class has no name")
+    return names or ["tree"]
+
+
+def _read_boxes(path: Path, class_count: int) -> tuple[Floats, Ints]:
+    rows = []
+    for number, line in enumerate(_read_text(path).splitlines(), start=1):
+        if line.strip():
+            try:
+                rows.append(_parse_row(line, class_count))
+            except ValueError as error:
+                raise InputError(path, f"line {number}: {error}") from error
+    table = np.array(rows, np.float32).reshape(-1, 5)
+    centre, half = table[:, 1:3], table[:, 3:] / 2
+    return np.hstack([centre - half, centre + half]).clip(0, 1), table[:, 0].astype(int)
+
+
+def _parse_row(line: str, class_count: int) -> list[float]:
+    fields = line.split()
+    if len(fields) != 5:
+        raise ValueError(f"expected `class x y width height`, found {len(fields)} values")
+    row = [float(field) for field in fields]
+    if row[0] not in range(class_count):
+        raise ValueError(f"class {fields[0]} is not named: list the classes, one a line, in {CLASSES_NAME}")
+    if not all(math.isfinite(value) and 0 <= value <= LARGEST_FRACTION for value in row[1:]):
+        raise ValueError("x, y, width and height must be fractions of the image, from 0 to 1")
+    return row
