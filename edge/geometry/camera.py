@@ -1,6 +1,7 @@
 """A camera: the lens that turns pixels into directions, and how it is mounted."""
 
 import math
+from functools import lru_cache
 from typing import Literal
 
 import cv2
@@ -13,6 +14,7 @@ from edge.arrays import Floats
 UNDISTORT_UNTIL = (cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 50, 1e-8)
 DISTORTION_TERMS = {"pinhole": (0, 4, 5, 8), "fisheye": (0, 4), "equirectangular": (0,)}
 FISHEYE_ROUNDS = 8  # Newton's method has converged on any real lens by then
+FISHEYE_MIN_SLOPE = 0.1  # no lens squeezes its edge tenfold: that is a polynomial about to fold
 
 
 class Mount(BaseModel):
@@ -82,7 +84,8 @@ class Camera(BaseModel):
         rays = np.ones((len(flat), 3))
         if self.model == "equirectangular":
             across, down = flat.T
-            rays[:] = np.column_stack([np.sin(across), np.tan(down), np.cos(across)])
+            level = np.cos(down)
+            rays[:] = np.column_stack([level * np.sin(across), np.sin(down), level * np.cos(across)])
         elif self.model == "fisheye":
             bent = np.maximum(np.hypot(*flat.T), 1e-12)
             angle = self._fisheye_angle(bent)
@@ -104,7 +107,7 @@ class Camera(BaseModel):
             flat = np.column_stack([np.arctan2(x, z), np.arctan2(y, np.hypot(x, z))])
         elif self.model == "fisheye":
             off_axis = np.maximum(np.hypot(x, y), 1e-12)
-            flat = directions[:, :2] * (self._fisheye_bend()(np.arctan2(off_axis, z)) / off_axis)[:, None]
+            flat = directions[:, :2] * (self._fisheye_bent(np.arctan2(off_axis, z)) / off_axis)[:, None]
         else:
             flat = directions[:, :2] / np.where(z > 1e-9, z, np.nan)[:, None]
             if self.distortion and len(flat):
@@ -120,14 +123,26 @@ class Camera(BaseModel):
         widest = 1.2 * (np.hypot(*corners[:, :2].T) / corners[:, 2]).max()
         return np.where((np.hypot(*flat.T) < widest)[:, None], bent, flat)
 
-    def _fisheye_bend(self) -> np.polynomial.Polynomial:
-        k1, k2, k3, k4 = self.distortion or (0.0,) * 4
-        return np.polynomial.Polynomial([0, 1, 0, k1, 0, k2, 0, k3, 0, k4])
+    def _fisheye_bent(self, angle: Floats) -> Floats:
+        bend, widest = _fisheye_bend(self.distortion)
+        bent: Floats = bend(np.minimum(angle, widest)) + np.maximum(angle - widest, 0)
+        return bent
 
     def _fisheye_angle(self, bent: Floats) -> Floats:
         """OpenCV's own inverse stops at 90° from the axis, which a fisheye sees past."""
-        bend, angle = self._fisheye_bend(), bent
-        slope = bend.deriv()
+        bend, widest = _fisheye_bend(self.distortion)
+        slope, angle = bend.deriv(), np.minimum(bent, widest)
         for _ in range(FISHEYE_ROUNDS if self.distortion else 0):
-            angle = np.clip(angle - (bend(angle) - bent) / np.maximum(slope(angle), 0.1), 0, np.pi)
-        return angle
+            angle = np.clip(angle - (bend(angle) - bent) / slope(angle), 0, widest)
+        unbent: Floats = np.minimum(angle + np.maximum(bent - bend(widest), 0), np.pi)
+        return unbent
+
+
+@lru_cache
+def _fisheye_bend(distortion: tuple[float, ...]) -> tuple[np.polynomial.Polynomial, float]:
+    """The polynomial, and the angle past which it would fold back and is continued by a straight line."""
+    k1, k2, k3, k4 = distortion or (0.0,) * 4
+    bend = np.polynomial.Polynomial([0, 1, 0, k1, 0, k2, 0, k3, 0, k4])
+    angles = np.radians(np.arange(181))
+    rising = np.logical_and.accumulate(bend.deriv()(angles) > FISHEYE_MIN_SLOPE)
+    return bend, float(angles[rising][-1])

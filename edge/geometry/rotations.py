@@ -6,6 +6,8 @@ import numpy as np
 
 from edge.arrays import Floats
 
+VERTICAL_RAD = 1e-7  # nearer the vertical than this, rounding decides the forward axis's bearing
+
 
 def world_from_camera(yaw_deg: float, pitch_deg: float, roll_deg: float) -> Floats:
     """Its columns are the camera's right, down and forward, in east, north and up."""
@@ -13,15 +15,19 @@ def world_from_camera(yaw_deg: float, pitch_deg: float, roll_deg: float) -> Floa
     sy, cy, sp, cp = math.sin(yaw), math.cos(yaw), math.sin(pitch), math.cos(pitch)
     sr, cr = math.sin(roll), math.cos(roll)
     unrolled = np.array([[cy, sy * sp, sy * cp], [-sy, cy * sp, cy * cp], [0.0, -cp, sp]])
-    return unrolled @ np.array([[cr, -sr, 0.0], [sr, cr, 0.0], [0.0, 0.0, 1.0]])
+    rotation: Floats = unrolled @ np.array([[cr, -sr, 0.0], [sr, cr, 0.0], [0.0, 0.0, 1.0]])
+    return rotation
 
 
 def yaw_pitch_roll(rotation: Floats) -> tuple[float, float, float]:
-    """The inverse of `world_from_camera`, for a camera that does not look straight up or down."""
+    """The inverse of `world_from_camera`. Straight up or down, where yaw and roll are one, roll is 0."""
     right, down, forward = rotation.T
+    level = math.hypot(forward[0], forward[1])
+    if level < VERTICAL_RAD:
+        return math.degrees(math.atan2(-right[1], right[0])), math.copysign(90.0, forward[2]), 0.0
     return (
         math.degrees(math.atan2(forward[0], forward[1])),
-        math.degrees(math.asin(forward[2])),
+        math.degrees(math.atan2(forward[2], level)),
         math.degrees(math.atan2(-right[2], -down[2])),
     )
 
@@ -40,7 +46,8 @@ _IDENTITY = np.eye(3)
 
 def cross_matrices(vectors: Floats) -> Floats:
     """For each `v`, the matrix that gives `cross(v, x)` when applied to `x`."""
-    return (vectors @ _CROSS).reshape(*vectors.shape, 3)
+    matrices: Floats = (vectors @ _CROSS).reshape(*vectors.shape, 3)
+    return matrices
 
 
 def from_rotation_vectors(radians: Floats) -> Floats:
