@@ -1,1 +1,21 @@
-"""TreeScout."""
+"""TreeScout: one pass of a drone or survey vehicle becomes a tree inventory."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from edge.errors import InputError, TreeScoutError
+    from edge.log.trees import Tree
+    from edge.survey.summary import Summary
+    from treescout.api import locate, read_photo, read_trees, run
+
+__all__ = ["InputError", "Summary", "Tree", "TreeScoutError", "locate", "read_photo", "read_trees", "run"]
+
+_ELSEWHERE = {"InputError": "edge.errors", "TreeScoutError": "edge.errors"}
+
+
+def __getattr__(name: str) -> object:
+    """Names load on first use, so that `treescout --help` does not wait for NumPy."""
+    if name not in __all__:
+        raise AttributeError(f"module 'treescout' has no attribute {name!r}")
+    return getattr(import_module(_ELSEWHERE.get(name, "treescout.api")), name)

@@ -4,6 +4,12 @@ from typing import Any
 
 import click
 
+from treescout.commands.locate import locate
+from treescout.commands.run import run
+
+from treescout.commands.export import export
+from treescout.commands.train import train
+
 
 class Commands(click.Group):
     """Turns every fault that the user can mend into one line and a non-zero exit."""
@@ -26,3 +32,11 @@ class Commands(click.Group):
 @click.version_option(package_name="treescout")
 def main() -> None:
     """Turn one pass of a drone or survey vehicle into a tree inventory."""
+
+
+main.add_command(train)
+main.add_command(export)
+
+
+main.add_command(run)
+main.add_command(locate)

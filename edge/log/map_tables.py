@@ -1,0 +1,152 @@
+"""The map inside the log. Landmarks rest here between passes, so the mapper's memory stays flat."""
+
+import sqlite3
+from bisect import bisect_right
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
+import numpy as np
+
+from edge.arrays import Floats, Ints
+from edge.log.cells import cells_near, cells_of
+from edge.log.record import Record
+from edge.log.trees import write_trees
+from edge.mapping.atlas import Joined
+from edge.mapping.landmarks import SCALARS, Landmarks
+from edge.mapping.looks import Looks
+
+KEY_LETTERS = 10  # of a survey's hexadecimal key in its trees' ids: no clash in a lifetime's surveys
+
+
+class MapTables:
+    """For the surveys and labels that the log holds when this is made."""
+
+    def __init__(self, database: sqlite3.Connection, tidy_photos: bool = True) -> None:
+        self._database, self._tidy_photos = database, tidy_photos
+        record = Record(database)
+        self._labels, self._surveys = record.labels(), record.surveys()
+        self._starts = [survey.first_sighting for survey in self._surveys]
+        self._previewed: set[int] = set()
+
+    def near(self, positions: Floats, reach_m: float) -> Landmarks:
+        rows = self._database.execute(
+            f"SELECT state FROM landmarks WHERE cell IN ({_listed(cells_near(positions, reach_m).tolist())})"
+        )
+        width = SCALARS + len(self._labels)
+        packed = b"".join([state.ljust(8 * width, b"\0") for (state,) in rows])
+        return Landmarks.from_matrix(np.frombuffer(packed, "<f8").reshape(-1, width))
+
+    def settle(self, joined: Joined, looks: Looks, landmark: Ints) -> None:
+        run, landmarks = self._database.executemany, joined.landmarks
+        ids = landmarks.landmark.astype(int).tolist()
+        touched = _listed([*ids, *joined.absorbed])
+        spare = set(looks.sighting[looks.photographed].tolist())
+        for old, tree_id, photo in self._database.execute(
+            f"SELECT landmark, tree_id, photo FROM trees WHERE landmark IN ({touched})"
+        ).fetchall():
+            spare.add(photo)
+            if old in joined.absorbed:
+                self.alias(tree_id, self.tree_ids([joined.absorbed[old]])[0])
+        self._previewed.difference_update(ids, joined.absorbed)
+        self._database.execute(f"DELETE FROM trees WHERE landmark IN ({touched})")
+        resting = self._database.execute(
+            f"SELECT landmark FROM landmarks WHERE landmark IN ({_listed(list(joined.absorbed))})"
+        ).fetchall()
+        run("DELETE FROM landmarks WHERE landmark = ?", resting)
+        run(
+            "UPDATE members SET landmark = ? WHERE landmark = ?",
+            [(joined.absorbed[old], old) for (old,) in resting],
+        )
+
+        states = map(np.ndarray.tobytes, landmarks.matrix().astype("<f8"))
+        run(
+            "INSERT OR REPLACE INTO landmarks VALUES (?,?,?)",
+            zip(ids, cells_of(landmarks.positions).tolist(), states, strict=True),
+        )
+        self.add_members(landmark[landmark >= 0], looks.sighting[landmark >= 0])
+        self.publish(landmarks[landmarks.confirmed])
+        if self._tidy_photos:
+            run(
+                "DELETE FROM photos WHERE sighting = ?",
+                [(each,) for each in spare - set(landmarks.photo.tolist())],
+            )
+
+    def preview(self, trees: Landmarks | None) -> None:
+        """Logs trees that are still being followed, in place of the last such."""
+        self._database.execute(f"DELETE FROM trees WHERE landmark IN ({_listed(list(self._previewed))})")
+        self._previewed = set()
+        if trees is not None:
+            self._previewed = set(trees.landmark.astype(int).tolist())
+            self.publish(trees)
+
+    def drop_spare_photos(self, first_sighting: int) -> None:
+        """Those from `first_sighting` on that show no tree of the map."""
+        self._database.execute(
+            "DELETE FROM photos WHERE sighting >= ? AND sighting NOT IN (SELECT photo FROM trees WHERE photo NOT NULL)",
+            (first_sighting,),
+        )
+
+    def publish(self, trees: Landmarks) -> None:
+        write_trees(self._database, trees, self.tree_ids(trees.landmark.astype(int).tolist()), self._labels)
+
+    def add_members(self, landmark: Ints, sighting: Ints) -> None:
+        rows = zip(landmark.tolist(), sighting.tolist(), strict=True)
+        self._database.executemany("INSERT OR IGNORE INTO members VALUES (?,?)", rows)
+
+    def tree_ids(self, landmarks: Sequence[int]) -> list[str]:
+        kept = dict(self._database.execute(f"SELECT * FROM names WHERE landmark IN ({_listed(landmarks)})"))
+        return [kept.get(each) or self._own_id(each) for each in landmarks]
+
+    def alias(self, old: str, new: str) -> None:
+        self._database.execute("UPDATE aliases SET tree_id = ? WHERE tree_id = ?", (new, old))
+        self._database.execute("INSERT OR REPLACE INTO aliases VALUES (?,?)", (old, new))
+        self._database.execute("DELETE FROM aliases WHERE alias = ?", (new,))
+
+    def clear(self) -> None:
+        for table in ("trees", "landmarks", "members"):
+            self._database.execute(f"DELETE FROM {table}")
+
+    @contextmanager
+    def keeping_ids(self) -> Iterator[None]:
+        """Each tree made inside the block takes the id of the old tree that it shares most sightings with."""
+        database = self._database
+        database.execute(
+            "CREATE TEMP TABLE before AS SELECT sighting, tree_id FROM members JOIN trees USING (landmark)"
+        )
+        database.execute("CREATE INDEX temp.before_by_sighting ON before (sighting)")
+        database.execute("DELETE FROM names")
+        yield
+        shared = database.execute(
+            """SELECT before.tree_id, landmark FROM trees JOIN members USING (landmark) JOIN before USING (sighting)
+            GROUP BY 1, 2 ORDER BY count(*) DESC, 2, 1"""
+        ).fetchall()
+        database.execute("DROP TABLE before")
+        heirs: dict[int, str] = {}
+        inherited: set[str] = set()
+        for tree_id, landmark in shared:
+            if landmark not in heirs and tree_id not in inherited:
+                heirs[landmark] = tree_id
+                inherited.add(tree_id)
+        for landmark, tree_id in database.execute("SELECT landmark, tree_id FROM trees").fetchall():
+            if landmark not in heirs:  # a new tree, whose earliest sighting may have named another
+                while tree_id in inherited:
+                    tree_id += "b"
+                heirs[landmark] = tree_id
+        for tree_id, landmark in shared:
+            if tree_id not in inherited and tree_id != heirs[landmark]:
+                self.alias(tree_id, heirs[landmark])
+                inherited.add(tree_id)
+        renamed = [
+            (landmark, tree_id) for landmark, tree_id in heirs.items() if tree_id != self._own_id(landmark)
+        ]
+        database.executemany("INSERT INTO names VALUES (?,?)", renamed)
+        database.executemany("UPDATE trees SET tree_id = ?2 WHERE landmark = ?1", renamed)
+        database.execute("DELETE FROM aliases WHERE alias IN (SELECT tree_id FROM trees)")
+
+    def _own_id(self, sighting: int) -> str:
+        survey = self._surveys[bisect_right(self._starts, sighting) - 1]
+        return f"T{survey.key[:KEY_LETTERS]}-{sighting - survey.first_sighting + 1}"
+
+
+def _listed(numbers: Sequence[int]) -> str:
+    return ",".join(map(str, numbers))

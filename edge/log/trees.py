@@ -1,0 +1,98 @@
+"""The `trees` table as people and programs read it."""
+
+import sqlite3
+from collections.abc import Sequence
+from dataclasses import dataclass, fields
+from typing import Literal, TypeAlias
+
+import numpy as np
+
+from edge.arrays import Floats
+from edge.inference.manifest import Label
+from edge.mapping.landmarks import Landmarks
+
+Health: TypeAlias = Literal["healthy", "damaged", "dead", "unrated"]
+HEALTHS: tuple[Health, ...] = ("healthy", "damaged", "dead", "unrated")
+
+
+@dataclass(frozen=True, slots=True)
+class Tree:
+    """One row of the log's `trees` table; docs/log.md explains each column."""
+
+    tree_id: str
+    latitude: float
+    longitude: float
+    error_m: float
+    top_altitude_m: float | None
+    height_m: float | None
+    crown_m: float | None
+    health: Health
+    label: str | None
+    health_confidence: float | None
+    species: str | None
+    views: int
+    first_seen: str | None
+    last_seen: str | None
+
+
+def all_trees(database: sqlite3.Connection) -> list[Tree]:
+    columns = ", ".join(field.name for field in fields(Tree))
+    return [Tree(*row) for row in database.execute(f"SELECT {columns} FROM trees ORDER BY landmark")]
+
+
+def tree_photo(database: sqlite3.Connection, tree_id: str) -> bytes | None:
+    row = database.execute(
+        """SELECT jpeg FROM trees JOIN photos ON photos.sighting = trees.photo
+        WHERE tree_id = coalesce((SELECT tree_id FROM aliases WHERE alias = ?1), ?1)""",
+        (tree_id,),
+    ).fetchone()
+    return bytes(row[0]) if row else None
+
+
+def health_counts(database: sqlite3.Connection) -> dict[Health, int]:
+    counts = dict(database.execute("SELECT health, count(*) FROM trees GROUP BY health"))
+    return {health: counts.get(health, 0) for health in HEALTHS}
+
+
+def write_trees(
+    database: sqlite3.Connection, trees: Landmarks, ids: Sequence[str], labels: Sequence[Label]
+) -> None:
+    """SQLite stores NaN as NULL."""
+    lengths = np.round([trees.error_m, trees.top_altitude_m, trees.height_m, trees.crown_m], 2).tolist()
+    columns = (
+        ids,
+        trees.latitude.tolist(),
+        trees.longitude.tolist(),
+        *lengths,
+        *_verdicts(trees.votes, labels),
+        [None] * len(ids),
+        trees.views.tolist(),
+        _times(trees.first_seen_s, trees.utc),
+        _times(trees.last_seen_s, trees.utc),
+        trees.photo.tolist(),
+        trees.landmark.astype(int).tolist(),
+    )
+    database.executemany(f"INSERT OR REPLACE INTO trees VALUES (?{',?' * 15})", zip(*columns, strict=True))
+
+
+def _verdicts(votes: Floats, labels: Sequence[Label]) -> tuple[list[Health], list[str | None], list[float]]:
+    """The likeliest grade, the likeliest label that means it, and that label's probability."""
+    if not labels:
+        return ["unrated"] * len(votes), [None] * len(votes), [np.nan] * len(votes)
+    means = np.array([[(label.health or "unrated") == health for health in HEALTHS] for label in labels])
+    total = votes.sum(1)
+    grade = np.where(total > 0, (votes @ means).argmax(1), HEALTHS.index("unrated"))
+    of_grade = votes * means.T[grade]
+    names = [
+        labels[n].name if any_votes else None
+        for n, any_votes in zip(of_grade.argmax(1), total > 0, strict=True)
+    ]
+    confidence = of_grade.max(1) / np.where(grade == HEALTHS.index("unrated"), np.nan, total)
+    return [HEALTHS[n] for n in grade], names, confidence.round(3).tolist()
+
+
+def _times(seconds: Floats, utc: Floats) -> list[str | None]:
+    """ISO 8601. A clock in an unknown zone gets no `Z`."""
+    texts = np.datetime_as_string(np.rint(np.nan_to_num(seconds) * 1000).astype("datetime64[ms]")).tolist()
+    rows = zip(texts, np.isnan(seconds).tolist(), utc.tolist(), strict=True)
+    return [None if unknown else text + "Z" * int(zoned) for text, unknown, zoned in rows]

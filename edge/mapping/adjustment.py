@@ -1,0 +1,183 @@
+"""Bundle adjustment of a window of frames and the trees that they saw, tied to the logged poses."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from edge.arrays import Floats, Ints
+from edge.geometry.rotations import from_rotation_vectors
+from edge.mapping.edges import Edges, misfit
+from edge.mapping.matching import pose_slopes
+from edge.mapping.sensors import Sensor, Wander
+from edge.mapping.tracks import Tracks
+from edge.mapping.views import View
+
+OUTLIER_SIGMAS = 3.0  # where an edge's weight has halved
+ROUNDS, SETTLED_RAD = 5, 2e-3  # Gauss-Newton stops once no frame turns by more
+MEDIAN_SIGMAS = 0.6745  # the median size of a standard normal error
+
+
+@dataclass(frozen=True)
+class Bias:
+    """A belief about each camera's fixed turn from its logged attitude, about the camera's own axes."""
+
+    cameras: tuple[str, ...]
+    mean: Floats
+    information: Floats
+
+    def effect(self, view: View) -> Floats:
+        """The matrix from all the biases to this frame's turn in the world."""
+        effect, first = np.zeros((3, len(self.mean))), 3 * self.cameras.index(view.shot.camera_name)
+        effect[:, first : first + 3] = view.world_from_camera
+        return effect
+
+    def knowing(self, view: View, sensor: Sensor) -> "Bias":
+        """With a place for this frame's camera."""
+        if view.shot.camera_name in self.cameras:
+            return self
+        spread = np.array([sensor.mount_tilt_rad, sensor.mount_tilt_rad, sensor.mount_yaw_rad])
+        information = np.pad(self.information, (0, 3))
+        information[-3:, -3:] = view.world_from_camera.T / spread**2 @ view.world_from_camera
+        return Bias((*self.cameras, view.shot.camera_name), np.pad(self.mean, (0, 3)), information)
+
+    def towards(self, posterior: "Bias", share: float, wander_rad: float) -> "Bias":
+        """With a share of what a window taught, as windows overlap, and some doubt added, as mounts shift."""
+        information = self.information + share * (posterior.information - self.information)
+        covariance = np.linalg.inv(information)
+        mean = self.mean + share * covariance @ posterior.information @ (posterior.mean - self.mean)
+        return Bias(self.cameras, mean, np.linalg.inv(covariance + wander_rad**2 * np.eye(len(mean))))
+
+
+NO_BIAS = Bias((), np.zeros(0), np.zeros((0, 0)))
+
+
+@dataclass(frozen=True)
+class Adjusted:
+    corrections: Floats
+    """For each frame: a turn about the world's axes, then a shift if positions are adjusted."""
+    state: Floats
+    covariance: Floats
+    bias: Bias
+    error: Floats
+    """(N, 4): each sighting's, in standard deviations; zero for an edge that says nothing."""
+
+
+@dataclass(frozen=True)
+class Reduced:
+    """The normal equations of the frames alone, with the trees eliminated."""
+
+    information: Floats
+    gradient: Floats
+    covariance: Floats
+    tree_step: Floats
+    tree_by_pose: Floats
+    error: Floats
+
+
+def wander_covariance(wander: Wander, clock_s: Floats) -> Floats:
+    together = np.exp(-abs(clock_s[:, None] - clock_s) / wander.memory_s)
+    covariance: Floats = wander.drift**2 * together + wander.jitter**2 * np.eye(len(clock_s))
+    return covariance
+
+
+def pose_wanders(sensor: Sensor) -> list[Wander]:
+    shift = [sensor.position_m] * 3 if sensor.position_m else []
+    return [sensor.tilt_rad, sensor.tilt_rad, sensor.yaw_rad, *shift]
+
+
+def pose_information(wanders: Sequence[Wander], clock_s: Floats) -> Floats:
+    """How unlikely each pattern of corrections is, in the order of `corrections.ravel()`."""
+    inverses = {wander: np.linalg.inv(wander_covariance(wander, clock_s)) for wander in set(wanders)}
+    information = np.zeros((len(clock_s) * len(wanders),) * 2)
+    for axis, wander in enumerate(wanders):
+        information[axis :: len(wanders), axis :: len(wanders)] = inverses[wander]
+    return information
+
+
+def adjust(
+    views: Sequence[View],
+    corrections: Floats,
+    edges: Edges,
+    frame: Ints,
+    track: Ints,
+    tracks: Tracks,
+    bias: Bias,
+    sensor: Sensor,
+    noise_scale: float,
+) -> Adjusted:
+    """`frame` and `track` are each sighting's rows. Every track has a sighting, and at most one a frame."""
+    size, freedoms = corrections.size, corrections.shape[1]
+    effect = np.zeros((len(views), freedoms, len(bias.mean)))
+    effect[:, :3] = [bias.effect(view) for view in views]
+    wander_from_unknowns = np.concatenate([np.eye(size), -effect.reshape(size, -1)], 1)
+    wander = pose_information(pose_wanders(sensor), np.array([view.clock_s for view in views]))
+    pull = wander @ wander_from_unknowns[:, size:]
+    prior = np.block([[wander, pull], [pull.T, wander_from_unknowns[:, size:].T @ pull + bias.information]])
+    bias_columns = np.eye(len(prior))[:, size:]
+
+    origins, state = np.array([view.origin_m for view in views]), tracks.state
+    for _ in range(ROUNDS):
+        reduced = reduce(origins, corrections, edges, frame, track, tracks, state, noise_scale)
+        system = prior.copy()
+        system[:size, :size] += reduced.information
+        target = np.concatenate(
+            [reduced.information @ corrections.ravel() - reduced.gradient, bias.information @ bias.mean]
+        )
+        solved = np.linalg.solve(system, np.column_stack([target, bias_columns]))
+        step = solved[:size, 0].reshape(corrections.shape) - corrections
+        corrections = corrections + step
+        state = moved(state, reduced, step, origins[frame], track)
+        if abs(step[:, :3]).max() < SETTLED_RAD:
+            break
+    posterior = Bias(bias.cameras, solved[size:, 0], np.linalg.inv(solved[size:, 1:]))
+    return Adjusted(corrections, state, reduced.covariance, posterior, reduced.error)
+
+
+def reduce(
+    origins_m: Floats,
+    corrections: Floats,
+    edges: Edges,
+    frame: Ints,
+    track: Ints,
+    tracks: Tracks,
+    state: Floats,
+    noise_scale: float,
+) -> Reduced:
+    frames, freedoms = corrections.shape
+    turned = edges.turned(from_rotation_vectors(corrections[:, :3])[frame])
+    origins_m = origins_m + corrections[:, 3:] if freedoms > 3 else origins_m
+    error, slope = misfit(turned, state[track], origins_m[frame], noise_scale)
+    rows = np.concatenate([slope[..., :5], error[..., None], pose_slopes(slope, freedoms)], 2)
+    products = (rows / (1 + (error / OUTLIER_SIGMAS) ** 2)[..., None]).swapaxes(1, 2) @ rows
+
+    own = _sums(products[:, :5, :6], track, len(state))
+    covariance = np.linalg.inv(own[..., :5] + tracks.prior_information)
+    gradient = own[..., 5:] + tracks.prior_information @ (state - tracks.prior)[..., None]
+    coupling = np.zeros((len(state), 5, frames, freedoms))
+    coupling[track, :, frame] = products[:, :5, 6:]
+    coupling = coupling.reshape(len(state), 5, -1)
+    tree_step, tree_by_pose = -covariance @ gradient, -covariance @ coupling
+
+    per_frame, flat = _sums(products[:, 6:, 5:], frame, frames), coupling.reshape(-1, frames * freedoms)
+    information = flat.T @ tree_by_pose.reshape(flat.shape)
+    each = np.arange(frames)
+    information.reshape(frames, freedoms, frames, freedoms)[each, :, each] += per_frame[..., 1:]
+    pose_gradient = per_frame[..., 0].ravel() + flat.T @ tree_step.ravel()
+    return Reduced(information, pose_gradient, covariance, tree_step[..., 0], tree_by_pose, error)
+
+
+def moved(state: Floats, reduced: Reduced, pose_step: Floats, origins_m: Floats, track: Ints) -> Floats:
+    """The trees after a step, none going so far towards a camera that it might pass through it."""
+    step = reduced.tree_step + reduced.tree_by_pose @ pose_step.ravel()
+    nearest2 = np.full(len(state), np.inf)
+    np.minimum.at(nearest2, track, ((state[track, :3] - origins_m) ** 2).sum(1))
+    overshoot = 2 * np.sqrt((step[:, :3] ** 2).sum(1) / (nearest2 + 1))
+    after: Floats = state + step / np.maximum(overshoot, 1)[:, None]
+    return after
+
+
+def _sums(values: Floats, group: Ints, groups: int) -> Floats:
+    width = values[0].size
+    index = (group[:, None] * width + np.arange(width)).ravel()
+    return np.bincount(index, values.ravel(), groups * width).reshape(groups, *values.shape[1:])

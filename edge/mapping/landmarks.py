@@ -1,0 +1,181 @@
+"""A landmark is what one or more passes learnt of one tree. It needs no sightings to be fused further."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from edge.arrays import Floats, Mask
+from edge.mapping.columns import Columns
+
+GPS_MEMORY_S = 60.0  # a receiver's error is mostly new after this long
+GPS_SHARED = 0.5  # the share of its variance that passes never average away: multipath, the datum, the mount
+RADIUS_95 = 2.45  # standard deviations that hold 95% of a round two-dimensional error
+FRAME_BITS = 52  # the whole numbers that a float holds exactly
+
+FEWEST_VIEWS = 3  # any two rays may meet by chance
+VAGUEST_M = 1.5  # standard error, apart from the GPS's, past which a tree is not on the map yet
+LEAST_SUPPORT = 0.25  # mean score over the frames that should have shown the tree, a miss counting as zero
+PAIR_SUPPORT = 0.5  # the same for a tree that had only two such frames
+
+
+@dataclass
+class Landmarks(Columns):
+    """All floats, so that a row is stored as one array. NaN is unknown."""
+
+    landmark: Floats
+    """The id of its earliest sighting."""
+    latitude: Floats
+    longitude: Floats
+    variance_east: Floats
+    variance_north: Floats
+    covariance: Floats
+    """Those three are of the triangulation alone, in square metres."""
+    gps_variance: Floats
+    top_altitude_m: Floats
+    height_m: Floats
+    crown_m: Floats
+    size_weight: Floats
+    """How much those three count against another pass's."""
+    views: Floats
+    support: Floats
+    """The sum of its sightings' scores."""
+    chances: Floats
+    """Frames that should have shown it."""
+    fewest_views: Floats
+    passes: Floats
+    first_seen_s: Floats
+    last_seen_s: Floats
+    utc: Floats
+    survey: Floats
+    clock_s: Floats
+    frame: Floats
+    """Those three are of its latest sighting."""
+    frame_bits: Floats
+    """Bit k: it was seen k frames before that. Two things seen in one frame are not one tree."""
+    photo: Floats
+    """The sighting with its best photo."""
+    photo_quality: Floats
+    votes: Floats
+    """(N, K): each label's probability, summed over views by their weight."""
+
+    def matrix(self) -> Floats:
+        return np.column_stack(list(vars(self).values()))
+
+    @classmethod
+    def from_matrix(cls, matrix: Floats) -> "Landmarks":
+        return cls(*matrix[:, :SCALARS].T, matrix[:, SCALARS:])  # type: ignore[call-arg]
+
+    @property
+    def positions(self) -> Floats:
+        return np.column_stack([self.latitude, self.longitude])
+
+    @property
+    def spread(self) -> Floats:
+        """(N, 2, 2)."""
+        terms = [self.variance_east, self.covariance, self.covariance, self.variance_north]
+        return np.column_stack(terms).reshape(-1, 2, 2)
+
+    @property
+    def worst_variance(self) -> Floats:
+        """Along the direction that is least known."""
+        mean = (self.variance_east + self.variance_north) / 2
+        worst: Floats = mean + np.hypot(self.variance_east - mean, self.covariance)
+        return worst
+
+    @property
+    def error_m(self) -> Floats:
+        error: Floats = RADIUS_95 * np.sqrt(self.worst_variance + self.gps_variance)
+        return error
+
+    @property
+    def confirmed(self) -> Mask:
+        support = np.where(self.views >= FEWEST_VIEWS, LEAST_SUPPORT, PAIR_SUPPORT)
+        confirmed: Mask = (
+            (self.views >= self.fewest_views)
+            & (self.support >= support * self.chances)
+            & (self.worst_variance <= VAGUEST_M**2)
+        )
+        return confirmed
+
+
+SCALARS = len(Landmarks.__annotations__) - 1
+
+
+def same_pass(a: Landmarks, b: Landmarks) -> Mask:
+    close: Mask = (a.survey == b.survey) & (abs(a.clock_s - b.clock_s) < GPS_MEMORY_S / 6)
+    return close
+
+
+def seen_together(a: Landmarks, b: Landmarks) -> Mask:
+    first, second = _aligned_bits(a, b)
+    together: Mask = (first & second) != 0
+    return together
+
+
+def _aligned_bits(a: Landmarks, b: Landmarks) -> tuple[Floats, Floats]:
+    """Both counted back from the later one's last frame."""
+    latest = np.where(
+        a.survey == b.survey, np.maximum(a.frame, b.frame), np.where(a.survey > b.survey, a.frame, b.frame)
+    )
+    survey = np.maximum(a.survey, b.survey)
+
+    def aligned(each: Landmarks) -> Floats:
+        lag = np.where(each.survey == survey, np.minimum(latest - each.frame, FRAME_BITS), FRAME_BITS)
+        bits: Floats = (each.frame_bits.astype(np.int64) << lag.astype(np.int64)) & (2**FRAME_BITS - 1)
+        return bits
+
+    return aligned(a), aligned(b)
+
+
+def fused(a: Landmarks, b: Landmarks, b_from_a_m: Floats) -> tuple[Landmarks, Floats]:
+    """Pairs as one, still at `a`'s position, and the step east and north from there to where they belong."""
+    together = same_pass(a, b)
+    shared = np.where(together, 0.98, GPS_SHARED)
+    doubt_a, doubt_b = (
+        each.spread + ((1 - shared) * each.gps_variance)[:, None, None] * np.eye(2) for each in (a, b)
+    )
+    take = doubt_a @ np.linalg.inv(doubt_a + doubt_b)
+    keep = np.eye(2) - take
+    spread = keep @ a.spread @ keep.swapaxes(1, 2) + take @ b.spread @ take.swapaxes(1, 2)
+    share = take.trace(axis1=1, axis2=2) / 2
+    gps_a, gps_b = (1 - share) * np.sqrt(a.gps_variance), share * np.sqrt(b.gps_variance)
+    b_later = (b.survey > a.survey) | ((b.survey == a.survey) & (b.frame > a.frame))
+    b_clearer, bits = b.photo_quality > a.photo_quality, _aligned_bits(a, b)
+
+    def size(of_a: Floats, of_b: Floats) -> Floats:
+        mean = (of_a * a.size_weight + of_b * b.size_weight) / (a.size_weight + b.size_weight)
+        return np.where(np.isnan(mean), np.fmax(of_a, of_b), mean)
+
+    both = Landmarks(
+        landmark=np.minimum(a.landmark, b.landmark),
+        latitude=a.latitude,
+        longitude=a.longitude,
+        variance_east=spread[:, 0, 0],
+        variance_north=spread[:, 1, 1],
+        covariance=spread[:, 0, 1],
+        gps_variance=np.maximum(
+            gps_a**2 + gps_b**2 + 2 * shared * gps_a * gps_b, np.minimum(a.gps_variance, b.gps_variance) * 0.9
+        ),
+        top_altitude_m=size(a.top_altitude_m, b.top_altitude_m),
+        height_m=size(a.height_m, b.height_m),
+        crown_m=size(a.crown_m, b.crown_m),
+        size_weight=a.size_weight + b.size_weight,
+        views=a.views + b.views,
+        support=a.support + b.support,
+        chances=np.where(
+            together, np.maximum(np.maximum(a.chances, b.chances), a.views + b.views), a.chances + b.chances
+        ),
+        fewest_views=np.maximum(np.minimum(a.fewest_views, b.fewest_views), FEWEST_VIEWS),
+        passes=a.passes + b.passes - together,
+        first_seen_s=np.fmin(a.first_seen_s, b.first_seen_s),
+        last_seen_s=np.fmax(a.last_seen_s, b.last_seen_s),
+        utc=np.minimum(a.utc, b.utc),
+        survey=np.maximum(a.survey, b.survey),
+        clock_s=np.where(b_later, b.clock_s, a.clock_s),
+        frame=np.where(b_later, b.frame, a.frame),
+        frame_bits=(bits[0] | bits[1]).astype(float),
+        photo=np.where(b_clearer, b.photo, a.photo),
+        photo_quality=np.maximum(a.photo_quality, b.photo_quality),
+        votes=a.votes + b.votes,
+    )
+    return both, (take @ b_from_a_m[..., None])[..., 0]

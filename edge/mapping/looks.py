@@ -1,0 +1,75 @@
+"""What each sighting says of a tree's appearance, and which sightings are worth a closer look."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from edge.arrays import Floats, Ints, Mask
+from edge.mapping.columns import Columns
+from edge.mapping.views import View
+
+CUT_QUALITY = 0.3  # part of a crown is worth this much of a whole one
+FIRST_LOOKS = 3  # whole crowns that are rated whatever their quality: health needs a few opinions
+BETTER = 1.25  # after those, a view must be this many times better than the best so far
+NEW_ASPECT_RAD = np.radians(6.0)  # two views closer than this partly repeat one another
+
+
+@dataclass
+class Looks(Columns):
+    sighting: Ints
+    track: Ints
+    frame: Ints
+    """Counted in frames that the tracker took."""
+    spaced: Mask
+    """False for a frame that came too soon to add anything to the geometry."""
+    score: Floats
+    ray: Floats
+    quality: Floats
+    photographed: Mask
+    votes: Floats
+    clock_s: Floats
+    time_s: Floats
+    ground_m: Floats
+    """The altitude at which the mapper's "up" is zero."""
+
+
+def quality(view: View) -> Floats:
+    """Sure, large and whole is best."""
+    edges = view.edges
+    size = np.sqrt(abs(edges.half_size_rad).mean(1) + 1e-9)
+    result: Floats = (view.score + 0.1) * size * np.where(edges.cut.any(1), CUT_QUALITY, 1.0)
+    return result
+
+
+class LookChooser:
+    """Picks each tree's best few crops as they arrive, not knowing what will follow."""
+
+    def __init__(self) -> None:
+        self._taken: dict[int, tuple[int, float]] = {}
+
+    def wanted(self, view: View, track: Ints) -> Mask:
+        wanted = np.zeros(len(track), bool)
+        rows = zip(track.tolist(), quality(view).tolist(), view.edges.cut.any(1).tolist(), strict=True)
+        for n, (each, worth, cut) in enumerate(rows):
+            whole, best = self._taken.get(each, (0, 0.0))
+            if each < 0 or (cut and each >= view.first_sighting):
+                continue
+            if worth > BETTER * best or (whole < FIRST_LOOKS and not cut):
+                wanted[n], self._taken[each] = True, (whole + (not cut), max(worth, best))
+        return wanted
+
+    def keep_only(self, tracks: Ints) -> None:
+        self._taken = {each: self._taken[each] for each in self._taken.keys() & set(tracks.tolist())}
+
+
+def pooled_votes(looks: Looks, row: Ints, tracks: int) -> Floats:
+    """Each track's votes, a view counting only as far as it differs from the one before."""
+    order = np.flatnonzero(looks.votes.any(1))
+    order = order[np.argsort(row[order], kind="stable")]
+    row, ray = row[order], looks.ray[order]
+    weight = np.ones(len(order))
+    turned = np.linalg.norm(np.diff(ray, axis=0), axis=1)
+    weight[1:] = np.where(row[1:] == row[:-1], np.clip(turned / NEW_ASPECT_RAD, 0.02, 1), 1)
+    votes = np.zeros((tracks, looks.votes.shape[1]))
+    np.add.at(votes, row, looks.votes[order] * weight[:, None])
+    return votes

@@ -1,0 +1,175 @@
+"""The mapper: frames' sightings go in one at a time, and changes to the map come out."""
+
+import math
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+
+from edge.arrays import Floats, Ints, Mask
+from edge.frames.frame import Shot
+from edge.geometry.rotations import wrap_deg
+from edge.mapping.atlas import Archive, Atlas, Joined
+from edge.mapping.columns import stacked
+from edge.mapping.landmarks import Landmarks
+from edge.mapping.looks import LookChooser, Looks, quality
+from edge.mapping.passes import Ground, summed_up
+from edge.mapping.sensors import AERIAL, BEARINGS, STREET, Sensor
+from edge.mapping.sighted import Sighted
+from edge.mapping.steering import AerialSteering, NoSteering, Steering, StreetSteering
+from edge.mapping.tracker import Followed, Tracker
+from edge.mapping.views import Path, View
+
+AERIAL_SPACING = 0.11  # of the footprint's short side: closer frames would fill the window with one view
+STREET_SPACING_M, BEARING_SPACING_M = 0.9, 0.2
+SPACING_TURN_DEG = 20.0  # a camera that has turned this far sees new trees, however little it has moved
+STANDSTILL_M = 0.03  # a frame that has moved less than this repeats the one before
+NEW_PASS_S = 60.0  # after such a pause the GPS's error has changed, and tracks cannot go on
+TAKE_OFF_HEIGHT_M = 15.0  # a recording that starts this low starts over its take-off point
+
+
+class MapStore(Archive, Protocol):
+    def settle(self, joined: Joined, looks: Looks, landmark: Ints) -> None:
+        """Stores the landmarks, and the landmark of each look; -1 for one that came to nothing."""
+        ...
+
+
+@dataclass(frozen=True)
+class _Pending:
+    view: View
+    track: Ints
+    spaced: bool
+    ended: list[Followed]
+
+
+class Mapper:
+    """Call `match` and then `update` for each frame, and `finish` at the end."""
+
+    def __init__(self, store: MapStore, sensor: Sensor, survey: int, ground: Ground | None = None) -> None:
+        self._store, self._sensor, self._survey, self._ground = store, sensor, survey, ground
+        self._path, self._tracker, self._atlas = Path(sensor), Tracker(sensor), Atlas(store, sensor)
+        steerings = {AERIAL: AerialSteering, STREET: StreetSteering, BEARINGS: NoSteering}
+        self._steering: Steering = steerings[sensor](self._tracker)
+        self._chooser = LookChooser()
+        self._looks: list[Looks] = []
+        self._last_spaced: dict[str, View] = {}
+        self._last_seen: dict[str, View] = {}
+        self._take_off_m: float | None = None
+        self.lost_frames = 0
+
+    def match(self, shot: Shot, sighted: Sighted, first_sighting: int) -> Mask:
+        """Follows the frame's sightings, whose ids run from `first_sighting`. Returns those worth a crop."""
+        view, tracker = self._path.view(shot, sighted, first_sighting), self._tracker
+        if view.serial == 0:
+            self._anchor(view)
+        if tracker.frames and view.clock_s - tracker.frames[-1].view.clock_s > NEW_PASS_S and self._far(view):
+            self.finish()
+        spaced, track = self._spaced(view), np.full(len(sighted), -1)
+        ended: list[Followed] = []
+        if spaced:
+            self._last_spaced[shot.camera_name] = view
+            track, ended = self._steering.follow(view)
+            self.lost_frames += self._steering.lost
+        elif view.travelled_m - self._last_seen[shot.camera_name].travelled_m > STANDSTILL_M:
+            matching = tracker.fit(view.yawed(self._steering.fix_deg)).matching
+            track[matching.sighting] = tracker.tracks.track[matching.track]
+        self._last_seen[shot.camera_name] = view
+        self._pending = _Pending(view, track, spaced, ended)
+        return self._chooser.wanted(view, track)
+
+    def update(self, votes: Floats, photographed: Mask) -> None:
+        """Takes what the crops showed, and puts the trees that have left the view on the map."""
+        pending, tracker = self._pending, self._tracker
+        if pending.spaced or (pending.track >= 0).any():
+            self._looks.append(self._looks_of(pending, votes, photographed))
+        ended = [*pending.ended, tracker.advance()] if tracker.due else pending.ended
+        for followed in ended:
+            self._settle(followed)
+        if ended:
+            oldest = tracker.frames[0].view.first_sighting
+            self._looks = [looks for looks in self._looks if len(looks) and looks.sighting[0] >= oldest]
+            self._chooser.keep_only(tracker.tracks.track[tracker.tracks.open])
+
+    def finish(self) -> None:
+        followed = self._tracker.flush()
+        if not (self._steering.lost and self._sensor is STREET):
+            self._settle(followed)
+        self._looks, self._last_spaced = [], {}
+
+    def in_view(self) -> Landmarks | None:
+        """Trees that are already certain but are still being followed, and are not on the map yet."""
+        followed = self._tracker.in_view()
+        if not len(followed.tracks) or self._steering.lost:
+            return None
+        landmarks = self._summed_up(followed)[0]
+        landmarks = landmarks[landmarks.confirmed & (landmarks.views > 2)]
+        return landmarks[self._atlas.unknown(landmarks)] if len(landmarks) else None
+
+    def _far(self, view: View) -> bool:
+        return view.travelled_m - self._tracker.frames[-1].view.travelled_m > STREET_SPACING_M
+
+    def _spaced(self, view: View) -> bool:
+        last, camera = self._last_spaced.get(view.shot.camera_name), view.shot.camera
+        if last is None:
+            return True
+        if camera is None:
+            return (
+                math.dist(view.origin_m, last.origin_m) >= BEARING_SPACING_M or view.clock_s == last.clock_s
+            )
+        if (
+            abs(wrap_deg((view.shot.pose.yaw_deg or 0.0) - (last.shot.pose.yaw_deg or 0.0)))
+            > SPACING_TURN_DEG
+        ):
+            return True
+        spacing_m = STREET_SPACING_M
+        if self._sensor is AERIAL:
+            drop_m = view.shot.drop_m or view.origin_m[2] - self._tracker.canopy.level_m
+            spacing_m = max(
+                AERIAL_SPACING * drop_m * min(camera.width / camera.fx, camera.height / camera.fy, 1.2), 1
+            )
+        return view.shot.motion is not None or math.dist(view.origin_m, last.origin_m) >= spacing_m
+
+    def _anchor(self, view: View) -> None:
+        """A drone's altitude can be a hundred metres out. Its height and the terrain at take-off are not."""
+        pose = view.shot.pose
+        if (
+            self._ground
+            and self._sensor is AERIAL
+            and pose.height_m is not None
+            and pose.height_m < TAKE_OFF_HEIGHT_M
+        ):
+            altitude = float(self._ground(np.array([[pose.latitude, pose.longitude]]))[0])
+            self._take_off_m = None if math.isnan(altitude) else altitude
+
+    def _looks_of(self, pending: _Pending, votes: Floats, photographed: Mask) -> Looks:
+        view, count, pose = pending.view, len(pending.track), pending.view.shot.pose
+        ground_m = math.nan if pose.altitude_m is None else pose.altitude_m - view.antenna_m[2]
+        return Looks(
+            sighting=view.first_sighting + np.arange(count),
+            track=pending.track,
+            frame=np.full(count, self._tracker.taken),
+            spaced=np.full(count, pending.spaced),
+            score=view.score,
+            ray=view.edges.ray,
+            quality=quality(view),
+            photographed=photographed,
+            votes=votes,
+            clock_s=np.full(count, view.clock_s),
+            time_s=np.full(count, math.nan if pose.time_s is None else pose.time_s),
+            ground_m=np.full(count, ground_m if self._take_off_m is None else self._take_off_m),
+        )
+
+    def _summed_up(self, followed: Followed) -> tuple[Landmarks, Looks]:
+        return summed_up(followed, stacked(self._looks), self._sensor, self._survey, self._ground)
+
+    def _settle(self, followed: Followed) -> None:
+        if not len(followed.tracks):
+            return
+        passed, looks = self._summed_up(followed)
+        joined = self._atlas.join(passed)
+        # A lone box that joined nothing is mostly false, and could only ever join by chance.
+        kept = (joined.landmarks.views > 1) | (self._sensor is BEARINGS)
+        joined = Joined(joined.landmarks[kept], joined.absorbed)
+        ids = np.array([joined.absorbed.get(each, each) for each in passed.landmark.astype(int).tolist()])
+        ids[~np.isin(ids, joined.landmarks.landmark)] = -1
+        self._store.settle(joined, looks, ids[np.searchsorted(followed.tracks.track, looks.track)])

@@ -1,0 +1,109 @@
+"""Sums up each track as a landmark of one pass."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from edge.arrays import Floats, Ints
+from edge.mapping.landmarks import FEWEST_VIEWS, FRAME_BITS, Landmarks
+from edge.mapping.looks import Looks, pooled_votes
+from edge.mapping.sensors import AERIAL, STREET, Sensor
+from edge.mapping.tracker import Followed
+
+GPS_ERROR_M = 1.0  # standard error of a fix that states none: an uncorrected receiver in the open
+POSE_ERROR_RAD = np.radians(
+    0.25
+)  # what the adjustment leaves in a pass's angles, and a track's covariance omits
+OPTIMISM = 1.5  # the covariance takes the adjusted poses for exact, and box errors for independent
+TALLEST_M = 120.0  # no tree is taller: past this, the altitude and the terrain disagree on where zero is
+
+Ground = Callable[[Floats], Floats]
+"""The terrain's altitude at rows of latitude and longitude."""
+
+
+def summed_up(
+    followed: Followed, looks: Looks, sensor: Sensor, survey: int, ground: Ground | None
+) -> tuple[Landmarks, Looks]:
+    """Also returns the tracks' own looks."""
+    tracks, newest = followed.tracks, followed.frames[-1].view
+    looks = _of_tracks(followed, looks)
+    count, row = len(tracks), np.searchsorted(tracks.track, looks.track)
+    spaced = np.bincount(row, looks.spaced, count)
+    first, last = _greatest(-looks.sighting, row, count), _greatest(looks.sighting, row, count)
+    best = _greatest(looks.quality * looks.photographed, row, count)
+    lag = looks.frame[last][row] - looks.frame
+
+    positions = newest.positions(tracks.state[:, :2])
+    up, half_height, radius = tracks.state[:, 2:].T
+    top_altitude = (
+        up + half_height + np.bincount(row, looks.ground_m, count) / np.bincount(row, minlength=count)
+    )
+    height = crown = np.full(count, np.nan)
+    chances = spaced
+    if sensor is AERIAL:
+        chances = np.maximum(
+            sum(held.corrected().shows(tracks.state[:, :3]).astype(float) for held in followed.frames), spaced
+        )
+        crown = 2 * radius
+        if ground:
+            height = top_altitude - ground(positions)
+            height[~((height > 0) & (height < TALLEST_M))] = np.nan
+    elif sensor is STREET:
+        height, crown = np.maximum(up + half_height, 2 * half_height), 2 * radius
+    else:
+        top_altitude = height
+
+    spread = OPTIMISM * tracks.covariance
+    origins = np.array([held.view.origin_m for held in followed.frames])
+    range2 = ((tracks.state[:, None, :3] - origins) ** 2).sum(2).min(1)
+    landmarks = Landmarks(
+        landmark=looks.sighting[first].astype(float),
+        latitude=positions[:, 0],
+        longitude=positions[:, 1],
+        variance_east=spread[:, 0, 0],
+        variance_north=spread[:, 1, 1],
+        covariance=spread[:, 0, 1],
+        gps_variance=(newest.shot.pose.accuracy_m or GPS_ERROR_M) ** 2 + POSE_ERROR_RAD**2 * range2,
+        top_altitude_m=top_altitude,
+        height_m=height,
+        crown_m=crown,
+        size_weight=1 / (spread[:, 4, 4] + 0.01),
+        views=spaced,
+        support=np.bincount(row, looks.score * looks.spaced, count),
+        chances=chances,
+        fewest_views=np.where((sensor is AERIAL) & (chances <= FEWEST_VIEWS), 2.0, FEWEST_VIEWS),
+        passes=np.ones(count),
+        first_seen_s=looks.time_s[first],
+        last_seen_s=looks.time_s[last],
+        utc=np.full(count, float(newest.shot.pose.utc)),
+        survey=np.full(count, float(survey)),
+        clock_s=looks.clock_s[last],
+        frame=looks.frame[last].astype(float),
+        frame_bits=np.bincount(
+            row, np.where(looks.spaced & (lag < FRAME_BITS), 2.0 ** np.minimum(lag, FRAME_BITS), 0), count
+        ),
+        photo=np.where(looks.photographed[best], looks.sighting[best], np.nan),
+        photo_quality=looks.quality[best] * looks.photographed[best],
+        votes=pooled_votes(looks, row, count),
+    )
+    return landmarks, looks
+
+
+def _of_tracks(followed: Followed, looks: Looks) -> Looks:
+    """The tracker has the last word on whose a sighting is, since steering can make it start again."""
+    track = np.where(looks.spaced, -1, looks.track)
+    held_ids = np.concatenate(
+        [held.view.first_sighting + np.arange(len(held.track)) for held in followed.frames]
+    )
+    track[np.searchsorted(looks.sighting, held_ids)] = np.concatenate(
+        [held.track for held in followed.frames]
+    )
+    own = np.isin(track, followed.tracks.track)
+    looks = looks[own]
+    looks.track = track[own]
+    return looks
+
+
+def _greatest(values: Floats, group: Ints, groups: int) -> Ints:
+    """The index of each group's greatest value."""
+    return np.lexsort((values, group))[np.bincount(group, minlength=groups).cumsum() - 1]

@@ -1,0 +1,77 @@
+"""Trees while they are in view: what is known of each, and what is assumed of a new one."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from edge.arrays import Floats, Ints, Mask
+from edge.mapping.columns import Columns
+from edge.mapping.edges import Edges
+from edge.mapping.sensors import AERIAL, STREET, Sensor
+
+STREET_TREE_M = np.array([4.0, 2.3])  # a usual half-height and radius, from which a range is first guessed
+BEARING_RANGE_M = 15.0  # the same for a bare bearing
+RANGE_SPREAD = 0.6  # of the guess: saplings and veterans both fit
+FOOT_M, FOOT_SPREAD_M = 0.4, 1.3  # where a street box ends above the road: slopes, hedges and vans move it
+CROWN_DEPTH = 0.7  # an aerial crown's half-height, in radii, which only oblique views measure
+FLATTEST_RAY = 0.1  # sine of the angle below the horizon, above which the canopy's level gives no range
+_FOOT = np.array([0.0, 0.0, 1.0, -1.0, 0.0])
+_DIAGONAL = np.arange(5)
+
+
+@dataclass(frozen=True)
+class Canopy:
+    """The level at which new aerial trees are first placed."""
+
+    level_m: float
+    spread_m: float
+
+
+@dataclass
+class Tracks(Columns):
+    track: Ints
+    """The id of its first sighting, so that tracks are in order."""
+    state: Floats
+    """(N, 5): east, north, up, half-height and radius."""
+    covariance: Floats
+    prior: Floats
+    prior_information: Floats
+    views: Ints
+    last_station: Ints
+    last_travelled_m: Floats
+    open: Mask
+    """False once handed on. It still steadies the frames that saw it."""
+
+
+def new_tracks(ids: Ints, edges: Edges, origin_m: Floats, sensor: Sensor, canopy: Canopy) -> Tracks:
+    """Each somewhere along its ray, before any sighting is counted."""
+    count, half = len(ids), np.maximum(edges.half_size_rad, 1e-3)
+    if sensor is AERIAL:
+        dip = np.maximum(-edges.ray[:, 2], FLATTEST_RAY)
+        range_m, spread_m = max(origin_m[2] - canopy.level_m, 2.0) / dip, canopy.spread_m / dip
+        size_m = (half.max(1) * range_m)[:, None] * (CROWN_DEPTH, 1.0)
+    elif sensor is STREET:
+        range_m = np.sqrt((STREET_TREE_M / half).prod(1))
+        spread_m, size_m = RANGE_SPREAD * range_m, half * range_m[:, None]
+    else:
+        range_m = np.where(edges.reach_m[:, 1] > 0, edges.reach_m[:, 1], BEARING_RANGE_M)
+        spread_m, size_m = RANGE_SPREAD * range_m, np.ones((count, 2))
+
+    prior = np.concatenate([origin_m + range_m[:, None] * edges.ray, size_m], 1)
+    information, along = np.zeros((count, 5, 5)), edges.ray / spread_m[:, None]
+    information[:, :3, :3] = along[:, :, None] * along[:, None]
+    loose = np.concatenate(
+        [np.repeat(3 * range_m[:, None], 3, 1), size_m * (0.7 if sensor is AERIAL else 2, 2)], 1
+    )
+    information[:, _DIAGONAL, _DIAGONAL] += loose**-2
+    if sensor is STREET:
+        information += np.outer(_FOOT, _FOOT) / FOOT_SPREAD_M**2
+    elif sensor is not AERIAL:
+        information[:, 2, 2] = 1e4  # bearings are level
+    covariance = np.linalg.inv(information)
+    if sensor is STREET:
+        prior += (covariance @ _FOOT) * ((FOOT_M - prior @ _FOOT) / FOOT_SPREAD_M**2)[:, None]
+    unseen = np.zeros(count, int)
+    return Tracks(
+        ids, prior.copy(), covariance, prior, information, unseen, unseen.copy(), np.zeros(count), unseen == 0
+    )

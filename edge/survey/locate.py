@@ -1,0 +1,143 @@
+"""Trees from sightings that are already made: a Sightings CSV, or a log's own."""
+
+import sqlite3
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from itertools import count
+from pathlib import Path
+from typing import Literal, TypeAlias, get_args
+
+from threadpoolctl import threadpool_limits
+
+from edge.errors import InputError, TreeScoutError
+from edge.frames.frame import Shot, Skipped
+from edge.geometry.camera_file import Rig, read_rig
+from edge.inference.manifest import Grade, Label
+from edge.log.database import copy_log, is_sqlite, writing
+from edge.log.map_tables import MapTables
+from edge.log.record import Record, Survey
+from edge.log.trees import health_counts
+from edge.mapping.sensors import BEARINGS
+from edge.settings import Settings
+from edge.survey.solving import open_ground, solve_again
+from edge.survey.summary import ALREADY_LOGGED, Progress, Summary
+from edge.survey.surveyor import Plan, surveying
+from edge.telemetry.clocks import shifted_shots
+from edge.telemetry.sightings_csv import read_sightings
+
+Method: TypeAlias = Literal["map", "bearings"]
+DEFAULT_LOG = Path("survey.db")
+SAME_ASPECT = 0.01  # how far two picture shapes may differ by rounding alone
+
+
+def locate(source: Path, log: Path | None, method: Method, settings: Settings, progress: Progress) -> Summary:
+    started = time.monotonic()
+    if method not in get_args(Method):
+        raise TreeScoutError(f"--method: should be one of {', '.join(get_args(Method))}")
+    rig = read_rig(settings.camera) if settings.camera else None
+    stored = is_sqlite(source)
+    log = log or (source if stored else DEFAULT_LOG)
+    if method == "bearings" and log.exists():
+        raise InputError(log, "the baseline would replace its trees: give --log a new file")
+    if stored:
+        return _from_log(source, log, method, rig, settings, progress, started)
+    return _from_csv(source, log, method, rig, settings, progress, started)
+
+
+def _from_csv(
+    source: Path,
+    log: Path,
+    method: Method,
+    rig: Rig | None,
+    settings: Settings,
+    progress: Progress,
+    started: float,
+) -> Summary:
+    sightings = read_sightings(source, rig, settings)
+    sensor = sightings.view if next(iter(sightings))[0].camera else BEARINGS.name
+    grades = {grade: grade for grade in get_args(Grade)}
+    labels = [Label(name=name, health=grades.get(name)) for name in sightings.labels]
+    with surveying(log, Plan(sightings.key, source, sensor, labels, settings, {})) as surveyor:
+        surveyor.tally.skip(Skipped("no position", sightings.unplaced))
+        for done, (shot, sighted) in enumerate(sightings, 1):
+            if surveyor.repeated or surveyor.holds(shot):
+                surveyor.tally.skip(Skipped(ALREADY_LOGGED))
+            else:
+                surveyor.add(shot, sighted)
+                surveyor.commit_if_due()
+            progress(done, len(sightings))
+        summary = surveyor.finish(started)
+    if method == "map":
+        return summary
+    baseline = _from_log(log, log, method, None, Settings(), progress, started)
+    return replace(baseline, new_trees=sum(baseline.trees.values()), frames_skipped=summary.frames_skipped)
+
+
+def _from_log(
+    source: Path,
+    log: Path,
+    method: Method,
+    rig: Rig | None,
+    settings: Settings,
+    progress: Progress,
+    started: float,
+) -> Summary:
+    if settings.pitch is not None or settings.facing is not None:
+        raise InputError(source, "its frames already have angles: correct them with a mount in --camera")
+    open_ground(settings.terrain)
+    with _working_on(source, log) as database, threadpool_limits(1, "blas"):
+        record, before, lost = Record(database), sum(health_counts(database).values()), 0
+        for survey in record.surveys():
+            if rig:
+                _recalibrate(record, survey, rig)
+            if settings.terrain:
+                record.set_details(survey, survey.details | {"terrain": str(settings.terrain.resolve())})
+        frames, done = record.frame_count(), count(1)
+        if method == "map":
+            with MapTables(database).keeping_ids():
+                lost = solve_again(database, record.surveys(), lambda: progress(next(done), frames))
+        else:
+            from edge.survey.baseline import solve_by_baseline
+
+            solve_by_baseline(database)
+        trees = health_counts(database)
+    return Summary(log, trees, sum(trees.values()) - before, frames, {}, lost, [], time.monotonic() - started)
+
+
+@contextmanager
+def _working_on(source: Path, log: Path) -> Iterator[sqlite3.Connection]:
+    """The source itself, or a copy that is left behind only if all goes well."""
+    in_place = log.exists() and log.samefile(source)
+    if not in_place:
+        copy_log(source, log)
+    try:
+        with writing(log) as database:
+            yield database
+    except BaseException:
+        if not in_place:
+            log.unlink()
+        raise
+
+
+def _recalibrate(record: Record, survey: Survey, rig: Rig) -> None:
+    frames = {frame: shot for frame, shot in record.shots(survey).items() if shot.camera}
+    shots = [_with_camera(shot, rig) for shot in frames.values()]
+    shift_s = {
+        old.camera_name: new.camera.mount.clock_offset - old.camera.mount.clock_offset
+        for old, new in zip(frames.values(), shots, strict=True)
+        if old.camera and new.camera
+    }
+    for frame, shot in zip(frames, shifted_shots(shots, shift_s), strict=True):
+        record.replace_shot(frame, shot)
+
+
+def _with_camera(shot: Shot, rig: Rig) -> Shot:
+    old, new = shot.camera, rig.camera(shot.camera_name)
+    assert old is not None
+    if abs(new.width * old.height / (new.height * old.width) - 1) > SAME_ASPECT:
+        raise InputError(
+            rig.path, f"is for {new.width}×{new.height} pictures, not the log's {old.width}×{old.height}"
+        )
+    return replace(shot, camera=new.resized(old.width, old.height))

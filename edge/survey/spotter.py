@@ -1,0 +1,75 @@
+"""The networks' part of a survey: boxes for every frame, then health and a photo for the crops that matter."""
+
+from collections.abc import Mapping
+
+import cv2
+import numpy as np
+
+from edge.arrays import Floats, Image, Mask
+from edge.frames.frame import Frame
+from edge.inference.detector import Detector
+from edge.inference.health import HealthRater
+from edge.inference.models import Model
+from edge.inference.session import Provider
+from edge.mapping.sighted import Sighted
+
+PHOTO_PX, PHOTO_QUALITY = 128, 80  # about 3 kB: enough to judge a crown, and 200,000 of them fit in a log
+STREET_CROWN = 0.6  # the top share of a street box: below it are passers-by and number plates
+MOST_BOXES = 2000  # a frame; past it, the best are kept. A closed forest from 120 m shows some 600
+
+
+class Spotter:
+    def __init__(self, detecting: Model, rating: Model | None, provider: Provider) -> None:
+        self._detector = Detector(detecting, provider)
+        self._rater = HealthRater(rating, provider) if rating else None
+        self._street = detecting.manifest.view == "street"
+        own = self._detector.spec.labels
+        self.labels = [*own, *(self._rater.spec.labels if self._rater else [])]
+        # Beside a health net, a class with no grade has nothing to say.
+        self._voting = np.array([label.health is not None or rating is None for label in own])
+        name = (
+            detecting.name
+            if rating in (None, detecting)
+            else f"{detecting.name} with {rating and rating.name}"
+        )
+        self.description = f"{name} ({self._detector.precision.upper()} on {self._detector.provider})"
+        self.models = {
+            "description": self.description,
+            "detector": self._detector.spec.variants[self._detector.precision].sha256,
+            "health": self._rater and {name: each.sha256 for name, each in self._rater.spec.variants.items()},
+        }
+
+    def detect(self, frame: Frame) -> Sighted:
+        found = self._detector(frame.scaled)
+        found = found[np.arange(min(len(found), MOST_BOXES))]
+        votes = np.zeros((len(found), len(self.labels)))
+        votes[:, : len(self._voting)] = found.class_scores * self._voting
+        return Sighted(found.score.astype(float), votes, xyxy=found.xyxy / _scale(frame, frame.scaled))
+
+    def closer_look(self, frame: Frame, sighted: Sighted, wanted: Mask) -> tuple[Floats, Mapping[int, bytes]]:
+        assert sighted.xyxy is not None
+        xyxy, votes = sighted.xyxy[wanted] * _scale(frame, frame.sharp), sighted.votes.copy()
+        if self._rater:
+            votes[wanted, len(self._voting) :] = self._rater(frame.sharp, xyxy)
+        if self._street:
+            xyxy[:, 3] = xyxy[:, 1] + STREET_CROWN * (xyxy[:, 3] - xyxy[:, 1])
+        corners = np.column_stack([np.floor(xyxy[:, :2]), np.ceil(xyxy[:, 2:])]).astype(int).tolist()
+        crops = zip(np.flatnonzero(wanted).tolist(), corners, strict=True)
+        return votes, {
+            n: _jpeg(frame.sharp[top:bottom, left:right]) for n, (left, top, right, bottom) in crops
+        }
+
+
+def _scale(frame: Frame, image: Image) -> Floats:
+    """From the camera's pixels to the image's, for each of a box's four numbers."""
+    camera = frame.shot.camera
+    assert camera is not None
+    return np.array([image.shape[1] / camera.width, image.shape[0] / camera.height] * 2)
+
+
+def _jpeg(crop: Image) -> bytes:
+    shrink = PHOTO_PX / max(crop.shape)
+    if shrink < 1:
+        size = max(round(crop.shape[1] * shrink), 1), max(round(crop.shape[0] * shrink), 1)
+        crop = cv2.resize(crop, size, interpolation=cv2.INTER_AREA)
+    return cv2.imencode(".jpg", crop, (cv2.IMWRITE_JPEG_QUALITY, PHOTO_QUALITY))[1].tobytes()

@@ -1,0 +1,51 @@
+"""What a survey reports, while it runs and when it ends."""
+
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TypeAlias
+
+from edge.frames.frame import Skipped
+from edge.log.trees import Health
+
+MOST_FAULTS = 20  # that are kept by name; the rest are only counted
+ALREADY_LOGGED = "already in the log"
+
+Progress: TypeAlias = Callable[[int, int], None]
+"""Called with the frames done and the frames in all."""
+
+
+@dataclass(frozen=True)
+class Summary:
+    log: Path
+    trees: dict[Health, int]
+    """All that the log now holds, by health."""
+    new_trees: int
+    frames_used: int
+    frames_skipped: dict[str, int]
+    """By reason."""
+    frames_lost: int
+    """Used frames that fitted nothing seen before them, and made no trees."""
+    faults: list[str]
+    """Damaged files, each with its cause."""
+    elapsed_s: float
+    recording_s: float | None = None
+    model: str | None = None
+    """Its name, precision and provider."""
+
+
+@dataclass
+class Tally:
+    used: int = 0
+    skipped: Counter[str] = field(default_factory=Counter)
+    faults: list[str] = field(default_factory=list)
+
+    @property
+    def done(self) -> int:
+        return self.used + self.skipped.total()
+
+    def skip(self, skipped: Skipped) -> None:
+        self.skipped += Counter({skipped.reason: skipped.count})
+        if skipped.fault and len(self.faults) < MOST_FAULTS:
+            self.faults.append(skipped.fault)

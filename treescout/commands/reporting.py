@@ -1,0 +1,47 @@
+"""Progress and summaries for people, on standard error."""
+
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING
+
+import click
+
+if TYPE_CHECKING:
+    from edge.survey.summary import Progress, Summary
+
+
+@contextmanager
+def progress_bar() -> Iterator["Progress | None"]:
+    """Only on a terminal."""
+    if not sys.stderr.isatty():
+        yield None
+        return
+    from rich import progress as rich
+    from rich.console import Console
+
+    columns = (rich.BarColumn(), rich.MofNCompleteColumn(), "frames", rich.TimeRemainingColumn())
+    with rich.Progress(*columns, console=Console(stderr=True), transient=True, refresh_per_second=4) as bar:
+        task = bar.add_task("", total=None)
+        yield lambda done, total: bar.update(task, completed=done, total=total)
+
+
+def print_summary(summary: "Summary") -> None:
+    total = sum(summary.trees.values())
+    grades = ", ".join(f"{count:,} {health}" for health, count in summary.trees.items() if count)
+    change = "" if summary.new_trees == total else f" ({summary.new_trees:+,} from this run)"
+    skipped = "".join(f", {count:,} skipped ({reason})" for reason, count in summary.frames_skipped.items())
+    speed = ""
+    if summary.recording_s and summary.frames_used:
+        speed = f", {summary.recording_s / summary.elapsed_s:.1f} times real time"
+    lines = [f"Warning: {fault}" for fault in summary.faults]
+    lines.append(f"Trees:  {total:,} in {summary.log}{change}{': ' if total else ''}{grades}")
+    lines.append(f"Frames: {summary.frames_used:,} used{skipped}")
+    if summary.frames_lost:
+        lines.append(
+            f"Lost:   {summary.frames_lost:,} frames fitted no others. Check the lens, --pitch and the clock."
+        )
+    if summary.model:
+        lines.append(f"Model:  {summary.model}")
+    lines.append(f"Time:   {summary.elapsed_s:.1f} s{speed}")
+    click.echo("\n".join(lines), err=True)
