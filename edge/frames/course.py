@@ -1,0 +1,82 @@
+"""The usable frames of a recording, and all that their poses say before any is decoded."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from edge.arrays import Floats, Ints
+from edge.frames.reel import Reel
+from edge.frames.scaling import slant_m, street_factor
+from edge.frames.spacing import STREET_STEP_M, Spacing, aerial_step_m
+from edge.geometry.camera import Camera
+from edge.geometry.rotations import world_from_camera
+from edge.inference.manifest import DetectorSpec
+from edge.telemetry.attitude import pose_from_camera
+from edge.telemetry.track import Track
+
+ROADSIDE_M = 20.0  # the range at which a model that wants a ground resolution is shown a street
+
+
+@dataclass(frozen=True)
+class Course:
+    """Rows are in time order, and each has a full pose and a camera."""
+
+    reel: Reel
+    indices: Ints
+    """Each row's frame of the reel."""
+    track: Track
+    axis_pitch_deg: Floats
+    up_m: Floats
+    """From any fixed datum; constant if the recording has no altitude."""
+    aerial: bool
+    spacing: Spacing
+
+    @classmethod
+    def of(cls, reel: Reel, indices: Ints, track: Track, axis_pitch_deg: Floats, aerial: bool) -> "Course":
+        spacing = Spacing(track, reel.cheap[indices], aerial)
+        return cls(reel, indices, track, axis_pitch_deg, _up_m(track), aerial, spacing)
+
+    def __len__(self) -> int:
+        return len(self.indices)
+
+    def camera(self, row: int) -> Camera:
+        camera = self.reel.camera(self.indices[row])
+        assert camera
+        return camera
+
+    def level_from_camera(self, row: int) -> Floats:
+        logged = world_from_camera(0, self.track.pitch_deg[row], self.track.roll_deg[row])
+        return logged @ pose_from_camera(self.camera(row).mount)
+
+    def travel_m(self, before: int, after: int) -> Floats:
+        travel: Floats = self.spacing.path_m[after] - self.spacing.path_m[before]
+        return travel
+
+    def range_m(self, row: int, drop_m: float) -> float:
+        return slant_m(drop_m, self.axis_pitch_deg[row]) if self.aerial else ROADSIDE_M
+
+    def factor(self, row: int, drop_m: float, spec: DetectorSpec) -> float:
+        """By how much to scale a frame for this detector."""
+        camera = self.camera(row)
+        if spec.frame_px:
+            return street_factor((camera.width, camera.height), camera, spec.frame_px)
+        assert spec.gsd_m
+        return self.range_m(row, drop_m) / camera.fx / spec.gsd_m
+
+    def next_row(self, last: int, start: int, drop_m: float) -> int:
+        """The row to use after `last`, from `start` on; the number of rows if there is none."""
+        step_m = (
+            aerial_step_m(self.camera(last), self.range_m(last, drop_m)) if self.aerial else STREET_STEP_M
+        )
+        choose = self.spacing.next_photo if self.reel.stills else self.spacing.next_video_frame
+        return choose(last, start, step_m)
+
+
+def _up_m(track: Track) -> Floats:
+    known, values = max(
+        ((np.isfinite(each), each) for each in (track.height_m, track.altitude_m)),
+        key=lambda pair: pair[0].sum(),
+    )
+    if not known.any():
+        return np.zeros(len(track))
+    return np.interp(np.arange(len(track)), np.flatnonzero(known), values[known])

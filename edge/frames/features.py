@@ -1,0 +1,92 @@
+"""Measuring how the scene moved between two aerial pictures."""
+
+import math
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+
+from edge.arrays import Floats, Image
+from edge.frames.picture import Size
+from edge.geometry.camera import Camera
+from edge.geometry.motion import ImageMotion
+
+GREY_PIXELS = 130_000  # 480×270: motion to a few parts in a thousand, in a few milliseconds
+FEATURE_COUNT = 600
+PYRAMID_LEVELS = 2  # consecutive frames differ little in scale
+CORNER_CONTRAST = 8  # low, since a shrunken canopy is soft
+BORDER_PX = 16  # the overlap of sparse photos is at their edges
+STEEP_ENOUGH = math.sin(math.radians(20))  # flatter rays meet the ground too far off to be placed
+DISTINCT = 0.85  # a match must be this much nearer than the runner-up
+PLANE_PX = 3.0  # how far a feature of the scene's main level may be from its predicted place
+LEAST_AGREEING = 12  # chance gives up to 6 between unrelated pictures
+HEIGHT_RATIO = 1.6  # a greater change of height between two frames is a mismatch
+PARALLAX_RATIO = 2.0  # crowns move at most this much faster than the ground
+
+
+@dataclass(frozen=True)
+class Features:
+    level: Floats
+    """Right and forward of the point under the camera, in units of its height above each feature."""
+    descriptors: Floats
+    pixel: float
+    """The size of a pixel at the picture's centre, in those units."""
+
+
+def grey_size(camera: Camera) -> Size:
+    factor = min(math.sqrt(GREY_PIXELS / (camera.width * camera.height)), 1)
+    return max(round(camera.width * factor), 1), max(round(camera.height * factor), 1)
+
+
+def find_features(grey: Image, camera: Camera, level_from_camera: Floats) -> Features:
+    """`level_from_camera` is the camera's attitude with a yaw of zero."""
+    camera = camera.resized(grey.shape[1], grey.shape[0])
+    finder = cv2.ORB.create(
+        FEATURE_COUNT, nlevels=PYRAMID_LEVELS, edgeThreshold=BORDER_PX, fastThreshold=CORNER_CONTRAST
+    )
+    corners, descriptors = (
+        finder.detectAndCompute(grey, None) if min(grey.shape) > 2 * BORDER_PX else ((), None)
+    )
+    if descriptors is None:
+        return Features(np.empty((0, 2)), np.empty((0, 0), np.uint8), 1.0)
+    rays = camera.unproject(np.array([corner.pt for corner in corners]) + 0.5) @ level_from_camera.T
+    steep = -rays[:, 2] > STEEP_ENOUGH
+    pixel = 1 / camera.fx / max(-level_from_camera[2, 2], STEEP_ENOUGH)
+    return Features(rays[steep, :2] / -rays[steep, 2:], descriptors[steep], pixel)
+
+
+def measure_motion(before: Features, after: Features) -> ImageMotion | None:
+    """None unless the pictures clearly overlap."""
+    if min(len(before.level), len(after.level)) < LEAST_AGREEING:
+        return None
+    candidates = cv2.BFMatcher(cv2.NORM_HAMMING).knnMatch(before.descriptors, after.descriptors, k=2)
+    # Keyed by the second picture's feature, so that many cannot agree by all matching one.
+    pairs = {
+        best.trainIdx: best.queryIdx
+        for best, other in candidates
+        if best.distance < DISTINCT * other.distance
+    }
+    if len(pairs) < LEAST_AGREEING:
+        return None
+    was, now = before.level[list(pairs.values())], after.level[list(pairs)]
+    tolerance = PLANE_PX * after.pixel
+    # RANSAC is seeded afresh in each call, so the result repeats.
+    similarity, agreeing = cv2.estimateAffinePartial2D(was, now, ransacReprojThreshold=tolerance)
+    if similarity is None or agreeing.sum() < LEAST_AGREEING:
+        return None
+    cos, sin = similarity[:, 0]
+    if not 1 / HEIGHT_RATIO < math.hypot(cos, sin) < HEIGHT_RATIO:
+        return None
+    right, forward = _typical_travel(-similarity[:, 2], was @ similarity[:, :2].T - now, tolerance)
+    return ImageMotion(math.degrees(math.atan2(sin, cos)), float(right), float(forward))
+
+
+def _typical_travel(main_level: Floats, each: Floats, tolerance: float) -> Floats:
+    """The main level may be a lawn among taller trees. Other levels move the same way, by other amounts."""
+    length = math.hypot(*main_level)
+    if length < tolerance:
+        return main_level
+    right, forward = main_level / length
+    ratio, aside = each @ (right, forward) / length, each @ (forward, -right)
+    true_match = (np.abs(aside) < tolerance) & (ratio > 1 / PARALLAX_RATIO) & (ratio < PARALLAX_RATIO)
+    return main_level * float(np.median(ratio[true_match])) if true_match.any() else main_level

@@ -1,0 +1,56 @@
+"""Completing the angles that a recorder left out, and telling a flight from a drive."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from edge.arrays import Floats
+from edge.geometry.camera import Mount
+from edge.geometry.rotations import world_from_camera
+from edge.inference.manifest import View
+from edge.settings import Settings
+from edge.telemetry.heading import headings_deg
+from edge.telemetry.track import Track
+
+AERIAL_PITCH_DEG = -20.0  # a vehicle's camera is never tilted further down, nor a surveying drone's less
+AERIAL_SHARE = 0.25  # a drone also looks ahead while it flies to its site, but a van never looks down
+NO_PITCH = "the camera's pitch is not recorded: give --pitch (-90 is straight down, 0 is level)"
+
+
+def completed(track: Track, settings: Settings) -> Track:
+    """For rows in time order. Yaw stays NaN where nothing moves, and pitch where nothing gives it."""
+    yaw = track.yaw_deg
+    if np.isnan(yaw[track.placed]).any():
+        yaw = np.where(np.isnan(yaw), (headings_deg(track) + (settings.facing or 0)) % 360, yaw)
+    pitch = track.pitch_deg if settings.pitch is None else np.full(len(track), settings.pitch)
+    return replace(track, yaw_deg=yaw, pitch_deg=pitch, roll_deg=np.nan_to_num(track.roll_deg))
+
+
+def without_stuck_gimbal(track: Track, airframe_yaw_deg: Floats) -> Track:
+    """Some DJI cameras write 0 for the yaw, or for all three angles, throughout."""
+    logged = np.isfinite(track.yaw_deg)
+    if not logged.any() or track.yaw_deg[logged].any():
+        return track
+    track = replace(track, yaw_deg=airframe_yaw_deg)
+    if track.pitch_deg[logged].any() or track.roll_deg[logged].any():
+        return track
+    return replace(track, pitch_deg=np.full(len(track), np.nan))
+
+
+def pose_from_camera(mount: Mount) -> Floats:
+    """The mount's rotation, to follow a logged pose's `world_from_camera`."""
+    return world_from_camera(0, 0, 0).T @ world_from_camera(mount.yaw, mount.pitch, mount.roll)
+
+
+def axis_pitch_deg(track: Track, mount: Mount) -> Floats:
+    """The pitch of the lens's axis: the logged one with the mount's angles."""
+    right, down, forward = pose_from_camera(mount)[:, 2]
+    pitch, roll = np.radians(track.pitch_deg), np.radians(track.roll_deg)
+    up = forward * np.sin(pitch) - np.cos(pitch) * (right * np.sin(roll) + down * np.cos(roll))
+    degrees: Floats = np.degrees(np.arcsin(up.clip(-1, 1)))
+    return degrees
+
+
+def view_of(pitch_deg: Floats) -> View:
+    known = pitch_deg[np.isfinite(pitch_deg)]
+    return "aerial" if len(known) and (known < AERIAL_PITCH_DEG).mean() >= AERIAL_SHARE else "street"

@@ -1,0 +1,88 @@
+"""Numbers and times as people and spreadsheets spell them. A ValueError says what is wrong, and the fix."""
+
+import math
+import re
+from datetime import datetime, timezone
+
+UNKNOWN = frozenset({"", "-", "na", "n/a", "#n/a", "nan", "none", "null"})
+EARLIEST_DATE_S = 1e8  # 1973: a smaller time counts from the start of the recording
+LATEST_DATE_S = 1e10  # 2286: a larger number counts milli-, micro- or nanoseconds
+ISO_EXAMPLE = "2026-08-14T09:30:00.5Z"
+
+_MARKS = str.maketrans({"\N{MINUS SIGN}": "-", "°": None})
+_SPACED_THOUSANDS = re.compile(r"(?<=\d)[\s'\N{RIGHT SINGLE QUOTATION MARK}](?=\d{3}(?!\d))")
+_PLAIN = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?", re.IGNORECASE)
+_GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}(?P<mark>[.,])\d{3}(?P<more>((?P=mark)\d{3})*([.,]\d+)?)")
+
+
+def number(cell: str, decimal_mark: str) -> float:
+    """NaN for a cell that says there is no value."""
+    text = _SPACED_THOUSANDS.sub("", cell.translate(_MARKS).strip())
+    if text.casefold() in UNKNOWN:
+        return math.nan
+    if grouped := _GROUPED.fullmatch(text):
+        whole = text.replace(grouped["mark"], "")
+        if grouped["more"]:
+            text = whole
+        elif grouped["mark"] != decimal_mark:
+            fraction = text.replace(grouped["mark"], decimal_mark)
+            raise ValueError(f"could be {whole} or {fraction}: write one of those")
+    text = text.replace(",", ".")
+    if not _PLAIN.fullmatch(text):
+        raise ValueError(f"is not a number: write it like 12{decimal_mark}5, with no unit")
+    return float(text)
+
+
+def moment(cell: str, decimal_mark: str = ".") -> tuple[float, bool]:
+    """Seconds since 1970, or NaN, and whether they are known to be UTC."""
+    text = cell.strip()
+    if ":" not in text:
+        try:
+            seconds = number(text, decimal_mark)
+        except ValueError:
+            if not re.fullmatch(r"\d{8}T\d{6}.*", text):
+                raise ValueError(f"is not a date with a time: write it like {ISO_EXAMPLE}") from None
+        else:
+            return _counted(seconds)
+    try:
+        parsed = datetime.fromisoformat(text.replace("Z", "+00:00"))
+    except ValueError:
+        parsed = _spelled_out(text)
+    return parsed.replace(tzinfo=parsed.tzinfo or timezone.utc).timestamp(), parsed.tzinfo is not None
+
+
+def _counted(count: float) -> tuple[float, bool]:
+    for per_second in (1, 1e3, 1e6, 1e9):
+        if not abs(count) >= LATEST_DATE_S * per_second:
+            return count / per_second, count >= EARLIEST_DATE_S
+    raise ValueError(f"is too large for a time: write it like {ISO_EXAMPLE}")
+
+
+def _spelled_out(text: str) -> datetime:
+    from dateutil import parser  # only files that are not ISO 8601 pay for the import
+
+    text = re.sub(r"^(\d{4})[:.](\d\d?)[:.](\d\d?)", r"\1-\2-\3", text)
+    text = re.sub(r"(UTC|GMT)\s*(?=[-+])", "", text)  # dateutil would reverse the sign, as POSIX does
+    year_first, dotted = re.match(r"\d{4}", text), re.match(r"\d\d?\.\d\d?\.", text)
+    day_first = (False, False) if year_first else (True, True) if dotted else (True, False)
+    # A part that the text lacks comes from the default, so two defaults reveal it.
+    defaults = datetime(2000, 1, 1), datetime(2004, 3, 3)
+    try:
+        one, other = (
+            parser.parse(text, default=default, dayfirst=first, tzinfos=_zone_s)
+            for default, first in zip(defaults, day_first, strict=True)
+        )
+        one.utcoffset()  # raises for an offset of more than a day
+    except (ValueError, OverflowError):
+        raise ValueError(f"is not a date and time: write it like {ISO_EXAMPLE}") from None
+    if one.year != other.year:
+        raise ValueError(f"has no date: write it like {ISO_EXAMPLE}")
+    if one != other:
+        raise ValueError(f"could be {one:%Y-%m-%d} or {other:%Y-%m-%d}: write the year first")
+    return one
+
+
+def _zone_s(name: str | None, offset_s: int | None) -> int | None:
+    if name and offset_s is None:
+        raise ValueError("abbreviations such as CST name several zones")
+    return offset_s

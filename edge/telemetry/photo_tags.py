@@ -1,0 +1,95 @@
+"""A photo's EXIF and XMP, as they are written."""
+
+import math
+import struct
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from PIL import Image, UnidentifiedImageError
+from PIL.ExifTags import GPSTAGS, IFD, TAGS
+
+from edge.errors import InputError
+from edge.telemetry.xmp import read_xmp
+
+# EXIF orientations, as the clockwise quarter turns that set the stored pixels upright.
+QUARTER_TURNS = {3: 2, 4: 2, 5: 3, 6: 1, 7: 1, 8: 3}
+# What Pillow raises for a damaged file depends on the format and on where the damage is.
+DAMAGE = (OSError, ValueError, SyntaxError, EOFError, TypeError, struct.error, Image.DecompressionBombError)
+
+
+@dataclass(frozen=True)
+class PhotoTags:
+    stored_size: tuple[int, int]
+    quarter_turns: int
+    exif: dict[str, Any]
+    """By Pillow's names, GPS tags included."""
+    xmp: dict[str, str]
+
+    @property
+    def size(self) -> tuple[int, int]:
+        """Of the upright picture."""
+        width, height = self.stored_size
+        return (height, width) if self.quarter_turns % 2 else (width, height)
+
+    @property
+    def device(self) -> str:
+        """Make and model, in capitals."""
+        return " ".join(self.text(name) or self.xmp.get(name, "") for name in ("Make", "Model")).upper()
+
+    def text(self, name: str) -> str:
+        value = self.exif.get(name, "")
+        return (value.decode("latin-1") if isinstance(value, bytes) else str(value)).strip("\0 ")
+
+    def numbers(self, name: str) -> list[float]:
+        value = self.exif.get(name, ())
+        try:
+            return [float(part) for part in (value if isinstance(value, tuple | bytes) else (value,))]
+        except (TypeError, ValueError, ZeroDivisionError):
+            return []
+
+    def number(self, name: str) -> float:
+        """NaN where there is none."""
+        return next(filter(math.isfinite, self.numbers(name)), math.nan)
+
+
+@contextmanager
+def opened_photo(path: Path) -> Iterator[Image.Image]:
+    """Damage that is met inside the block becomes an InputError."""
+    try:
+        with Image.open(path) as photo:
+            yield photo
+    except UnidentifiedImageError as error:
+        raise InputError(path, "not a readable picture") from error
+    except DAMAGE as error:
+        raise InputError(path, f"cannot be read: {getattr(error, 'strerror', None) or error}") from error
+
+
+def read_tags(path: Path) -> PhotoTags:
+    # Pillow warns of each odd tag, and of large pictures; neither is something the user can mend.
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        with opened_photo(path) as photo:
+            exif = _exif(photo)
+            packet = photo.info.get("xmp") or b""
+            turns = QUARTER_TURNS.get(exif.get("Orientation", 1), 0)
+            width, height = photo.size
+            if photo.format == "TIFF" and turns % 2:  # Pillow reports a TIFF's size upright
+                width, height = height, width
+    xmp = read_xmp(packet if isinstance(packet, bytes) else str(packet).encode())
+    return PhotoTags((width, height), turns, exif, xmp)
+
+
+def _exif(photo: Image.Image) -> dict[str, Any]:
+    if photo.format == "PNG" and "exif" not in photo.info:  # Pillow would decode it all, to look at its end
+        return {}
+    try:
+        exif = photo.getexif()
+        main, gps = {**exif, **exif.get_ifd(IFD.Exif)}, exif.get_ifd(IFD.GPSInfo)
+    except DAMAGE:
+        return {}  # the pixels may still be good, and a pose CSV can place them
+    named = {TAGS[tag]: value for tag, value in main.items() if tag in TAGS}
+    return named | {GPSTAGS[tag]: value for tag, value in gps.items() if tag in GPSTAGS}

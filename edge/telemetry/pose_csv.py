@@ -1,0 +1,116 @@
+"""The Pose CSV: a position a row, with a time or the name of a photo."""
+
+import csv
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from pathlib import Path
+from typing import TextIO
+
+import numpy as np
+
+from edge.errors import InputError
+from edge.telemetry import cells
+from edge.telemetry.table import Block, read_table
+from edge.telemetry.track import NoPositionError, Track
+
+RANGES = {
+    "latitude": (-90, 90),
+    "longitude": (-180, 360),
+    "altitude": (-20_000, 20_000),
+    "height": (-20_000, 20_000),
+    "yaw": (-720, 720),
+    "pitch": (-180, 180),
+    "roll": (-360, 360),
+    "accuracy": (0, 100_000),
+}
+POSE_COLUMNS = ("date", "time", *RANGES)
+DECIMALS = (8, 8, 3, 3, 4, 4, 4, 3)  # a millimetre, and finer than any gimbal
+SPREADSHEET_DAYS = (36_526, 73_050)  # this century, as a spreadsheet counts dates
+FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+
+
+@dataclass(frozen=True)
+class PoseTable:
+    track: Track
+    images: list[str]
+    """For each row; empty where it names none."""
+
+
+def read_pose_csv(path: Path) -> PoseTable:
+    tracks, images = [], []
+    for block in read_table(path, (*POSE_COLUMNS, "image")):
+        if not {"time", "image"} & block.columns.keys():
+            raise InputError(path, "no time or image column, so its positions cannot be given to frames")
+        tracks.append(block_poses(block))
+        images += [_unguarded(name.strip()) for name in block.texts("image")]
+    return PoseTable(joined(path, tracks), images)
+
+
+def is_pose_csv(path: Path) -> bool:
+    """By its header. Sightings and lists of trees have positions too."""
+    if path.suffix.lower() not in (".csv", ".tsv"):
+        return False
+    try:
+        block = next(read_table(path, ("time", "image", "left", "bearing")), None)
+    except (InputError, OSError):
+        return False
+    columns = block.columns.keys() if block else set()
+    return bool({"time", "image"} & columns) and not {"left", "bearing"} & columns
+
+
+def block_poses(block: Block) -> Track:
+    """The pose columns of some rows."""
+    texts = block.texts("time")
+    if "date" in block.columns:
+        days = block.texts("date")
+        texts = [f"{d} {t}" if 0 < t.find(":") < 3 else t for d, t in zip(days, texts, strict=True)]
+    moments = block.parsed("time", texts, cells.moment)
+    columns = {name: block.numbers(name, *limits) for name, limits in RANGES.items()}
+    columns["longitude"][columns["longitude"] > 180] -= 360
+    columns["accuracy"][columns["accuracy"] == 0] = np.nan  # how receivers say that they do not know
+    utc = all(zoned or math.isnan(seconds) for seconds, zoned in moments)
+    return Track.from_rows(np.column_stack([[seconds for seconds, _ in moments], *columns.values()]), utc)
+
+
+def joined(path: Path, tracks: Sequence[Track]) -> Track:
+    """One file's blocks as one track, which has at least one position."""
+    if not any(track.placed.any() for track in tracks):
+        raise NoPositionError(path, "no row has a position")
+    track = Track.from_rows(np.concatenate([part.rows for part in tracks]), all(part.utc for part in tracks))
+    times = track.time_s[np.isfinite(track.time_s)]
+    if len(times) > 1 and SPREADSHEET_DAYS[0] < times[0] < SPREADSHEET_DAYS[1] and 0 < np.ptp(times) < 1:
+        cause = f"time {times[0]} looks like a spreadsheet's count of days"
+        raise InputError(path, f"{cause}: format the column like {cells.ISO_EXAMPLE}")
+    return track
+
+
+def write_pose_csv(table: PoseTable, file: TextIO) -> None:
+    """Rows with no position are left out."""
+    writer = csv.writer(file, lineterminator="\n")
+    writer.writerow(["time", *RANGES, "image"])
+    for (time_s, *values), image in zip(table.track.rows.tolist(), table.images, strict=True):
+        if not math.isnan(values[0]):
+            numbers = map(_number_text, values, DECIMALS)
+            writer.writerow([_time_text(time_s, table.track.utc), *numbers, guarded(image)])
+
+
+def guarded(text: str) -> str:
+    """A cell that a spreadsheet shows as text, rather than running it as a formula."""
+    return f"'{text}" if text.startswith(FORMULA_STARTS) else text
+
+
+def _unguarded(cell: str) -> str:
+    return cell[1:] if guarded(cell[1:]) == cell != "" else cell
+
+
+def _number_text(value: float, decimals: int) -> str:
+    return "" if math.isnan(value) else np.format_float_positional(round(value, decimals) + 0.0, trim="-")
+
+
+def _time_text(time_s: float, utc: bool) -> str:
+    if not time_s >= cells.EARLIEST_DATE_S:
+        return _number_text(time_s, 3)
+    when = datetime(1970, 1, 1) + timedelta(milliseconds=round(time_s * 1000))
+    return when.isoformat(timespec="milliseconds") + ("+00:00" if utc else "")

@@ -1,0 +1,222 @@
+"""The Sightings CSV: what some other detector saw, a box or a bearing a row."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from operator import itemgetter
+from pathlib import Path
+
+import numpy as np
+
+from edge.arrays import Floats, Ints
+from edge.errors import InputError
+from edge.frames.frame import Shot
+from edge.geometry.camera import Camera, Mount
+from edge.geometry.camera_file import Rig
+from edge.inference.manifest import View
+from edge.mapping.sighted import Sighted
+from edge.settings import Settings
+from edge.telemetry.attitude import NO_PITCH, axis_pitch_deg, completed, view_of
+from edge.telemetry.clocks import shifted_track
+from edge.telemetry.fingerprint import whole_key
+from edge.telemetry.pose_csv import POSE_COLUMNS, block_poses, joined
+from edge.telemetry.table import Block, read_table
+from edge.telemetry.track import Track
+
+BOX = ("left", "top", "right", "bottom")
+MAX_LABELS = 1000  # every sighting carries a vote for each label
+OVERHANG = 0.5  # a detector may finish a box outside the picture, by up to this share of its size
+SAME_POSE = (1e-3, 1e-6, 1e-6)  # seconds and degrees by which rounding lets one frame's rows differ
+
+
+@dataclass(frozen=True)
+class SightingsFile:
+    """Iterating gives each frame that has a position, in time order."""
+
+    key: str
+    labels: list[str]
+    view: View
+    unplaced: int
+    """How many frames are left out because they have no position."""
+    _frames: list[tuple[str, str]]
+    _order: Ints
+    _track: Track
+    _cameras: dict[str, Camera]
+    _starts: Ints
+    _sightings: Floats
+    """Score, label number or -1, and a box or else a bearing and range; sorted by frame."""
+
+    def __len__(self) -> int:
+        return len(self._order)
+
+    def __iter__(self) -> Iterator[tuple[Shot, Sighted]]:
+        for n in map(int, self._order):
+            camera, frame = self._frames[n]
+            name = f"{camera}/{frame}" if camera else frame
+            shot = Shot(f"{self.key}:{n}", name, self._track.pose(n), self._cameras.get(camera), camera)
+            rows = self._sightings[self._starts[n] : self._starts[n + 1]].astype(float)
+            votes = (rows[:, 1:2] == np.arange(len(self.labels))).astype(float)
+            if self._cameras:
+                yield shot, Sighted(rows[:, 0], votes, xyxy=rows[:, 2:])
+            else:
+                yield shot, Sighted(rows[:, 0], votes, bearing_deg=rows[:, 2], range_m=rows[:, 3])
+
+
+def read_sightings(path: Path, rig: Rig | None, settings: Settings) -> SightingsFile:
+    rows = _Rows()
+    wanted = ("frame", "camera", *POSE_COLUMNS, *BOX, "bearing", "range", "score", "label")
+    for block in read_table(path, wanted):
+        rows.add(block)
+    track = joined(path, rows.poses)
+    frames = list(rows.frames)
+    frame_of, sightings = rows.sorted_sightings()
+    cameras = {}
+    if rows.boxes:
+        if rig is None:
+            raise InputError(path, "boxes need the camera's lens: give --camera camera.toml")
+        cameras = {name: rig.camera(name) for name in dict.fromkeys(name for name, _ in frames)}
+    order = np.flatnonzero(track.placed)
+    order = order[np.argsort(track.time_s[order], kind="stable")]
+    names = np.array([name for name, _ in frames])
+    poses, pitch_deg = track.rows, np.full(len(track), np.nan)
+    for name, camera in cameras.items():
+        own = order[names[order] == name]
+        _check_size(path, camera, sightings[(names == name)[frame_of], 2:])
+        posed = _posed(path, track.take(own), camera.mount, settings)
+        poses[own], pitch_deg[own] = posed.rows, axis_pitch_deg(posed, camera.mount)
+    if rig and not cameras:
+        for name in np.unique(names[order]):
+            own = order[names[order] == name]
+            poses[own] = shifted_track(track.take(own), rig.camera(str(name)).mount.clock_offset).rows
+    track = Track.from_rows(poses, track.utc)
+    return SightingsFile(
+        key=whole_key(path),
+        labels=list(rows.labels),
+        view=view_of(pitch_deg),
+        unplaced=len(frames) - len(order),
+        _frames=frames,
+        _order=order[np.argsort(track.time_s[order], kind="stable")],
+        _track=track,
+        _cameras=cameras,
+        _starts=np.searchsorted(frame_of, np.arange(len(frames) + 1, dtype=frame_of.dtype)),
+        _sightings=sightings,
+    )
+
+
+def _posed(path: Path, track: Track, mount: Mount, settings: Settings) -> Track:
+    track = completed(track, settings)
+    if np.isnan(track.pitch_deg).any():
+        raise InputError(path, NO_PITCH)
+    if np.isnan(track.yaw_deg).any():
+        raise InputError(path, "the camera's yaw is not recorded, and it never moves: add a yaw column")
+    return shifted_track(track, mount.clock_offset)
+
+
+def _check_size(path: Path, camera: Camera, xyxy: Floats) -> None:
+    if not len(xyxy):
+        return
+    right, bottom = xyxy[:, 2].max(), xyxy[:, 3].max()
+    if right > camera.width * (1 + OVERHANG) or bottom > camera.height * (1 + OVERHANG):
+        sizes = f"boxes reach {right:g},{bottom:g} but the camera is {camera.width}×{camera.height}"
+        raise InputError(path, f"{sizes}: give the --camera that they were measured in")
+    if max(right, bottom) <= 1:
+        raise InputError(path, "boxes are fractions of the picture: give them in pixels")
+
+
+class _Rows:
+    """Gathers a file's blocks. A frame's pose is parsed once, not once a box."""
+
+    def __init__(self) -> None:
+        self.frames: dict[tuple[str, str], int] = {}
+        self.labels: dict[str, int] = {}
+        self.poses: list[Track] = []
+        self.boxes = False
+        self._when_where = np.empty((0, len(SAME_POSE)))
+        self._frame_of: list[Ints] = []
+        self._sightings: list[Floats] = []
+
+    def add(self, block: Block) -> None:
+        if not self.poses:
+            self.boxes = _has_boxes(block)
+        frame_of = self._frame_numbers(block)
+        values = _boxes(block) if self.boxes else _bearings(block)
+        score = np.nan_to_num(block.numbers("score", 0, 1), nan=1.0)
+        seen = np.flatnonzero(np.isfinite(values[:, 0]))
+        labels = self._label_numbers(block if len(seen) == len(values) else block.take(seen.tolist()))
+        self._frame_of.append(frame_of[seen])
+        self._sightings.append(np.column_stack([score[seen], labels, values[seen]]).astype(np.float32))
+
+    def sorted_sightings(self) -> tuple[Ints, Floats]:
+        frame_of, sightings = np.concatenate(self._frame_of), np.concatenate(self._sightings)
+        self._frame_of, self._sightings = [], []
+        if (frame_of[1:] >= frame_of[:-1]).all():
+            return frame_of, sightings
+        order = np.argsort(frame_of, kind="stable")
+        return frame_of[order], sightings[order]
+
+    def _frame_numbers(self, block: Block) -> Ints:
+        identity = ("frame", "camera", "time", "latitude", "longitude")
+        cells_of = itemgetter(*(block.columns[name] for name in identity if name in block.columns))
+        first_rows: dict[tuple[str, ...], int] = {}
+        first_of = [first_rows.setdefault(cells_of(row), n) for n, row in enumerate(block.rows)]
+        heads = block.take(list(first_rows.values()))
+        known, numbers, new = len(self.frames), [], []
+        for n, (camera, frame) in enumerate(zip(heads.texts("camera"), heads.texts("frame"), strict=True)):
+            if not frame.strip():
+                raise heads.fault(n, "no frame: every row names the frame that it belongs to")
+            numbers.append(self.frames.setdefault((camera.strip(), frame.strip()), len(self.frames)))
+            if len(self.frames) > known + len(new):
+                new.append(n)
+        poses = block_poses(heads)
+        self.poses.append(poses.take(np.array(new, int)))
+        self._check_agreement(heads, numbers, poses.rows[:, : len(SAME_POSE)], new)
+        by_row = np.empty(len(block.rows), np.int32)
+        by_row[list(first_rows.values())] = numbers
+        return by_row[first_of]
+
+    def _check_agreement(self, heads: Block, numbers: list[int], when_where: Floats, new: list[int]) -> None:
+        count = len(self.frames)
+        if count > len(self._when_where):
+            self._when_where = np.resize(self._when_where, (2 * count, len(SAME_POSE)))
+        self._when_where[count - len(new) : count] = when_where[new]
+        agrees = np.isnan(when_where) | (np.abs(when_where - self._when_where[numbers]) <= SAME_POSE)
+        for row in np.flatnonzero(~agrees.all(1))[:1]:
+            cause = f"frame {heads.texts('frame')[row]!r} has another time or position on an earlier line"
+            raise heads.fault(row, f"{cause}: give each frame its own name, or add a camera column")
+
+    def _label_numbers(self, block: Block) -> list[int]:
+        texts, numbers = block.texts("label"), {}
+        for text in dict.fromkeys(texts):
+            label = text.strip().casefold()
+            numbers[text] = self.labels.setdefault(label, len(self.labels)) if label else -1
+        if len(self.labels) > MAX_LABELS:
+            raise InputError(block.path, f"more than {MAX_LABELS} different labels: a label names a class")
+        return [numbers[text] for text in texts]
+
+
+def _has_boxes(block: Block) -> bool:
+    if "frame" not in block.columns:
+        raise InputError(block.path, "no frame column")
+    missing = [name for name in BOX if name not in block.columns]
+    if "bearing" not in block.columns:
+        if missing:
+            raise InputError(block.path, f"no {missing[0]} column: it needs {', '.join(BOX)}, or bearing")
+        return True
+    return not missing and (bool("".join(block.texts("left"))) or not "".join(block.texts("bearing")))
+
+
+def _boxes(block: Block) -> Floats:
+    xyxy = np.column_stack([block.numbers(name) for name in BOX])
+    empty = np.isnan(xyxy).all(1)
+    for row in np.flatnonzero(~empty & ~(xyxy[:, 2:] >= xyxy[:, :2]).all(1))[:1]:
+        raise block.fault(row, "a box needs all four edges, with left before right and top before bottom")
+    for row in np.flatnonzero(empty & np.isfinite(block.numbers("bearing")))[:1]:
+        raise block.fault(row, "a bearing among boxes: put the two kinds in separate files")
+    xyxy[(xyxy[:, 2:] == xyxy[:, :2]).any(1)] = np.nan  # what clipping leaves of a box outside the picture
+    return xyxy
+
+
+def _bearings(block: Block) -> Floats:
+    bearing, range_m = block.numbers("bearing", -720, 720), block.numbers("range", 0, 100_000)
+    for row in np.flatnonzero(np.isnan(bearing) & np.isfinite(block.numbers("left")))[:1]:
+        raise block.fault(row, "a box among bearings: put the two kinds in separate files")
+    return np.column_stack([bearing, np.where(range_m > 0, range_m, np.nan)])

@@ -1,0 +1,185 @@
+"""CSV files as people save them, read a block of rows at a time so that memory stays small."""
+
+import csv
+import re
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import islice
+from pathlib import Path
+from typing import TypeVar
+
+import numpy as np
+
+from edge.arrays import Floats
+from edge.errors import InputError
+from edge.telemetry import cells
+
+MAX_FILE_BYTES = 2_000_000_000  # about 18 million sightings
+MAX_LINE_CHARACTERS = 100_000  # a flight recorder's widest header has 5,000
+MAX_TITLE_LINES = 50  # how far down the header is looked for
+BLOCK_ROWS = 4096  # enough for NumPy to pay off, few enough to stay in the processor's cache
+POSITION = ("latitude", "longitude")
+SEPARATORS = ",;\t|"
+ALIASES = {
+    "lat": "latitude",
+    "lon": "longitude",
+    "lng": "longitude",
+    "long": "longitude",
+    "alt": "altitude",
+    "heading": "yaw",
+    "timestamp": "time",
+    "datetime": "time",
+    "file": "image",
+    "filename": "image",
+    "photo": "image",
+    "xmin": "left",
+    "ymin": "top",
+    "xmax": "right",
+    "ymax": "bottom",
+    "confidence": "score",
+}
+UNITS = frozenset({"", "m", "metres", "meters", "deg", "degrees", "°", "px", "pixels", "s", "utc", "wgs84"})
+_HEADING = re.compile(r"(.*?)(?:[(\[](.*)[)\]]|[ _](m|deg|px|s|utc|ft|feet|rad))?", re.DOTALL)
+
+Parsed = TypeVar("Parsed")
+
+
+@dataclass(frozen=True)
+class Block:
+    """Some rows of a table. A column that the file lacks reads as empty cells."""
+
+    path: Path
+    columns: dict[str, int]
+    decimal_mark: str
+    rows: list[list[str]]
+    lines: list[int]
+
+    def take(self, rows: Sequence[int]) -> "Block":
+        return replace(self, rows=[self.rows[n] for n in rows], lines=[self.lines[n] for n in rows])
+
+    def texts(self, name: str) -> list[str]:
+        if name not in self.columns:
+            return [""] * len(self.rows)
+        column = self.columns[name]
+        return [row[column] for row in self.rows]
+
+    def numbers(self, name: str, least: float = -1e9, most: float = 1e9) -> Floats:
+        """NaN where a cell is empty."""
+        if name not in self.columns:
+            return np.full(len(self.rows), np.nan)
+        texts = self.texts(name)
+        try:
+            if self.decimal_mark == ",":
+                texts = [text.replace(".", "?").replace(",", ".") for text in texts]
+            values = np.array([float(text or "nan") for text in texts])
+        except ValueError:
+            values = np.array(self.parsed(name, self.texts(name), cells.number))
+        for row in np.flatnonzero((values < least) | (values > most))[:1]:
+            raise self.fault(row, f"{name} {self.texts(name)[row]!r} should be from {least:g} to {most:g}")
+        return values
+
+    def parsed(self, name: str, texts: list[str], parse: Callable[[str, str], Parsed]) -> list[Parsed]:
+        values = []
+        for row, text in enumerate(texts):
+            try:
+                values.append(parse(text, self.decimal_mark))
+            except ValueError as error:
+                raise self.fault(row, f"{name} {text[:60]!r} {error}") from error
+        return values
+
+    def fault(self, row: int, cause: str) -> InputError:
+        return InputError(self.path, f"line {self.lines[row]}: {cause}")
+
+
+def read_table(path: Path, wanted: Sequence[str]) -> Iterator[Block]:
+    """The rows under the first line that names a latitude and a longitude. Unwanted columns are ignored."""
+    if path.stat().st_size > MAX_FILE_BYTES:
+        raise InputError(path, f"larger than {MAX_FILE_BYTES:,} bytes: split it")
+    try:
+        with path.open(encoding="utf-8-sig", newline="") as file:
+            lines = iter(lambda: file.readline(MAX_LINE_CHARACTERS), "")
+            above, separator, header = _find_header(path, lines)
+            columns = _columns(path, header, {*POSITION, *wanted})
+            mark = ""
+            for rows, numbers in _row_blocks(path, lines, separator, header, above):
+                mark = mark or _decimal_mark(rows, [columns[name] for name in POSITION])
+                yield Block(path, columns, mark or ".", rows, numbers)
+    except UnicodeDecodeError as error:
+        raise InputError(path, "not UTF-8 text: save it as CSV UTF-8") from error
+
+
+def _name_and_unit(heading: str) -> tuple[str, str]:
+    parts = _HEADING.fullmatch(heading.strip(" \t#\N{NO-BREAK SPACE}\ufeff").casefold())
+    assert parts
+    name = re.sub(r"[\W_]", "", parts[1])
+    return name, (parts[2] or parts[3] or "").replace(" ", "")
+
+
+def _find_header(path: Path, lines: Iterator[str]) -> tuple[int, str, list[str]]:
+    closest: set[str] = set()
+    for number, line in enumerate(islice(lines, MAX_TITLE_LINES), 1):
+        if "\0" in line:
+            raise InputError(path, "not UTF-8 text: save it as CSV UTF-8")
+        for separator in SEPARATORS:
+            header = next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
+            names = {ALIASES.get(name, name) for name, _ in map(_name_and_unit, header)}
+            if names.issuperset(POSITION):
+                return number, separator, header
+            closest = max(closest, names.intersection(POSITION), key=len)
+    missing = " or ".join(name for name in POSITION if name not in closest)
+    raise InputError(path, f"no {missing} column: it needs a header line with {' and '.join(POSITION)}")
+
+
+def _columns(path: Path, header: list[str], wanted: set[str]) -> dict[str, int]:
+    headings = [_name_and_unit(heading) for heading in header]
+    spelled = {name for name, _ in headings}
+    columns: dict[str, int] = {}
+    for column, (name, unit) in enumerate(headings):
+        if name in ALIASES and ALIASES[name] not in spelled:
+            name = ALIASES[name]
+        if name not in wanted:
+            continue
+        if name in columns:
+            raise InputError(path, f"two columns give the {name}: remove one")
+        if unit not in UNITS:
+            raise InputError(path, f"column {header[column]!r}: use metres, degrees, pixels and seconds")
+        columns[name] = column
+    return columns
+
+
+def _row_blocks(
+    path: Path, lines: Iterator[str], separator: str, header: list[str], above: int
+) -> Iterator[tuple[list[list[str]], list[int]]]:
+    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
+    rows: list[list[str]] = []
+    numbers: list[int] = []
+    width, line = len(header), above
+    try:
+        for row in reader:
+            start, line = line + 1, above + reader.line_num
+            if line > start and any(cell.count(separator) >= width - 1 for cell in row):
+                raise InputError(path, f"line {start}: a quotation mark is never closed")
+            if len(row) != width or not row[0] or row[0] == header[0] or row[0][0] == "#":
+                if row == header or not "".join(row).strip() or row[0].startswith("#"):
+                    continue
+                if "".join(row[width:]).strip():
+                    cause = (
+                        f"{len(row)} values under {width} headings; put values with {separator!r} in quotes"
+                    )
+                    raise InputError(path, f"line {start}: {cause}")
+                row += [""] * (width - len(row))
+            rows.append(row)
+            numbers.append(start)
+            if len(rows) == BLOCK_ROWS:
+                yield rows, numbers
+                rows, numbers = [], []
+    except csv.Error as error:
+        raise InputError(path, f"line {line + 1}: not CSV: {error}") from error
+    if rows:
+        yield rows, numbers
+
+
+def _decimal_mark(rows: list[list[str]], columns: list[int]) -> str:
+    """Coordinates always have a fraction and never thousands, so they show how the file writes numbers."""
+    found = (re.fullmatch(r"\D*\d+([.,])\d+\D*", row[column]) for row in rows for column in columns)
+    return next((match[1] for match in found if match), "")
