@@ -1,0 +1,1 @@
+"""The Siamese network that rates a crown's health."""
