@@ -4,10 +4,14 @@ from typing import Any
 
 import click
 
+from treescout.commands.calibrate import calibrate
+from treescout.commands.demo import demo
 from treescout.commands.locate import locate
 from treescout.commands.run import run
 
+from treescout.commands.detect import detect
 from treescout.commands.export import export
+from treescout.commands.track import track
 from treescout.commands.train import train
 
 
@@ -40,3 +44,7 @@ main.add_command(export)
 
 main.add_command(run)
 main.add_command(locate)
+main.add_command(detect)
+main.add_command(track)
+main.add_command(calibrate)
+main.add_command(demo)

@@ -46,7 +46,8 @@ class Photo:
                 raise InputError(self._path, "cannot be read: the end of the picture is missing")
             ImageOps.exif_transpose(photo, in_place=True)
             if photo.mode.startswith("I;16"):
-                return cv2.cvtColor((np.asarray(photo) >> 8).astype(np.uint8), cv2.COLOR_GRAY2BGR)
+                grey: Image = (np.asarray(photo) >> 8).astype(np.uint8)
+                return cv2.cvtColor(grey, cv2.COLOR_GRAY2BGR)
             rgb = photo if photo.mode == "RGB" else photo.convert("RGB")
             return cv2.cvtColor(np.asarray(rgb), cv2.COLOR_RGB2BGR)
 

@@ -19,6 +19,7 @@ from edge.geometry.camera_file import Rig
 from edge.settings import Settings
 from edge.telemetry.clocks import shifted_track
 from edge.telemetry.fingerprint import key_of, sampled_key
+from edge.telemetry.geotiff import geotiff_gsd_m
 from edge.telemetry.joining import photo_poses
 from edge.telemetry.photo_lens import photo_lens
 from edge.telemetry.photo_pose import PhotoPose, photo_pose, photos_track
@@ -37,6 +38,8 @@ class Still:
     quarter_turns: int
     lens: Camera | None
     pose: PhotoPose
+    map_gsd_m: float | None
+    """If it is georeferenced."""
 
 
 def list_stills(source: Path) -> tuple[list[Still], list[Skipped]]:
@@ -48,8 +51,8 @@ def list_stills(source: Path) -> tuple[list[Still], list[Skipped]]:
         except InputError as error:
             faults.append(error)
         else:
-            key, lens = sampled_key(path), photo_lens(tags)
-            stills.append(Still(name, path, key, tags.size, tags.quarter_turns, lens, photo_pose(tags)))
+            told = photo_lens(tags), photo_pose(tags), geotiff_gsd_m(tags)
+            stills.append(Still(name, path, sampled_key(path), tags.size, tags.quarter_turns, *told))
     if not stills:
         raise faults[0]
     return stills, [Skipped("unreadable", fault=str(error)) for error in faults]

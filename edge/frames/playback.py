@@ -91,7 +91,7 @@ class Playback:
         return start if last is None else self._course.next_row(last, start, self._drop_m(last))
 
     def _drop_m(self, row: int) -> float:
-        return self._canopy.drop_m(float(self._course.up_m[row]))
+        return float(self._canopy.drop_m(self._course.up_m[row]))
 
     def _motion(self, before: int | None, after: int) -> ImageMotion | None:
         """After frames that were in the log, this decodes the last of them again."""
@@ -181,5 +181,5 @@ class Playback:
             with suppress(InputError):
                 image = self._picture(row).colour(scaled_size(size, min(SEARCH_SIDE_PX / max(size), 1)))
                 guess_m = self._course.range_m(row, USUAL_DROP_M) / camera.fx * camera.width / image.shape[1]
-                return USUAL_DROP_M * scene_scale(image, guess_m) / guess_m
+                return float(USUAL_DROP_M * scene_scale(image, guess_m) / guess_m)
         return None

@@ -1,6 +1,6 @@
 """From the user's files to posed frames at a detector's scale."""
 
-from collections.abc import Iterator
+from collections.abc import Generator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -35,7 +35,7 @@ class Recording:
 
     def frames(
         self, spec: DetectorSpec, logged: Logged, scene_scale: SceneScale | None = None
-    ) -> Iterator[Frame | Skipped]:
+    ) -> Generator[Frame | Skipped, None, None]:
         """Those that cannot be used at all, and then the rest in time order.
 
         `logged` gives the Shot of a key that the log has. Such a frame is not decoded, but the choice of

@@ -11,12 +11,14 @@ from typing import Any
 
 from PIL import Image, UnidentifiedImageError
 from PIL.ExifTags import GPSTAGS, IFD, TAGS
+from PIL.ImageFile import ImageFile
 
 from edge.errors import InputError
 from edge.telemetry.xmp import read_xmp
 
 # EXIF orientations, as the clockwise quarter turns that set the stored pixels upright.
 QUARTER_TURNS = {3: 2, 4: 2, 5: 3, 6: 1, 7: 1, 8: 3}
+EXIF_NAMES = TAGS | {33550: "ModelPixelScale", 33922: "ModelTiepoint", 34735: "GeoKeyDirectory"}
 # What Pillow raises for a damaged file depends on the format and on where the damage is.
 DAMAGE = (OSError, ValueError, SyntaxError, EOFError, TypeError, struct.error, Image.DecompressionBombError)
 
@@ -57,7 +59,7 @@ class PhotoTags:
 
 
 @contextmanager
-def opened_photo(path: Path) -> Iterator[Image.Image]:
+def opened_photo(path: Path) -> Iterator[ImageFile]:
     """Damage that is met inside the block becomes an InputError."""
     try:
         with Image.open(path) as photo:
@@ -91,5 +93,5 @@ def _exif(photo: Image.Image) -> dict[str, Any]:
         main, gps = {**exif, **exif.get_ifd(IFD.Exif)}, exif.get_ifd(IFD.GPSInfo)
     except DAMAGE:
         return {}  # the pixels may still be good, and a pose CSV can place them
-    named = {TAGS[tag]: value for tag, value in main.items() if tag in TAGS}
+    named = {EXIF_NAMES[tag]: value for tag, value in main.items() if tag in EXIF_NAMES}
     return named | {GPSTAGS[tag]: value for tag, value in gps.items() if tag in GPSTAGS}

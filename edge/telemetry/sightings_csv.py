@@ -159,7 +159,8 @@ class _Rows:
         first_rows: dict[tuple[str, ...], int] = {}
         first_of = [first_rows.setdefault(cells_of(row), n) for n, row in enumerate(block.rows)]
         heads = block.take(list(first_rows.values()))
-        known, numbers, new = len(self.frames), [], []
+        known, numbers = len(self.frames), []
+        new: list[int] = []
         for n, (camera, frame) in enumerate(zip(heads.texts("camera"), heads.texts("frame"), strict=True)):
             if not frame.strip():
                 raise heads.fault(n, "no frame: every row names the frame that it belongs to")

@@ -1,0 +1,94 @@
+"""Where `detect` writes. No file is ever replaced."""
+
+import csv
+import sys
+from collections.abc import Iterator
+from contextlib import ExitStack
+from dataclasses import astuple, dataclass, fields, replace
+from itertools import count
+from pathlib import Path, PurePosixPath
+from typing import TextIO
+
+from edge.errors import InputError
+from edge.frames.files import DRAWN_MARKER
+from edge.telemetry.pose_csv import guarded
+
+DEFAULT_NAME = "detections"
+STANDARD_OUTPUT = Path("-")
+
+
+@dataclass(frozen=True, slots=True)
+class Box:
+    """A row of detections.csv, in the pixels of the upright picture at its own size."""
+
+    image_path: str
+    xmin: float
+    ymin: float
+    xmax: float
+    ymax: float
+    label: str
+    score: float
+    health: str
+
+
+HEADER = ",".join(field.name for field in fields(Box)) + "\n"
+
+
+class Outputs(ExitStack):
+    """Refuses at once, but creates nothing until there is something to write."""
+
+    def __init__(self, out: Path | None, draw: Path | None) -> None:
+        super().__init__()
+        defaults = _numbered(Path(f"{DEFAULT_NAME}.csv"))
+        table = next(each for each in defaults if _is_free(each) and _is_free(each.with_suffix("")))
+        self.out, self.draw = out or table, draw or table.with_suffix("")
+        self._streams = self.out == STANDARD_OUTPUT or self.out.is_char_device() or self.out.is_fifo()
+        if out and not draw and not self._streams:
+            self.draw = next(filter(_is_free, _numbered(out.parent / f"{out.stem}-pictures")))
+        if not self._streams and self.out.exists() and not _holds_detections(self.out):
+            raise InputError(self.out, "exists, and is not a table of detections: choose another --out")
+        if self.draw.exists() and not self.draw.is_dir():
+            raise InputError(self.draw, "is a file: --draw takes a folder")
+        self.set_aside: Path | None = None
+        """Where the table that was at `out` has been moved."""
+        self._file: TextIO | None = None
+
+    def add(self, boxes: list[Box], stem: PurePosixPath, jpeg: bytes) -> None:
+        if self._file is None:
+            self._file = self._begin()
+        rows = (replace(box, image_path=guarded(box.image_path), label=guarded(box.label)) for box in boxes)
+        csv.writer(self._file, lineterminator="\n").writerows(map(astuple, rows))
+        self._file.flush()
+        picture = next(filter(_is_free, _numbered(self.draw / f"{stem}-trees.jpg")))
+        picture.parent.mkdir(parents=True, exist_ok=True)
+        picture.write_bytes(jpeg)
+
+    def _begin(self) -> TextIO:
+        if not self.draw.exists():
+            self.draw.mkdir(parents=True)
+            (self.draw / DRAWN_MARKER).touch()
+        if not self._streams and self.out.exists() and self.out.stat().st_size:
+            older = self.out.with_stem(f"{self.out.stem}-old")
+            self.set_aside = self.out.rename(next(filter(_is_free, _numbered(older))))
+        file = sys.stdout
+        if self.out != STANDARD_OUTPUT:
+            self.out.parent.mkdir(parents=True, exist_ok=True)
+            file = self.enter_context(self.out.open("w", encoding="utf-8", newline=""))
+        file.write(HEADER)
+        return file
+
+
+def _numbered(path: Path) -> Iterator[Path]:
+    yield path
+    yield from (path.with_stem(f"{path.stem}-{n}") for n in count(2))
+
+
+def _is_free(path: Path) -> bool:
+    return not path.exists() and not path.is_symlink()
+
+
+def _holds_detections(path: Path) -> bool:
+    if not path.is_file():
+        return False
+    with path.open("rb") as file:
+        return file.read(len(HEADER)) in (b"", HEADER.encode())
