@@ -1,0 +1,1 @@
+"""Synthetic surveys with known trees, for trying TreeScout without a recording."""
