@@ -16,22 +16,24 @@ HEAD_CHANNELS = 48
 # ImageNet's statistics, the same for each colour, so that INT8 holds every pixel value exactly.
 PIXEL_MEAN = 128
 PIXEL_DEVIATION = 58
-# Where the head starts: few cells are trees, and a box reaches two cells each way.
+# Where the head starts: few cells are trees.
 FIRST_SCORE = 0.02
-FIRST_REACH_PX = 2 * STRIDE_PX
+# The distance from a cell to each edge of its box is learnt as the logarithm of a multiple of this.
+REACH_UNIT_PX = 2 * STRIDE_PX
 # Keeps exp() finite: 2,400 pixels each way.
 LARGEST_LOG_REACH = 5.0
 
 
 def _convolution(inputs: int, outputs: int, kernel: int) -> nn.Sequential:
     convolution = nn.Conv2d(inputs, outputs, kernel, padding=kernel // 2, bias=False)
-    return nn.Sequential(convolution, nn.BatchNorm2d(outputs), nn.ReLU(inplace=True))
+    return nn.Sequential(convolution, nn.BatchNorm2d(outputs), nn.ReLU6(inplace=True))
 
 
 def _backbone(pretrained: bool) -> nn.ModuleList:
     """The stages that end at strides 8, 16 and 32, taking blue, green and red."""
     try:
-        model = timm.create_model(BACKBONE, pretrained=pretrained)
+        # With its own unbounded ReLU, a few activations pass 100, which makes INT8's steps coarse.
+        model = timm.create_model(BACKBONE, pretrained=pretrained, act_layer=nn.ReLU6)
     except (OSError, RuntimeError) as error:
         cause = f"cannot download {BACKBONE} from huggingface.co: connect once, or use --no-pretrained"
         raise TreeScoutError(cause) from error
@@ -63,6 +65,10 @@ class DetectorNetwork(nn.Module):
             nn.init.normal_(layer.weight, std=0.01)
             nn.init.constant_(layer.get_parameter("bias"), bias)
 
+    def start_boxes_at(self, side_px: float) -> None:
+        """Boxes far from the usual size overlap no tree well, and so learn slowly."""
+        nn.init.constant_(self.reach.get_parameter("bias"), math.log(side_px / 2 / REACH_UNIT_PX))
+
     def forward(self, images: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """Boxes as (batch, cells, xyxy), tree logits as (batch, cells), class logits as (batch, cells, K)."""
         at_8 = self.stages[0](((images.float() - PIXEL_MEAN) / PIXEL_DEVIATION).permute(0, 3, 1, 2))
@@ -72,7 +78,7 @@ class DetectorNetwork(nn.Module):
 
         log_reach = self.reach(features).permute(0, 2, 3, 1).flatten(1, 2)
         logits = self.logits(features).permute(0, 2, 3, 1).flatten(1, 2)
-        reach = log_reach.clamp(max=LARGEST_LOG_REACH).exp() * FIRST_REACH_PX
+        reach = log_reach.clamp(max=LARGEST_LOG_REACH).exp() * REACH_UNIT_PX
         centres = cell_centres(features.shape[2], features.shape[3]).to(reach.device)
         xyxy = torch.cat([centres - reach[..., :2], centres + reach[..., 2:]], dim=-1)
         return xyxy, logits[..., 0], logits[..., 1:]

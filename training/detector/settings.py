@@ -1,13 +1,16 @@
 """Everything that decides how a detector is trained, apart from its data."""
 
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
-from edge.inference.manifest import View
+# The command line reads the defaults here, and `--help` should not wait for pydantic.
+if TYPE_CHECKING:
+    from edge.inference.manifest import View
 
 
 @dataclass(frozen=True)
 class Settings:
-    view: View = "aerial"
+    view: "View" = "aerial"
     gsd_m: float = 0.12
     """Aerial: metres a pixel for the network. A 2 m crown is then two output cells wide."""
     image_gsd_m: float | None = None

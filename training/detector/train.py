@@ -10,7 +10,8 @@ import torch
 from torch import nn
 
 from edge.arrays import Image
-from edge.errors import InputError
+from edge.errors import InputError, TreeScoutError
+from edge.inference.boxes import areas
 from edge.inference.detections import Detections
 from edge.inference.tiling import Tiling, detect_tiled
 from training.checkpoint import read_checkpoint, write_checkpoint
@@ -45,6 +46,8 @@ def train_detector(
     data: Sequence[Path], validation: Sequence[Path], out: Path, settings: Settings, resume: bool = False
 ) -> Iterator[Progress]:
     """Yields after each step. The same data and settings give the same weights, resumed or not."""
+    if settings.crop_px % SIZE_MULTIPLE_PX:
+        raise TreeScoutError(f"--crop-px must be a multiple of {SIZE_MULTIPLE_PX}")
     if out.exists() and not resume:
         raise InputError(out, "already exists: continue it with --resume, or choose another --out")
     folders, held_out = [read_folder(path) for path in data], [read_folder(path) for path in validation]
@@ -76,8 +79,11 @@ def train_detector(
     }
 
     torch.manual_seed(settings.seed)
+    torch.set_flush_denormal(True)  # the backbone's unused channels hold numbers that x86 is slow at
     device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
     network = DetectorNetwork(len(class_names), pretrained=settings.pretrained and not earlier)
+    sides_px = np.concatenate([np.sqrt(areas(example.xyxy)) / example.zoom for example in examples])
+    network.start_boxes_at(max(float(np.median(sides_px)), 1.0))
     network.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
     learner = Learner(network, settings.learning_rate, settings.steps)
     if earlier:

@@ -1,0 +1,66 @@
+"""A detector checkpoint as the detector of a model folder."""
+
+import math
+from collections.abc import Collection, Iterator
+from pathlib import Path
+from typing import Any, get_args
+
+from edge.arrays import Image
+from edge.inference.manifest import DetectorSpec, Grade, Label, Precision
+from edge.inference.tiling import padded
+from export.detector_card import detector_card
+from export.folder import add_part, check_room, describe_graphs
+from export.onnx_graph import to_int8, to_onnx
+from training.detector.network import DetectorNetwork, ScoringDetector
+from training.detector.settings import Settings
+from training.detector.train import TILING
+from training.pictures import read_picture, rescale
+from training.yolo import list_images
+
+GRADES = get_args(Grade)
+# More images no longer move the INT8 ranges.
+MOST_CALIBRATION_IMAGES = 64
+# Ranges follow colour and texture far more than scale, so every image is shrunk to a usual frame.
+CALIBRATION_FRAME_PX = 512
+# The last layers are tiny, and rounding them would make boxes and scores move in steps.
+FLOAT_MODULES = ("reach", "logits")
+
+
+def export_detector(
+    checkpoint: dict[str, Any], out: Path, images: Path | None, precisions: Collection[Precision]
+) -> None:
+    settings = Settings(**checkpoint["settings"])
+    check_room(out, "detector", settings.view)
+    network = DetectorNetwork(len(checkpoint["class_names"]))
+    network.load_state_dict(checkpoint["learner"]["average"])
+    samples = checkpoint["samples"]
+    axes = {0: "batch", 1: "rows", 2: "columns"}
+    fp32 = to_onnx(ScoringDetector(network), samples[:1], axes, ["xyxy", "score", "class_scores"])
+
+    graphs: dict[Precision, bytes] = {"fp32": fp32} if "fp32" in precisions else {}
+    if "int8" in precisions:
+        tiles = _calibration_tiles(images) if images else samples.numpy()
+        graphs["int8"] = to_int8(fp32, [tile[None] for tile in tiles], FLOAT_MODULES)
+    spec = DetectorSpec(
+        variants=describe_graphs("detector", graphs),
+        labels=[_label(name) for name in checkpoint["class_names"]],
+        size_multiple_px=TILING.multiple_px,
+        pad_value=TILING.pad_value,
+        gsd_m=settings.gsd_m if settings.view == "aerial" else None,
+        frame_px=settings.frame_px if settings.view == "street" else None,
+        threshold=round(checkpoint["figures"]["threshold"], 3),
+        nms_iou=TILING.nms_iou,
+    )
+    add_part(out, settings.view, spec, graphs, detector_card(checkpoint, spec))
+
+
+def _label(name: str) -> Label:
+    return Label.model_validate({"name": name, "health": name.lower() if name.lower() in GRADES else None})
+
+
+def _calibration_tiles(folder: Path) -> Iterator[Image]:
+    paths = list_images(folder)
+    for path in paths[:: math.ceil(len(paths) / MOST_CALIBRATION_IMAGES)]:
+        image = read_picture(path)
+        factor = min(1.0, CALIBRATION_FRAME_PX / math.sqrt(image.shape[0] * image.shape[1]))
+        yield padded(rescale(image, factor, factor), TILING)
