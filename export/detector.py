@@ -23,7 +23,7 @@ MOST_CALIBRATION_IMAGES = 64
 # Ranges follow colour and texture far more than scale, so every image is shrunk to a usual frame.
 CALIBRATION_FRAME_PX = 512
 # The last layers are tiny, and rounding them would make boxes and scores move in steps.
-FLOAT_MODULES = ("reach", "logits")
+FLOAT_MODULES = ("reach", "logits", "decode")
 
 
 def export_detector(

@@ -57,8 +57,10 @@ class _Batches(quantization.CalibrationDataReader):  # type: ignore[misc]
 def to_int8(graph: bytes, batches: Iterable[NDArray[Any]], float_modules: Collection[str] = ()) -> bytes:
     """Puts Q/DQ nodes in the graph, with ranges from the sample `batches`.
 
-    `float_modules` are the attribute names of torch layers to leave in float, with all that follows them.
+    `float_modules` are the attribute names of torch layers to leave in float.
     """
+    nodes = onnx.load_from_string(graph).graph.node
+    left_float = [node.name for node in nodes if set(node.name.split("/")) & set(float_modules)]
     with tempfile.TemporaryDirectory() as scratch:
         source, target = Path(scratch, "fp32.onnx"), Path(scratch, "int8.onnx")
         source.write_bytes(graph)
@@ -71,7 +73,7 @@ def to_int8(graph: bytes, batches: Iterable[NDArray[Any]], float_modules: Collec
                 _Batches(batches),
                 quant_format=quantization.QuantFormat.QDQ,
                 op_types_to_quantize=QUANTISED_OPERATORS,
-                nodes_to_exclude=_nodes_from(onnx.load(source), float_modules),
+                nodes_to_exclude=left_float,
                 activation_type=quantization.QuantType.QUInt8,
                 weight_type=quantization.QuantType.QInt8,
                 per_channel=True,
@@ -83,13 +85,3 @@ def to_int8(graph: bytes, batches: Iterable[NDArray[Any]], float_modules: Collec
         finally:
             logging.disable(logging.NOTSET)
         return target.read_bytes()
-
-
-def _nodes_from(model: onnx.ModelProto, modules: Collection[str]) -> list[str]:
-    """The nodes of these modules, and every node that depends on one."""
-    names, tensors = [], set[str]()
-    for node in model.graph.node:
-        if tensors.intersection(node.input) or set(node.name.split("/")).intersection(modules):
-            names.append(node.name)
-            tensors.update(node.output)
-    return names

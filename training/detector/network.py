@@ -43,6 +43,15 @@ def _backbone(pretrained: bool) -> nn.ModuleList:
     return nn.ModuleList([nn.Sequential(stem, model.get_submodule("bn1"), *blocks[:2]), *blocks[2:4]])
 
 
+class BoxDecoder(nn.Module):
+    """A module of its own, so that export can name it and leave it in float."""
+
+    def forward(self, log_reach: Tensor) -> Tensor:
+        centres = cell_centres(log_reach.shape[2], log_reach.shape[3]).to(log_reach.device)
+        reach = log_reach.permute(0, 2, 3, 1).flatten(1, 2).clamp(max=LARGEST_LOG_REACH).exp() * REACH_UNIT_PX
+        return torch.cat([centres - reach[..., :2], centres + reach[..., 2:]], dim=-1)
+
+
 class DetectorNetwork(nn.Module):
     """Takes uint8 images as (batch, rows, columns, BGR); gives a box and logits for each cell.
 
@@ -61,9 +70,15 @@ class DetectorNetwork(nn.Module):
         self.enlarge = nn.Upsample(scale_factor=2)
         self.reach = nn.Conv2d(width, 4, 1)
         self.logits = nn.Conv2d(width, 1 + class_count, 1)
+        self.decode = BoxDecoder()
         for layer, bias in (self.reach, 0.0), (self.logits, math.log(FIRST_SCORE)):
             nn.init.normal_(layer.weight, std=0.01)
             nn.init.constant_(layer.get_parameter("bias"), bias)
+
+    def freeze_first_layers(self) -> None:
+        """Edges and colours are the same in any picture, and at full size they are the dearest to learn."""
+        for layer in list(self.stages[0].children())[:-1]:
+            layer.requires_grad_(False)
 
     def start_boxes_at(self, side_px: float) -> None:
         """Boxes far from the usual size overlap no tree well, and so learn slowly."""
@@ -76,12 +91,8 @@ class DetectorNetwork(nn.Module):
         at_16 = at_16 + self.enlarge(self.from_32(self.stages[2](at_16)))
         features = self.head(self.from_8(at_8) + self.enlarge(self.from_16(at_16)))
 
-        log_reach = self.reach(features).permute(0, 2, 3, 1).flatten(1, 2)
         logits = self.logits(features).permute(0, 2, 3, 1).flatten(1, 2)
-        reach = log_reach.clamp(max=LARGEST_LOG_REACH).exp() * REACH_UNIT_PX
-        centres = cell_centres(features.shape[2], features.shape[3]).to(reach.device)
-        xyxy = torch.cat([centres - reach[..., :2], centres + reach[..., 2:]], dim=-1)
-        return xyxy, logits[..., 0], logits[..., 1:]
+        return self.decode(self.reach(features)), logits[..., 0], logits[..., 1:]
 
 
 class ScoringDetector(nn.Module):

@@ -82,6 +82,8 @@ def train_detector(
     torch.set_flush_denormal(True)  # the backbone's unused channels hold numbers that x86 is slow at
     device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
     network = DetectorNetwork(len(class_names), pretrained=settings.pretrained and not earlier)
+    if settings.pretrained:
+        network.freeze_first_layers()
     sides_px = np.concatenate([np.sqrt(areas(example.xyxy)) / example.zoom for example in examples])
     network.start_boxes_at(max(float(np.median(sides_px)), 1.0))
     network.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
