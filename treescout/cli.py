@@ -5,12 +5,12 @@ from typing import Any
 import click
 
 from treescout.commands.calibrate import calibrate
+from treescout.commands.calibrate_mount import mount
 from treescout.commands.demo import demo
-from treescout.commands.locate import locate
-from treescout.commands.run import run
-
 from treescout.commands.detect import detect
 from treescout.commands.export import export
+from treescout.commands.locate import locate
+from treescout.commands.run import run
 from treescout.commands.track import track
 from treescout.commands.train import train
 
@@ -47,4 +47,5 @@ main.add_command(locate)
 main.add_command(detect)
 main.add_command(track)
 main.add_command(calibrate)
+calibrate.add_command(mount)
 main.add_command(demo)

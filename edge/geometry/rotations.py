@@ -32,6 +32,20 @@ def yaw_pitch_roll(rotation: Floats) -> tuple[float, float, float]:
     )
 
 
+_LEVEL_NORTH = world_from_camera(0, 0, 0)
+
+
+def mount_rotation(yaw_deg: float, pitch_deg: float, roll_deg: float) -> Floats:
+    """`logged_from_camera`, for a camera turned by these angles about its logged pose's own axes."""
+    rotation: Floats = _LEVEL_NORTH.T @ world_from_camera(yaw_deg, pitch_deg, roll_deg)
+    return rotation
+
+
+def mount_angles(logged_from_camera: Floats) -> tuple[float, float, float]:
+    """The inverse of `mount_rotation`."""
+    return yaw_pitch_roll(_LEVEL_NORTH @ logged_from_camera)
+
+
 def about_vertical(yaw_deg: float) -> Floats:
     """Turns a world vector clockwise, as seen from above."""
     sin, cos = math.sin(math.radians(yaw_deg)), math.cos(math.radians(yaw_deg))

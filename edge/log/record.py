@@ -135,8 +135,12 @@ class Record:
         )
         return {row[0]: self._shot(row[1:]) for row in rows}
 
-    def frame_count(self) -> int:
-        return int(self._database.execute("SELECT count(*) FROM frames").fetchone()[0])
+    def frame_count(self, survey: Survey) -> int:
+        return int(
+            self._database.execute(
+                "SELECT count(*) FROM frames WHERE survey = ?", (survey.number,)
+            ).fetchone()[0]
+        )
 
     def frames(self, survey: Survey) -> Iterator[Recorded]:
         labels = len(self.labels())

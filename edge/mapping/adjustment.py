@@ -9,9 +9,10 @@ from edge.arrays import Floats, Ints
 from edge.geometry.rotations import from_rotation_vectors
 from edge.mapping.edges import Edges, misfit
 from edge.mapping.matching import pose_slopes
-from edge.mapping.sensors import Sensor, Wander
+from edge.mapping.sensors import Sensor
 from edge.mapping.tracks import Tracks
 from edge.mapping.views import View
+from edge.mapping.wander import Wander, pose_information
 
 OUTLIER_SIGMAS = 3.0  # where an edge's weight has halved
 ROUNDS, SETTLED_RAD = 5, 2e-3  # Gauss-Newton stops once no frame turns by more
@@ -75,26 +76,6 @@ class Reduced:
     error: Floats
 
 
-def wander_covariance(wander: Wander, clock_s: Floats) -> Floats:
-    together = np.exp(-abs(clock_s[:, None] - clock_s) / wander.memory_s)
-    covariance: Floats = wander.drift**2 * together + wander.jitter**2 * np.eye(len(clock_s))
-    return covariance
-
-
-def pose_wanders(sensor: Sensor) -> list[Wander]:
-    shift = [sensor.position_m] * 3 if sensor.position_m else []
-    return [sensor.tilt_rad, sensor.tilt_rad, sensor.yaw_rad, *shift]
-
-
-def pose_information(wanders: Sequence[Wander], clock_s: Floats) -> Floats:
-    """How unlikely each pattern of corrections is, in the order of `corrections.ravel()`."""
-    inverses = {wander: np.linalg.inv(wander_covariance(wander, clock_s)) for wander in set(wanders)}
-    information = np.zeros((len(clock_s) * len(wanders),) * 2)
-    for axis, wander in enumerate(wanders):
-        information[axis :: len(wanders), axis :: len(wanders)] = inverses[wander]
-    return information
-
-
 def adjust(
     views: Sequence[View],
     corrections: Floats,
@@ -103,7 +84,7 @@ def adjust(
     track: Ints,
     tracks: Tracks,
     bias: Bias,
-    sensor: Sensor,
+    wanders: Sequence[Wander],
     noise_scale: float,
 ) -> Adjusted:
     """`frame` and `track` are each sighting's rows. Every track has a sighting, and at most one a frame."""
@@ -111,7 +92,7 @@ def adjust(
     effect = np.zeros((len(views), freedoms, len(bias.mean)))
     effect[:, :3] = [bias.effect(view) for view in views]
     wander_from_unknowns = np.concatenate([np.eye(size), -effect.reshape(size, -1)], 1)
-    wander = pose_information(pose_wanders(sensor), np.array([view.clock_s for view in views]))
+    wander = pose_information(wanders, np.array([view.clock_s for view in views]))
     pull = wander @ wander_from_unknowns[:, size:]
     prior = np.block([[wander, pull], [pull.T, wander_from_unknowns[:, size:].T @ pull + bias.information]])
     bias_columns = np.eye(len(prior))[:, size:]

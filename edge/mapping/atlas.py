@@ -9,7 +9,7 @@ import numpy as np
 from edge.arrays import Floats, Ints, Mask
 from edge.geometry.earth import offsets_m, positions_at
 from edge.mapping.columns import stacked
-from edge.mapping.landmarks import GPS_SHARED, Landmarks, fused, same_pass, seen_together
+from edge.mapping.landmarks import GPS_SHARED, Landmarks, fused, same_pass, shared_frames
 from edge.mapping.sensors import Sensor
 from edge.mapping.voting import densest
 
@@ -104,7 +104,7 @@ class Atlas:
         a, b = a[once], b[once]
         one, other = pool[a], pool[b]
         gap = at_m[b] - at_m[a]
-        alone = same_pass(one, other) & (one.passes == 1) & (other.passes == 1)
+        alone = same_pass(one, other) & (one.passes <= 1) & (other.passes <= 1)
         slack = SHIFT_BLUR_M**2 + (CROWN_WANDER * np.nan_to_num(np.fmax(one.crown_m, other.crown_m))) ** 2
         if self._shift_m is None:
             slack += np.where(alone, 0.0, (1 - GPS_SHARED) * (one.gps_variance + other.gps_variance))
@@ -124,7 +124,7 @@ class Atlas:
         unlike = np.nan_to_num(np.log(crowns[0] / crowns[1]) ** 2 / doubt)
         odds = -np.log(2 * np.pi * np.sqrt(area2) * self._sensor.trees_per_m2) - 5 * np.log1p(distance2 / 8)
         odds += 0.5 - 1.5 * np.log1p(unlike / 2)
-        odds[seen_together(one, other)] = -np.inf
+        odds -= shared_frames(one, other) * (1 + 6 / np.minimum(one.views, other.views))
 
         chosen, taken = [], set()
         for pair in np.argsort(-odds, kind="stable")[: np.count_nonzero(odds > 0)].tolist():

@@ -21,6 +21,7 @@ CUT_NOISE = 1.4  # a crown that is partly out of frame is boxed this much worse 
 BEARING_NOISE_RAD = np.radians(2.0)  # a start; the adjustment measures the real figure
 RANGE_NOISE = 0.25  # of the range, for a rough one given with a bearing
 POSITION_NOISE_M = 0.08  # the fix's jitter, which is all that is left of the error on a tiny, near box
+SMALL_ERROR_RAD = 0.08  # past this, a tree is probably at quite another range than its state says
 WIDEST_ABOVE_CENTRE = 0.24  # of a street tree's half-height: where its crown touches the box's sides
 
 # Two points close to the middle of the left, top, right and bottom edges, clockwise, then the centre.
@@ -103,6 +104,10 @@ def misfit(edges: Edges, state: Floats, origin_m: Floats, noise_scale: float) ->
     weight = (edges.noise_rad**2 * (distance2 * noise_scale**2) + POSITION_NOISE_M**2) ** -0.5
     weight[edges.cut & (error < 0)] = 0.0
     slope = np.concatenate([edges.plane, edges.plane[..., :3] @ cross_matrices(towards)], 2)
-    # The error is an angle. In metres, a tree could lessen it by shrinking towards the camera.
-    slope[..., :3] -= error[..., None] * (towards / distance2)[:, None]
+    # In metres, a tree could lessen its errors by shrinking towards the camera, so small ones count as
+    # angles. Large ones keep the slopes in metres, which hold however wrong the state is.
+    angular = towards / (
+        distance2 + (error * error * (weight > 0)).sum(1, keepdims=True) / SMALL_ERROR_RAD**2
+    )
+    slope[..., :3] -= error[..., None] * angular[:, None]
     return error * weight, slope * weight[..., None]

@@ -13,7 +13,7 @@ RADIUS_95 = 2.45  # standard deviations that hold 95% of a round two-dimensional
 FRAME_BITS = 52  # the whole numbers that a float holds exactly
 
 FEWEST_VIEWS = 3  # any two rays may meet by chance
-VAGUEST_M = 1.5  # standard error, apart from the GPS's, past which a tree is not on the map yet
+VAGUEST_M = 2.3  # standard error, apart from the GPS's, past which a tree is not on the map yet
 LEAST_SUPPORT = 0.25  # mean score over the frames that should have shown the tree, a miss counting as zero
 PAIR_SUPPORT = 0.5  # the same for a tree that had only two such frames
 
@@ -106,10 +106,11 @@ def same_pass(a: Landmarks, b: Landmarks) -> Mask:
     return close
 
 
-def seen_together(a: Landmarks, b: Landmarks) -> Mask:
+def shared_frames(a: Landmarks, b: Landmarks) -> Floats:
+    """How many recent frames saw both."""
     first, second = _aligned_bits(a, b)
-    together: Mask = (first & second) != 0
-    return together
+    shared: Floats = np.bitwise_count(first & second).astype(float)
+    return shared
 
 
 def _aligned_bits(a: Landmarks, b: Landmarks) -> tuple[Floats, Floats]:
@@ -166,7 +167,7 @@ def fused(a: Landmarks, b: Landmarks, b_from_a_m: Floats) -> tuple[Landmarks, Fl
             together, np.maximum(np.maximum(a.chances, b.chances), a.views + b.views), a.chances + b.chances
         ),
         fewest_views=np.maximum(np.minimum(a.fewest_views, b.fewest_views), FEWEST_VIEWS),
-        passes=a.passes + b.passes - together,
+        passes=np.where(together, np.maximum(a.passes, b.passes), a.passes + b.passes),
         first_seen_s=np.fmin(a.first_seen_s, b.first_seen_s),
         last_seen_s=np.fmax(a.last_seen_s, b.last_seen_s),
         utc=np.minimum(a.utc, b.utc),

@@ -1,6 +1,7 @@
 """The mapper: frames' sightings go in one at a time, and changes to the map come out."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -45,7 +46,16 @@ class _Pending:
 class Mapper:
     """Call `match` and then `update` for each frame, and `finish` at the end."""
 
-    def __init__(self, store: MapStore, sensor: Sensor, survey: int, ground: Ground | None = None) -> None:
+    def __init__(
+        self,
+        store: MapStore,
+        sensor: Sensor,
+        survey: int,
+        ground: Ground | None = None,
+        watch: Callable[[Followed], None] | None = None,
+    ) -> None:
+        """`watch` is shown each batch of ended tracks, with their frames' solved poses."""
+        self._watch = watch
         self._store, self._sensor, self._survey, self._ground = store, sensor, survey, ground
         self._path, self._tracker, self._atlas = Path(sensor), Tracker(sensor), Atlas(store, sensor)
         steerings = {AERIAL: AerialSteering, STREET: StreetSteering, BEARINGS: NoSteering}
@@ -165,10 +175,12 @@ class Mapper:
     def _settle(self, followed: Followed) -> None:
         if not len(followed.tracks):
             return
+        if self._watch:
+            self._watch(followed)
         passed, looks = self._summed_up(followed)
         joined = self._atlas.join(passed)
         # A lone box that joined nothing is mostly false, and could only ever join by chance.
-        kept = (joined.landmarks.views > 1) | (self._sensor is BEARINGS)
+        kept = (joined.landmarks.passes > 0) | (self._sensor is BEARINGS)
         joined = Joined(joined.landmarks[kept], joined.absorbed)
         ids = np.array([joined.absorbed.get(each, each) for each in passed.landmark.astype(int).tolist()])
         ids[~np.isin(ids, joined.landmarks.landmark)] = -1

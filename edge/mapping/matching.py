@@ -53,14 +53,19 @@ def match(
     paired = edges[sighting]
     error, slope = misfit(paired, tracks.state[track], origin_m, noise_scale)
     by_tree, by_pose = slope[..., :5], pose_slopes(slope, len(step))
-    spread = _IDENTITY + by_tree @ tracks.covariance[track] @ by_tree.swapaxes(1, 2)
+    shared = by_tree @ tracks.covariance[track]
+    spread = _IDENTITY + shared @ by_tree.swapaxes(1, 2)
+    growth = shared @ _growth_slopes(paired, tracks.state[track], origin_m)[..., None]
     used = (np.isfinite(paired.noise_rad) & ~paired.cut).sum(1)
     ceiling = MATCH_ODDS + ODDS_PER_EDGE * used - LONE_PENALTY * (tracks.views[track] == 1)
     pose_information = np.linalg.inv(pose_covariance)
     for _ in range(rounds):
         whole = spread + by_pose @ pose_covariance @ by_pose.swapaxes(1, 2)
         left = error + by_pose @ step
-        distance2 = (left * np.linalg.solve(whole, left[..., None])[..., 0]).sum(1)
+        pull = np.linalg.solve(whole, left[..., None])[..., 0]
+        # Errors grow with a tree's size, and any two boxes fit a tree of no size beside the camera.
+        scale = np.minimum(np.maximum(1 - (pull * growth[..., 0]).sum(1), 0.01), 1.2)
+        distance2 = (left * pull).sum(1) / scale**2
         odds = ceiling - (TAIL + used) / 2 * np.log1p(distance2 / TAIL) - np.log(np.linalg.det(whole)) / 2
         pairs = best_pairs(sighting, track, odds)
         trust = TAIL / (TAIL + distance2[pairs] ** 2 / 4)
@@ -70,6 +75,17 @@ def match(
         pose_covariance = np.linalg.inv(pose_information + weighted.T @ by_pose[pairs].reshape(-1, len(step)))
         step = -pose_covariance @ (weighted.T @ error[pairs].ravel())
     return Matching(sighting[pairs], track[pairs], step, float(odds[pairs].sum()))
+
+
+def _growth_slopes(edges: Edges, state: Floats, origin_m: Floats) -> Floats:
+    """The relative change in a tree's size, or for a bearing in its range, by its state."""
+    slopes = np.zeros(state.shape)
+    if edges.half_size_rad[0].any():
+        slopes[:, 4] = 1 / np.maximum(state[:, 4], 0.05)
+    else:
+        towards = state[:, :3] - origin_m
+        slopes[:, :3] = towards / (towards * towards).sum(1, keepdims=True).clip(1)
+    return slopes
 
 
 def _candidates(

@@ -72,7 +72,7 @@ def summed_up(
         support=np.bincount(row, looks.score * looks.spaced, count),
         chances=chances,
         fewest_views=np.where((sensor is AERIAL) & (chances <= FEWEST_VIEWS), 2.0, FEWEST_VIEWS),
-        passes=np.ones(count),
+        passes=(spaced > 1).astype(float),
         first_seen_s=looks.time_s[first],
         last_seen_s=looks.time_s[last],
         utc=np.full(count, float(newest.shot.pose.utc)),

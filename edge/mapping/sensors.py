@@ -3,14 +3,7 @@
 from dataclasses import dataclass
 from math import radians
 
-
-@dataclass(frozen=True)
-class Wander:
-    """An error that is part slow drift and part fresh in every frame, as standard deviations."""
-
-    drift: float
-    memory_s: float
-    jitter: float
+from edge.mapping.wander import Wander
 
 
 @dataclass(frozen=True)
@@ -33,6 +26,12 @@ class Sensor:
     """Rounds of matching and turning the frame to fit. A closed canopy needs a second look."""
     trees_per_m2: float
     """The density of trees not yet mapped, against which a revisit's join is weighed."""
+
+    @property
+    def wanders(self) -> list[Wander]:
+        """For each term of a frame's correction: turns about east, north and up, then shifts along them."""
+        shift = [self.position_m] * 3 if self.position_m else []
+        return [self.tilt_rad, self.tilt_rad, self.yaw_rad, *shift]
 
 
 AERIAL = Sensor(

@@ -8,13 +8,14 @@ import numpy as np
 
 from edge.arrays import Floats, Ints, Mask
 from edge.geometry.rotations import from_rotation_vectors
-from edge.mapping.adjustment import MEDIAN_SIGMAS, NO_BIAS, adjust, pose_wanders
+from edge.mapping.adjustment import MEDIAN_SIGMAS, NO_BIAS, adjust
 from edge.mapping.columns import stacked
 from edge.mapping.edges import bearing_edges, misfit
 from edge.mapping.matching import Matching, match
 from edge.mapping.sensors import AERIAL, BEARINGS, Sensor
 from edge.mapping.tracks import Canopy, Tracks, new_tracks
 from edge.mapping.views import View
+from edge.mapping.wander import Wander
 
 PATIENCE_STATIONS = 3  # a track outlives this many misses, however far apart the frames are
 MOUNT_WANDER_RAD = math.radians(0.03)  # between adjustments: lets a knocked mount be learnt again
@@ -74,10 +75,7 @@ class Tracker:
         self.bias = self._bias_prior = NO_BIAS
         self.noise_scale = 1.0
         self.taken = self._since_adjusted = 0
-        wanders = pose_wanders(sensor)
-        self._drift, self._memory_s, self._jitter = np.array(
-            [[w.drift, w.memory_s, w.jitter] for w in wanders]
-        ).T
+        self._set_wanders(sensor.wanders)
 
     @property
     def due(self) -> bool:
@@ -216,7 +214,7 @@ class Tracker:
             row,
             tracks,
             self._bias_prior,
-            self.sensor,
+            self._wanders,
             self.noise_scale,
         )
         for held, correction in zip(frames, adjusted.corrections, strict=True):
@@ -226,6 +224,21 @@ class Tracker:
         share = min(share, self.sensor.stride / self.sensor.window)
         self._bias_prior = self._bias_prior.towards(adjusted.bias, share, MOUNT_WANDER_RAD)
         self._measure_noise(adjusted.error, tracks.views[row])
+        self._measure_wander(adjusted.corrections)
+
+    def _measure_wander(self, corrections: Floats) -> None:
+        views = [held.view for held in self.frames]
+        errors = corrections.copy()
+        errors[:, :3] -= np.array([self.bias.effect(view) for view in views]) @ self.bias.mean
+        clock_s = np.array([view.clock_s for view in views])
+        axes = zip(self._wanders, errors.T, self.sensor.wanders, strict=True)
+        self._set_wanders([wander.measured(error, clock_s, usual) for wander, error, usual in axes])
+
+    def _set_wanders(self, wanders: list[Wander]) -> None:
+        self._wanders = wanders
+        self._drift, self._memory_s, self._jitter = np.array(
+            [[w.drift, w.memory_s, w.jitter] for w in wanders]
+        ).T
 
     def _measure_noise(self, error: Floats, views: Ints) -> None:
         fitted = (

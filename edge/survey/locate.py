@@ -12,7 +12,7 @@ from typing import Literal, TypeAlias, get_args
 from threadpoolctl import threadpool_limits
 
 from edge.errors import InputError, TreeScoutError
-from edge.frames.frame import Shot, Skipped
+from edge.frames.frame import Skipped
 from edge.geometry.camera_file import Rig, read_rig
 from edge.inference.manifest import Grade, Label
 from edge.log.database import copy_log, is_sqlite, writing
@@ -21,15 +21,14 @@ from edge.log.record import Record, Survey
 from edge.log.trees import health_counts
 from edge.mapping.sensors import BEARINGS
 from edge.settings import Settings
+from edge.survey.recalibration import recalibrated
 from edge.survey.solving import open_ground, solve_again
 from edge.survey.summary import ALREADY_LOGGED, Progress, Summary
 from edge.survey.surveyor import Plan, surveying
-from edge.telemetry.clocks import shifted_shots
 from edge.telemetry.sightings_csv import read_sightings
 
 Method: TypeAlias = Literal["map", "bearings"]
 DEFAULT_LOG = Path("survey.db")
-SAME_ASPECT = 0.01  # how far two picture shapes may differ by rounding alone
 
 
 def locate(source: Path, log: Path | None, method: Method, settings: Settings, progress: Progress) -> Summary:
@@ -94,7 +93,7 @@ def _from_log(
                 _recalibrate(record, survey, rig)
             if settings.terrain:
                 record.set_details(survey, survey.details | {"terrain": str(settings.terrain.resolve())})
-        frames, done = record.frame_count(), count(1)
+        frames, done = sum(map(record.frame_count, record.surveys())), count(1)
         if method == "map":
             with MapTables(database).keeping_ids():
                 lost = solve_again(database, record.surveys(), lambda: progress(next(done), frames))
@@ -123,21 +122,5 @@ def _working_on(source: Path, log: Path) -> Iterator[sqlite3.Connection]:
 
 def _recalibrate(record: Record, survey: Survey, rig: Rig) -> None:
     frames = {frame: shot for frame, shot in record.shots(survey).items() if shot.camera}
-    shots = [_with_camera(shot, rig) for shot in frames.values()]
-    shift_s = {
-        old.camera_name: new.camera.mount.clock_offset - old.camera.mount.clock_offset
-        for old, new in zip(frames.values(), shots, strict=True)
-        if old.camera and new.camera
-    }
-    for frame, shot in zip(frames, shifted_shots(shots, shift_s), strict=True):
+    for frame, shot in zip(frames, recalibrated(list(frames.values()), rig), strict=True):
         record.replace_shot(frame, shot)
-
-
-def _with_camera(shot: Shot, rig: Rig) -> Shot:
-    old, new = shot.camera, rig.camera(shot.camera_name)
-    assert old is not None
-    if abs(new.width * old.height / (new.height * old.width) - 1) > SAME_ASPECT:
-        raise InputError(
-            rig.path, f"is for {new.width}×{new.height} pictures, not the log's {old.width}×{old.height}"
-        )
-    return replace(shot, camera=new.resized(old.width, old.height))

@@ -15,6 +15,7 @@ from edge.mapping.sighted import Sighted
 
 PHOTO_PX, PHOTO_QUALITY = 128, 80  # about 3 kB: enough to judge a crown, and 200,000 of them fit in a log
 STREET_CROWN = 0.6  # the top share of a street box: below it are passers-by and number plates
+DOUBTFUL = 0.7  # of the model's threshold: boxes down to this are kept, for other views to confirm or not
 MOST_BOXES = 2000  # a frame; past it, the best are kept. A closed forest from 120 m shows some 600
 
 
@@ -40,11 +41,13 @@ class Spotter:
         }
 
     def detect(self, frame: Frame) -> Sighted:
-        found = self._detector(frame.scaled)
+        threshold = min(max(self._detector.spec.threshold, 0.01), 0.99)
+        found = self._detector(frame.scaled, DOUBTFUL * threshold)
         found = found[np.arange(min(len(found), MOST_BOXES))]
         votes = np.zeros((len(found), len(self.labels)))
         votes[:, : len(self._voting)] = found.class_scores * self._voting
-        return Sighted(found.score.astype(float), votes, xyxy=found.xyxy / _scale(frame, frame.scaled))
+        score = np.interp(found.score, (0, threshold, 1), (0, 0.5, 1))  # one scale for every model
+        return Sighted(score, votes, xyxy=found.xyxy / _scale(frame, frame.scaled))
 
     def closer_look(self, frame: Frame, sighted: Sighted, wanted: Mask) -> tuple[Floats, Mapping[int, bytes]]:
         assert sighted.xyxy is not None
