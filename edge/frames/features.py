@@ -11,15 +11,16 @@ from edge.frames.picture import Size
 from edge.geometry.camera import Camera
 from edge.geometry.motion import ImageMotion
 
-GREY_PIXELS = 130_000  # 480×270: motion to a few parts in a thousand, in a few milliseconds
-FEATURE_COUNT = 600
+GREY_PIXELS = 100_000  # 420×240: motion to a few parts in a thousand, in a few milliseconds
+FEATURE_COUNT = 800
 PYRAMID_LEVELS = 2  # consecutive frames differ little in scale
 CORNER_CONTRAST = 8  # low, since a shrunken canopy is soft
 BORDER_PX = 16  # the overlap of sparse photos is at their edges
 STEEP_ENOUGH = math.sin(math.radians(20))  # flatter rays meet the ground too far off to be placed
-DISTINCT = 0.85  # a match must be this much nearer than the runner-up
+DISTINCT = 0.9  # a match must be this much nearer than the runner-up
 PLANE_PX = 3.0  # how far a feature of the scene's main level may be from its predicted place
-LEAST_AGREEING = 12  # chance gives up to 6 between unrelated pictures
+LEAST_ON_ONE_LEVEL = 6  # in woodland no level holds many
+LEAST_AGREEING = 12  # on all levels together: more than unrelated pictures reach by chance
 HEIGHT_RATIO = 1.6  # a greater change of height between two frames is a mismatch
 PARALLAX_RATIO = 2.0  # crowns move at most this much faster than the ground
 
@@ -72,21 +73,19 @@ def measure_motion(before: Features, after: Features) -> ImageMotion | None:
     tolerance = PLANE_PX * after.pixel
     # RANSAC is seeded afresh in each call, so the result repeats.
     similarity, agreeing = cv2.estimateAffinePartial2D(was, now, ransacReprojThreshold=tolerance)
-    if similarity is None or agreeing.sum() < LEAST_AGREEING:
+    if similarity is None or agreeing.sum() < LEAST_ON_ONE_LEVEL:
         return None
     cos, sin = similarity[:, 0]
     if not 1 / HEIGHT_RATIO < math.hypot(cos, sin) < HEIGHT_RATIO:
         return None
-    right, forward = _typical_travel(-similarity[:, 2], was @ similarity[:, :2].T - now, tolerance)
-    return ImageMotion(math.degrees(math.atan2(sin, cos)), float(right), float(forward))
-
-
-def _typical_travel(main_level: Floats, each: Floats, tolerance: float) -> Floats:
-    """The main level may be a lawn among taller trees. Other levels move the same way, by other amounts."""
-    length = math.hypot(*main_level)
-    if length < tolerance:
-        return main_level
-    right, forward = main_level / length
-    ratio, aside = each @ (right, forward) / length, each @ (forward, -right)
-    true_match = (np.abs(aside) < tolerance) & (ratio > 1 / PARALLAX_RATIO) & (ratio < PARALLAX_RATIO)
-    return main_level * float(np.median(ratio[true_match])) if true_match.any() else main_level
+    travel, each = -similarity[:, 2], was @ similarity[:, :2].T - now
+    length = math.hypot(*travel)
+    if length > tolerance:
+        # That level may be a lawn among taller trees. Other levels move the same way, by other amounts.
+        right, forward = travel / length
+        ratio, aside = each @ (right, forward) / length, each @ (forward, -right)
+        agreeing = (np.abs(aside) < tolerance) & (ratio > 1 / PARALLAX_RATIO) & (ratio < PARALLAX_RATIO)
+        travel = travel * (np.median(ratio[agreeing]) if agreeing.any() else 1)
+    if agreeing.sum() < LEAST_AGREEING:
+        return None
+    return ImageMotion(math.degrees(math.atan2(sin, cos)), float(travel[0]), float(travel[1]))

@@ -1,6 +1,6 @@
 """The poses that any one source carries, as they were recorded."""
 
-from contextlib import closing, suppress
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -34,8 +34,8 @@ def read_poses(source: Path) -> tuple[PoseTable, list[str]]:
 
 def _created_s(video: Path | None) -> float | None:
     if video:
-        with suppress(InputError), closing(Video(video)) as opened:  # the zone then stays unknown
-            return opened.created_s
+        with suppress(InputError):  # the zone then stays unknown
+            return Video(video).created_s
     return None
 
 

@@ -1,5 +1,6 @@
 """Any frame of a video, decoding as little else as the codec allows."""
 
+import os
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from itertools import chain, islice
@@ -19,6 +20,7 @@ from edge.telemetry import cells
 
 SELF_CONTAINED_CODECS = ("h264", "hevc")  # a new decoder needs only their extradata
 REORDER_PROBE_PACKETS = 20  # a stream that reorders its frames does so within this many
+MOST_THREADS = 4  # each decodes one frame beyond the one that is wanted
 MISSING_END_S = 1.0  # a container's duration may include this much more sound than picture
 
 
@@ -58,9 +60,8 @@ class Video:
         try:
             self._read_index()
             self._opening = self._first_frame()
-        except BaseException:
-            self.close()
-            raise
+        finally:
+            self.close()  # nothing stays open if it is refused or never read
         self.quarter_turns = round(-self._opening.rotation / 90) % 4
         size = self._opening.width, self._opening.height
         self.size: Size = size[::-1] if self.quarter_turns % 2 else size
@@ -117,7 +118,10 @@ class Video:
             streams = self._container.streams.video
             if not streams or not streams[0].codec_context:
                 raise InputError(self.path, "not a readable video: it has no pictures in a known codec")
-            streams[0].codec_context.options = {}
+            codec = streams[0].codec_context
+            codec.options = {}
+            if self._opening:  # threads would decode past the one frame that opening needs
+                codec.thread_type, codec.thread_count = "AUTO", min(os.cpu_count() or 1, MOST_THREADS)
         return self._container
 
     @property

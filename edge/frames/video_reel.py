@@ -44,7 +44,6 @@ class VideoReel:
 
     def __init__(self, source: Path, rig: Rig | None, settings: Settings) -> None:
         self._video = video = Video(source)
-        video.close()  # nothing stays open if the recording is refused or never played
         telemetry = settings.telemetry or find_telemetry(source)
         if telemetry is None:
             cause = f"no positions: there is no {source.stem}.SRT beside it, nor a single pose CSV"

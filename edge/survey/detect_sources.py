@@ -72,13 +72,15 @@ def _samples(video: Video) -> list[Subject]:
             track = frame_poses(video, subtitles)
             pitch_deg, height_m = track.pitch_deg, track.height_m
 
+    def read(n: int, width: int) -> Picture:
+        alone = video.read_elsewhere(n)
+        return alone() if alone else video.read(n)
+
     def subject(n: int) -> Subject:
         name, stem, time_s = printable(video.path.name), printable(video.path.stem), video.times_s[n]
         scale = _gsd_m(video.size, None, pitch_deg[n], height_m[n])
         drawn = PurePosixPath(f"{stem}-{time_s:07.2f}s")
-        return Subject(
-            f"{name}@{time_s:.3f}", drawn, video.size, pitch_deg[n], *scale, lambda _: video.read(n)
-        )
+        return Subject(f"{name}@{time_s:.3f}", drawn, video.size, pitch_deg[n], *scale, partial(read, n))
 
     return [subject(n) for n in _each_second(video.times_s, video.is_key)]
 

@@ -28,7 +28,7 @@ class AngleTags:
     device: str = ""
 
 
-# The first row whose pitch a photo has is used.
+# The first row of which a photo has any angle is used.
 ANGLE_TAGS = (
     AngleTags(("GimbalYawDegree", "GimbalPitchDegree", "GimbalRollDegree")),  # DJI
     AngleTags(("CameraYawDegree", "CameraPitchDegree", "CameraRollDegree")),  # Parrot Anafi
@@ -36,7 +36,7 @@ ANGLE_TAGS = (
         ("CameraOrientationNED.Yaw", "CameraOrientationNED.Pitch", "CameraOrientationNED.Roll")
     ),  # Skydio
     AngleTags(("CameraYaw", "CameraPitch", "CameraRoll")),  # Teal
-    AngleTags(("Camera:Yaw", "Camera:Pitch", "Camera:Roll"), device="PARROT DISCO"),
+    AngleTags(("Camera:Yaw", "", ""), device="PARROT DISCO"),  # its tilt is digital, and is not written
     AngleTags(("Camera:Yaw", "Camera:Pitch", "Camera:Roll"), level_looks_down=True),  # Pix4D's convention
     AngleTags(("sensefly:Heading", "sensefly:PitchAngle", "sensefly:RollAngle"), level_looks_down=True),
 )
@@ -122,7 +122,7 @@ def _angles(tags: PhotoTags) -> tuple[float, float, float, float]:
     """The camera's yaw, pitch and roll, and a DJI airframe's yaw."""
     yaw, pitch, roll, airframe_yaw = _maker_note_angles(tags)
     for row in ANGLE_TAGS:
-        if tags.device.startswith(row.device) and math.isfinite(xmp_number(tags.xmp, row.names[1])):
+        if tags.device.startswith(row.device) and math.isfinite(xmp_number(tags.xmp, *row.names)):
             yaw, pitch, roll = (xmp_number(tags.xmp, name) for name in row.names)
             if row.level_looks_down:
                 yaw, pitch, roll = _looking_down(yaw, pitch, _first(roll, 0))
@@ -136,7 +136,7 @@ def _angles(tags: PhotoTags) -> tuple[float, float, float, float]:
 
 
 def _looking_down(yaw: float, pitch: float, roll: float) -> tuple[float, float, float]:
-    if not roll or math.isnan(yaw):  # exact, and defined for straight down too
+    if not roll or math.isnan(yaw + pitch):  # exact, and defined for straight down too
         return yaw, pitch - 90, 0.0
     return yaw_pitch_roll(world_from_camera(yaw, pitch, roll) @ pose_from_camera(Mount(pitch=-90)))
 

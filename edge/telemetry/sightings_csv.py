@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from edge.arrays import Floats, Ints
+from edge.arrays import Floats, Ints, Mask
 from edge.errors import InputError
 from edge.frames.frame import Shot
 from edge.geometry.camera import Camera, Mount
@@ -20,7 +20,7 @@ from edge.telemetry.clocks import shifted_track
 from edge.telemetry.fingerprint import whole_key
 from edge.telemetry.pose_csv import POSE_COLUMNS, block_poses, joined
 from edge.telemetry.table import Block, read_table
-from edge.telemetry.track import Track
+from edge.telemetry.track import FIELDS, Track
 
 BOX = ("left", "top", "right", "bottom")
 MAX_LABELS = 1000  # every sighting carries a vote for each label
@@ -66,7 +66,7 @@ def read_sightings(path: Path, rig: Rig | None, settings: Settings) -> Sightings
     wanted = ("frame", "camera", *POSE_COLUMNS, *BOX, "bearing", "range", "score", "label")
     for block in read_table(path, wanted):
         rows.add(block)
-    track = joined(path, rows.poses)
+    track = joined(path, [rows.track()])
     frames = list(rows.frames)
     frame_of, sightings = rows.sorted_sightings()
     cameras = {}
@@ -80,7 +80,7 @@ def read_sightings(path: Path, rig: Rig | None, settings: Settings) -> Sightings
     poses, pitch_deg = track.rows, np.full(len(track), np.nan)
     for name, camera in cameras.items():
         own = order[names[order] == name]
-        _check_size(path, camera, sightings[(names == name)[frame_of], 2:])
+        _check_size(path, camera, sightings[:, 2:], (names == name)[frame_of])
         posed = _posed(path, track.take(own), camera.mount, settings)
         poses[own], pitch_deg[own] = posed.rows, axis_pitch_deg(posed, camera.mount)
     if rig and not cameras:
@@ -111,10 +111,10 @@ def _posed(path: Path, track: Track, mount: Mount, settings: Settings) -> Track:
     return shifted_track(track, mount.clock_offset)
 
 
-def _check_size(path: Path, camera: Camera, xyxy: Floats) -> None:
-    if not len(xyxy):
+def _check_size(path: Path, camera: Camera, xyxy: Floats, own: Mask) -> None:
+    if not own.any():
         return
-    right, bottom = xyxy[:, 2].max(), xyxy[:, 3].max()
+    right, bottom = (edge.max(where=own, initial=0) for edge in xyxy.T[2:])
     if right > camera.width * (1 + OVERHANG) or bottom > camera.height * (1 + OVERHANG):
         sizes = f"boxes reach {right:g},{bottom:g} but the camera is {camera.width}×{camera.height}"
         raise InputError(path, f"{sizes}: give the --camera that they were measured in")
@@ -128,26 +128,31 @@ class _Rows:
     def __init__(self) -> None:
         self.frames: dict[tuple[str, str], int] = {}
         self.labels: dict[str, int] = {}
-        self.poses: list[Track] = []
         self.boxes = False
-        self._when_where = np.empty((0, len(SAME_POSE)))
-        self._frame_of: list[Ints] = []
-        self._sightings: list[Floats] = []
+        self._poses = np.empty((0, len(FIELDS)))
+        self._utc = True
+        # These grow in place, where joining a list of arrays would need twice the memory.
+        self._frame_of, self._sightings = bytearray(), bytearray()
 
     def add(self, block: Block) -> None:
-        if not self.poses:
+        if not self.frames:
             self.boxes = _has_boxes(block)
         frame_of = self._frame_numbers(block)
         values = _boxes(block) if self.boxes else _bearings(block)
         score = np.nan_to_num(block.numbers("score", 0, 1), nan=1.0)
         seen = np.flatnonzero(np.isfinite(values[:, 0]))
         labels = self._label_numbers(block if len(seen) == len(values) else block.take(seen.tolist()))
-        self._frame_of.append(frame_of[seen])
-        self._sightings.append(np.column_stack([score[seen], labels, values[seen]]).astype(np.float32))
+        self._frame_of += frame_of[seen].tobytes()
+        self._sightings += np.column_stack([score[seen], labels, values[seen]]).astype(np.float32).tobytes()
+
+    def track(self) -> Track:
+        return Track.from_rows(self._poses[: len(self.frames)], self._utc)
 
     def sorted_sightings(self) -> tuple[Ints, Floats]:
-        frame_of, sightings = np.concatenate(self._frame_of), np.concatenate(self._sightings)
-        self._frame_of, self._sightings = [], []
+        frame_of = np.frombuffer(self._frame_of, np.int32)
+        sightings = np.frombuffer(self._sightings, np.float32).reshape(
+            -1, 2 + (len(BOX) if self.boxes else 2)
+        )
         if (frame_of[1:] >= frame_of[:-1]).all():
             return frame_of, sightings
         order = np.argsort(frame_of, kind="stable")
@@ -159,28 +164,27 @@ class _Rows:
         first_rows: dict[tuple[str, ...], int] = {}
         first_of = [first_rows.setdefault(cells_of(row), n) for n, row in enumerate(block.rows)]
         heads = block.take(list(first_rows.values()))
-        known, numbers = len(self.frames), []
-        new: list[int] = []
+        numbers = []
         for n, (camera, frame) in enumerate(zip(heads.texts("camera"), heads.texts("frame"), strict=True)):
             if not frame.strip():
                 raise heads.fault(n, "no frame: every row names the frame that it belongs to")
             numbers.append(self.frames.setdefault((camera.strip(), frame.strip()), len(self.frames)))
-            if len(self.frames) > known + len(new):
-                new.append(n)
-        poses = block_poses(heads)
-        self.poses.append(poses.take(np.array(new, int)))
-        self._check_agreement(heads, numbers, poses.rows[:, : len(SAME_POSE)], new)
+        self._add_poses(heads, np.array(numbers))
         by_row = np.empty(len(block.rows), np.int32)
         by_row[list(first_rows.values())] = numbers
         return by_row[first_of]
 
-    def _check_agreement(self, heads: Block, numbers: list[int], when_where: Floats, new: list[int]) -> None:
-        count = len(self.frames)
-        if count > len(self._when_where):
-            self._when_where = np.resize(self._when_where, (2 * count, len(SAME_POSE)))
-        self._when_where[count - len(new) : count] = when_where[new]
-        agrees = np.isnan(when_where) | (np.abs(when_where - self._when_where[numbers]) <= SAME_POSE)
-        for row in np.flatnonzero(~agrees.all(1))[:1]:
+    def _add_poses(self, heads: Block, numbers: Ints) -> None:
+        """Any row of a frame may give its pose, but they may not give different ones."""
+        if len(self.frames) > len(self._poses):
+            self._poses = np.vstack([self._poses, np.full((len(self.frames), len(FIELDS)), np.nan)])
+        track = block_poses(heads)
+        self._utc &= track.utc
+        for known, given in zip(self._poses.T, track.rows.T, strict=True):
+            new = np.isnan(known[numbers]) & np.isfinite(given)
+            known[numbers[new][::-1]] = given[new][::-1]  # the last assignment wins
+        differs = np.abs(track.rows - self._poses[numbers])[:, : len(SAME_POSE)] > SAME_POSE
+        for row in np.flatnonzero(differs.any(1))[:1]:
             cause = f"frame {heads.texts('frame')[row]!r} has another time or position on an earlier line"
             raise heads.fault(row, f"{cause}: give each frame its own name, or add a camera column")
 

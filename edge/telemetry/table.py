@@ -4,7 +4,9 @@ import csv
 import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import islice
+from operator import itemgetter
 from pathlib import Path
 from typing import TypeVar
 
@@ -17,7 +19,7 @@ from edge.telemetry import cells
 MAX_FILE_BYTES = 2_000_000_000  # about 18 million sightings
 MAX_LINE_CHARACTERS = 100_000  # a flight recorder's widest header has 5,000
 MAX_TITLE_LINES = 50  # how far down the header is looked for
-BLOCK_ROWS = 4096  # enough for NumPy to pay off, few enough to stay in the processor's cache
+BLOCK_ROWS = 2048  # enough for NumPy to pay off, few enough to stay in the processor's cache
 POSITION = ("latitude", "longitude")
 SEPARATORS = ",;\t|"
 ALIASES = {
@@ -60,8 +62,7 @@ class Block:
     def texts(self, name: str) -> list[str]:
         if name not in self.columns:
             return [""] * len(self.rows)
-        column = self.columns[name]
-        return [row[column] for row in self.rows]
+        return list(map(itemgetter(self.columns[name]), self.rows))
 
     def numbers(self, name: str, least: float = -1e9, most: float = 1e9) -> Floats:
         """NaN where a cell is empty."""
@@ -71,7 +72,9 @@ class Block:
         try:
             if self.decimal_mark == ",":
                 texts = [text.replace(".", "?").replace(",", ".") for text in texts]
-            values = np.array([float(text or "nan") for text in texts])
+            values = np.fromiter(
+                map(float, texts if all(texts) else [text or "nan" for text in texts]), float
+            )
         except ValueError:
             values = np.array(self.parsed(name, self.texts(name), cells.number))
         for row in np.flatnonzero((values < least) | (values > most))[:1]:
@@ -97,7 +100,7 @@ def read_table(path: Path, wanted: Sequence[str]) -> Iterator[Block]:
         raise InputError(path, f"larger than {MAX_FILE_BYTES:,} bytes: split it")
     try:
         with path.open(encoding="utf-8-sig", newline="") as file:
-            lines = iter(lambda: file.readline(MAX_LINE_CHARACTERS), "")
+            lines = iter(partial(file.readline, MAX_LINE_CHARACTERS), "")
             above, separator, header = _find_header(path, lines)
             columns = _columns(path, header, {*POSITION, *wanted})
             mark = ""

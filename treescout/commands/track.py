@@ -1,7 +1,7 @@
 """`treescout track`."""
 
-import sys
 from pathlib import Path
+from typing import TextIO, cast
 
 import click
 
@@ -14,7 +14,8 @@ def track(file: Path) -> None:
     from edge.telemetry.pose_csv import write_pose_csv
 
     table, faults = read_poses(file)
-    write_pose_csv(table, sys.stdout)
+    with click.open_file("-", "w", encoding="utf-8") as standard_output:
+        write_pose_csv(table, cast(TextIO, standard_output))
     for fault in faults:
         click.echo(f"Warning: {fault}", err=True)
     if unplaced := int((~table.track.placed).sum()):

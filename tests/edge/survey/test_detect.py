@@ -1,0 +1,103 @@
+import csv
+import shutil
+
+import cv2
+import numpy as np
+import pytest
+from click.testing import CliRunner
+
+from edge.errors import InputError, TreeScoutError
+from edge.frames.scale_search import search_gsd_m
+from edge.inference.detections import Detections
+from edge.inference.detector import Detector
+from edge.survey.detect import detect
+from treescout.cli import main
+
+
+@pytest.fixture
+def photos(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "photos").mkdir()
+    for seed, name in enumerate(["=a.jpg", "b.png"]):
+        cv2.imwrite(f"photos/{name}", np.random.default_rng(seed).integers(0, 255, (300, 400, 3), np.uint8))
+    return tmp_path / "photos"
+
+
+@pytest.fixture
+def middle_box(monkeypatch):
+    """Every detector finds one tree, in the middle half of whatever it is shown."""
+
+    def find(self, image):
+        xyxy = np.array([[1, 1, 3, 3]]) * (image.shape[1::-1] * 2) / 4
+        return Detections(xyxy, np.array([0.9]), np.eye(1, len(self.spec.labels)))
+
+    monkeypatch.setattr(Detector, "__call__", find)
+
+
+def test_boxes_are_in_the_pictures_own_pixels(photos, middle_box):
+    found = detect(photos, gsd=0.05)
+    rows = list(csv.reader(found.out.read_text().splitlines()))
+    assert rows[0] == ["image_path", "xmin", "ymin", "xmax", "ymax", "label", "score", "health"]
+    assert [row[:5] for row in rows[1:]] == [
+        [name, "100.0", "75.0", "300.0", "225.0"] for name in ("'=a.jpg", "b.png")
+    ]
+    assert found.boxes[0].image_path == "=a.jpg"
+    assert sorted(path.name for path in found.draw.glob("*.jpg")) == ["=a-trees.jpg", "b-trees.jpg"]
+
+
+def test_nothing_is_overwritten_and_drawings_are_not_taken_for_photos(photos, middle_box):
+    first, second = detect("."), detect(".")
+    assert [str(each) for each in (first.out, second.out, second.draw)] == [
+        "detections.csv",
+        "detections-2.csv",
+        "detections-2",
+    ]
+    assert second.pictures == 2
+    before = first.out.read_text()
+    third = detect(photos / "b.png", out=first.out, draw=first.draw)
+    assert third.set_aside.read_text() == before
+    assert (first.draw / "b-trees.jpg").exists()
+    with pytest.raises(InputError, match="not a table of detections"):
+        detect(photos, out=photos / "b.png")
+
+
+def test_an_unreadable_photo_is_skipped_or_refused_with_nothing_written(photos):
+    (photos / "cut.jpg").write_bytes((photos / "=a.jpg").read_bytes()[:5000])
+    with pytest.raises(InputError, match=r"cut\.jpg: .*truncated"):
+        detect(photos / "cut.jpg")
+    assert [path.name for path in photos.parent.iterdir()] == ["photos"]
+    found = detect(photos, model="street")
+    assert (found.pictures, len(found.faults)) == (2, 1)
+
+
+@pytest.mark.parametrize("options", [{"gsd": 0}, {"gsd": float("nan")}, {"gsd": 0.1, "model": "street"}])
+def test_a_senseless_gsd_is_refused(photos, options):
+    with pytest.raises(TreeScoutError, match="--gsd"):
+        detect(photos, **options)
+
+
+def test_the_command_names_its_model_and_keeps_data_and_messages_apart(photos):
+    result = CliRunner().invoke(main, ["detect", "photos/b.png", "--out", "-"])
+    assert result.stdout.startswith("image_path,")
+    assert "Model:  " in result.stderr
+    assert "Model" not in result.stdout
+
+
+def test_the_search_finds_the_scale_at_which_the_detector_is_sure():
+    def find(image):
+        score = np.full(20, 0.9 if image.shape[1] == 200 else 0.4)
+        return Detections(np.zeros((20, 4)), score, np.ones((20, 1)))
+
+    assert search_gsd_m(find, 0.1, np.zeros((300, 400, 3), np.uint8), 0.1) == 0.05
+
+
+def test_real_files_say_their_own_view_and_scale(shared, photos):
+    found = detect(shared / "data/aerial/flight-brighton-beach/images/DJI_0022.JPG")
+    assert found.models == ["aerial (from the camera's pitch)"]
+    assert found.scales == ["0.035 m a pixel (from the file's tags)"]
+    assert found.boxes
+
+
+def test_a_video_is_sampled_once_a_second(shared, photos):
+    video = shutil.copy(next((shared / "data/devices/dji_video").glob("*.MP4")), "clip.mp4")
+    assert detect(video, model="street").pictures == 4

@@ -1,0 +1,95 @@
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from edge.errors import InputError
+from edge.frames.frame import Shot
+from edge.geometry.pose import Pose
+from edge.telemetry.clocks import shifted_shots
+from edge.telemetry.joining import photo_poses, video_poses
+from edge.telemetry.pose_csv import PoseTable
+from edge.telemetry.track import Track
+
+PATH, START_S, RATE = Path("poses.csv"), 1_780_390_800, 1.23e-5
+
+
+def drive(seconds, start_s=START_S, utc=True):
+    return Track.from_poses([Pose(1 + RATE * n, 1, start_s + n, utc) for n in range(seconds + 1)])
+
+
+def seconds_in(track):
+    return ((track.latitude - 1) / RATE).round(2).tolist()
+
+
+def photos(*times_s):
+    return Track.from_poses([Pose(0, 0, time_s, False, pitch_deg=-80) for time_s in times_s])
+
+
+@pytest.mark.parametrize(
+    ("track", "created_s", "first"),
+    [
+        (drive(100), START_S + 20, 20),
+        (drive(100), START_S + 20 + 7200, 20),
+        (drive(100, 0, False), None, 0),
+        (drive(10), None, 0),
+        (drive(10, START_S + 0.7), START_S, 0),
+        (drive(10), START_S + 10, 0),
+        (drive(10), START_S + 1e7, 0),
+    ],
+    ids=["by stamp", "stamp in local time", "video seconds", "no stamp", "whole second", "end", "edited"],
+)
+def test_a_video_finds_its_place_on_a_track(track, created_s, first):
+    assert seconds_in(video_poses(PATH, track, np.array([0, 2.5, 10]), created_s, 0)) == [
+        first,
+        first + 2.5,
+        first + 10,
+    ]
+
+
+@pytest.mark.parametrize(("created_s", "message"), [(None, "no start time"), (START_S + 400, "clock_offset")])
+def test_a_video_that_cannot_be_placed_is_refused(created_s, message):
+    with pytest.raises(InputError, match=message):
+        video_poses(PATH, drive(100), np.array([0, 10]), created_s, 0)
+
+
+def test_photos_on_a_local_clock_join_a_utc_track_if_only_one_zone_fits():
+    own = photos(START_S + 7210, START_S + 7220)
+    joined = photo_poses(PATH, PoseTable(drive(100), [""]), ["a", "b"], own, 0.5)
+    assert (seconds_in(joined), joined.utc, joined.pitch_deg[0]) == ([10.5, 20.5], True, -80)
+    with pytest.raises(InputError, match="could be -2 or -1 hours"):
+        photo_poses(PATH, PoseTable(drive(5000), [""]), ["a", "b"], own, 0)
+
+
+def test_photos_are_matched_by_the_end_of_their_path():
+    table = PoseTable(drive(3), ["C:\\card\\A\\1.JPG", "b/1.jpg", "2", "gone.jpg"])
+    joined = photo_poses(PATH, table, ["b/1.jpg", "a/1.jpg", "a/2.png", "3.jpg"], photos(*[None] * 4), 0)
+    assert seconds_in(joined) == pytest.approx([1, 0, 2, np.nan], nan_ok=True)
+
+
+@pytest.mark.parametrize(("images", "message"), [(["1.jpg"] * 2, "several rows"), (["x", "y"], "names none")])
+def test_bad_names_are_refused(images, message):
+    with pytest.raises(InputError, match=message):
+        photo_poses(PATH, PoseTable(drive(1), images), ["1.jpg"], photos(None), 0)
+
+
+def test_each_camera_and_view_is_shifted_along_its_own_track():
+    shots = [
+        Shot("", "", Pose(1 + RATE * n, 1, START_S + n, yaw_deg=yaw), None, camera)
+        for n in range(3)
+        for camera, yaw in (("rig", 0), ("rig", 80), ("other", 0))
+    ]
+    shifted = shifted_shots(shots, {"rig": 0.5})
+    assert seconds_in(Track.from_poses([shot.pose for shot in shifted])) == [
+        0.5,
+        0.5,
+        0,
+        1.5,
+        1.5,
+        1,
+        2.5,
+        2.5,
+        2,
+    ]
+    assert [shot.pose.yaw_deg for shot in shifted] == [0, 80, 0] * 3
+    assert shifted[0].pose.time_s == START_S + 0.5

@@ -1,0 +1,110 @@
+import io
+import random
+
+import numpy as np
+import pytest
+
+from edge.errors import InputError
+from edge.telemetry.cells import moment
+from edge.telemetry.pose_csv import PoseTable, read_pose_csv, write_pose_csv
+from edge.telemetry.track import Track
+
+HALF_PAST_NINE_S = 1_786_699_800
+PLAIN = "time,latitude,longitude,altitude\n2026-08-14T09:30:00Z,49.5,-8.25,1200.5\n"
+
+
+@pytest.fixture
+def read(tmp_path):
+    def read(content):
+        (tmp_path / "poses.csv").write_bytes(content if isinstance(content, bytes) else content.encode())
+        return read_pose_csv(tmp_path / "poses.csv")
+
+    return read
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        PLAIN,
+        "\ufeff" + PLAIN.replace("\n", "\r\n"),
+        PLAIN.replace("\n", "\r"),
+        PLAIN.replace(",", "\t"),
+        PLAIN.replace(",", " , "),
+        PLAIN.replace(",", ";").replace(".", ","),
+        "sep=,\nFlight 7, north wood\n\n" + PLAIN + ",,,\n\n# the end\n",
+        'Notes,ALT (m),Lon,Lat [deg], Time (UTC)\n"a,\nb","1,200.5",\N{MINUS SIGN}8.25°,49.5,1786699800000',
+        "date;time;latitude;longitude;altitude\n14.08.2026;11:30:00+02:00;49,5;351,75;1.200,5",
+    ],
+)
+def test_tables_are_read_as_people_save_them(read, content):
+    assert read(content).track.rows[:, :4].tolist() == [[HALF_PAST_NINE_S, 49.5, -8.25, 1200.5]]
+
+
+@pytest.mark.parametrize(
+    ("text", "utc"),
+    [
+        ("2026-08-14 09:30:00", False),
+        ("2026-08-14T09:30:00.0000000Z", True),
+        ("20260814T093000Z", True),
+        ("2026:08:14 09:30:00", False),
+        ("8/14/2026 9:30 AM", False),
+        ("14/08/2026 09:30", False),
+        ("14 Aug 2026 11:30 UTC+2", True),
+        ("1786699800", True),
+    ],
+)
+def test_spellings_of_a_time(text, utc):
+    assert moment(text) == (HALF_PAST_NINE_S, utc)
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("", "no latitude or longitude column"),
+        (PLAIN.encode("utf-16"), "save it as CSV UTF-8"),
+        (PLAIN.replace("49.5,-8.25", "0,0"), "no row has a position"),
+        (PLAIN.replace("time", "note"), "no time or image column"),
+        (PLAIN.replace("altitude", "altitude (feet)"), "use metres"),
+        (PLAIN.replace("altitude", "Latitude"), "two columns give the latitude"),
+        (PLAIN.replace("49.5", "149.5"), "line 2: latitude '149.5' should be from -90 to 90"),
+        (PLAIN.replace("1200.5", '"1,200"'), "line 2: altitude '1,200' could be 1200 or 1.200"),
+        (PLAIN.replace(".", ","), "line 2: 7 values under 4 headings"),
+        (PLAIN.replace("2026-08-14T", "01/02/2026 "), "line 2: .* could be 2026-02-01 or 2026-01-02"),
+        (PLAIN.replace("2026-08-14T", ""), "has no date"),
+        (PLAIN.replace("Z", " CST"), "is not a date and time"),
+        (PLAIN.replace("1200", '"1200') + PLAIN, "line 2: a quotation mark is never closed"),
+        ("time,lat,lon\n46248.3958,1,1\n46248.3959,1,1\n", "count of days"),
+    ],
+)
+def test_what_is_wrong_or_ambiguous_is_named(read, content, message):
+    with pytest.raises(InputError, match=rf"poses\.csv: .*{message}"):
+        read(content)
+
+
+@pytest.mark.parametrize(
+    ("start_s", "utc"), [(HALF_PAST_NINE_S, True), (HALF_PAST_NINE_S, False), (0, False)]
+)
+def test_what_is_written_is_read_back(read, start_s, utc):
+    rng = np.random.default_rng(0)
+    rows = rng.uniform(1, 80, (3000, 9)).round(3)
+    rows[:, 0] += start_s
+    rows[:, 3:][rng.random((3000, 6)) < 0.3] = np.nan
+    table, file = PoseTable(Track.from_rows(rows, utc), ["=1+1.jpg", 'a, "b".jpg', ""] * 1000), io.StringIO()
+    write_pose_csv(table, file)
+    assert ",'=1+1.jpg" in file.getvalue()
+    again = read(file.getvalue())
+    np.testing.assert_allclose(again.track.rows, rows, rtol=0, atol=1e-6)
+    assert (again.images, again.track.utc) == (table.images, utc)
+
+
+def test_a_mangled_table_is_read_or_refused(read):
+    rng = random.Random(0)
+    for _ in range(500):
+        content = list(PLAIN + PLAIN[33:])
+        for _ in range(3):
+            content[rng.randrange(len(content))] = rng.choice([*',;"\n\r\0-+:.eTé9 ', "", "9" * 20, "inf"])
+        try:
+            table = read("".join(content))
+        except InputError:
+            continue
+        write_pose_csv(table, io.StringIO())
