@@ -24,6 +24,7 @@ GRADES: dict[Grade, int] = {"healthy": 46, "damaged": 9, "dead": 7}
 TREE_GAP_M = 6.0  # crowns touch but seldom overlap
 ATTACK_AT_M = (58.0, 32.0)  # beetles spread from one spot, so the sick trees stand around it
 DOT_M, GROUND_CELL_M = 0.1, 0.125  # both about a pixel
+EXPOSURE = 1.35  # a camera over dark forest brightens the crowns
 SLICES = 5  # a crown is drawn as level slices, so that it leans away from the camera
 
 
@@ -61,7 +62,7 @@ def _plant(rng: Generator) -> list[KnownTree]:
     trees = []
     for (east, north), grade in zip(spots_m[np.argsort(-safety)].tolist(), grades, strict=True):
         conifer = grade != "healthy" or rng.random() < 0.65
-        height_m = rng.uniform(12, 16) if conifer else rng.uniform(10, 14)
+        height_m = rng.uniform(11, 15) if conifer else rng.uniform(10, 13)
         trees.append(KnownTree(east, north, height_m, rng.uniform(5.2, 6.8), grade, conifer))
     return trees
 
@@ -70,12 +71,13 @@ def _slices(cloud: Cloud) -> list[Card]:
     from_above = world_from_camera(0, -90, 0)
     layers = np.array_split(np.argsort(cloud.points_m[:, 2]), SLICES)
     return [
-        flatten(Cloud(cloud.points_m[layer], cloud.colours[layer]), from_above, DOT_M) for layer in layers
+        flatten(Cloud(cloud.points_m[layer], EXPOSURE * cloud.colours[layer]), from_above, DOT_M)
+        for layer in layers
     ]
 
 
 def _meadow(rng: Generator) -> Floats:
-    """Grass, with a dirt track south of the wood."""
+    """Grass, with dark litter under the wood and a dirt track south of it."""
     east_m, north_m = (
         np.arange(start, start + length, GROUND_CELL_M, dtype=np.float32)
         for start, length in zip(GROUND_CORNER_M, GROUND_EXTENT_M, strict=True)
@@ -83,7 +85,12 @@ def _meadow(rng: Generator) -> Floats:
     shape = len(north_m), len(east_m)
     patches, grain = noise(rng, shape, 256, 0.7), noise(rng, shape, 8, 1.1)
     grass = blend((72, 118, 100), (100, 138, 140), 0.45 + 0.22 * patches)
-    off_track_m = np.abs(north_m[:, None] + 13 - 4 * np.sin(east_m / 25))
+    half_m = np.divide(WOOD_M, 2) + 5
+    outside = ((east_m - WOOD_M[0] / 2) / half_m[0]) ** 6 + (
+        (north_m[:, None] - WOOD_M[1] / 2) / half_m[1]
+    ) ** 6
+    grass = blend(grass, (62, 82, 92), 1.6 - 0.8 * outside + 0.15 * (patches + grain))
+    off_track_m = np.abs(north_m[:, None] + 17 - 4 * np.sin(east_m / 25))
     ground = blend(grass, (150, 170, 184), 1.2 - np.abs(off_track_m - 0.9) + 0.2 * grain)
     ground *= 1 + 0.07 * grain[..., None]
     return ground

@@ -10,9 +10,9 @@ from edge.inference.manifest import Grade
 
 # Blue, green and red, in full sun.
 LEAF_COLOURS: dict[Grade, tuple[int, int, int]] = {
-    "healthy": (80, 146, 120),
-    "damaged": (104, 138, 180),
-    "dead": (198, 196, 200),
+    "healthy": (84, 144, 116),
+    "damaged": (92, 124, 160),
+    "dead": (140, 149, 154),
 }
 BARK_COLOUR = (84, 98, 112)
 LEAF_LAYERS = 5.0  # points for each dot of a crown's outline; fewer let the ground show through
@@ -51,18 +51,18 @@ def grow(rng: Generator, tree: KnownTree, dot_m: float) -> Cloud:
 
 def _conifer(rng: Generator, tree: KnownTree, count: int) -> tuple[Floats, Floats, Floats]:
     """Needles on drooping branches, their brightness, and the ends of the stem."""
-    bare, depth_m = tree.health == "dead", 0.55 * tree.height_m
-    branches = int(depth_m / BRANCH_SPACING_M * (0.9 if bare else 2.0))
+    bare, depth_m = tree.health == "dead", 0.45 * tree.height_m
+    branches = int(depth_m / BRANCH_SPACING_M * (1.8 if bare else 3.0))
     down = rng.random(branches)
     length_m = tree.crown_m / 2 * (0.05 + down**0.6) * rng.uniform(0.7, 1.05, branches)
     turn = rng.uniform(0, 2 * np.pi, branches)
-    branch = rng.choice(branches, count // 3 if bare else count, p=length_m / length_m.sum())
+    branch = rng.choice(branches, count // 2 if bare else count, p=length_m / length_m.sum())
     along = np.sqrt(rng.random(len(branch)))
     reach_m = along * length_m[branch]
-    spray_m = rng.normal(0, 0.08 if bare else 0.22, (len(branch), 3)) * (1.25 - along)[:, None]
+    spray_m = rng.normal(0, 0.09 if bare else 0.17, (len(branch), 3)) * (1.25 - along)[:, None]
     up_m = tree.height_m - depth_m * down[branch] - 0.25 * reach_m
     needles_m = np.column_stack([reach_m * np.sin(turn[branch]), reach_m * np.cos(turn[branch]), up_m])
-    shades = (0.7 + 0.4 * along) * (1.1 - 0.3 * down[branch]) * rng.uniform(0.85, 1.15, branches)[branch]
+    shades = (0.85 + 0.2 * along) * (1.2 - 0.45 * down[branch]) * rng.uniform(0.85, 1.15, branches)[branch]
     return needles_m + spray_m, shades, np.array([[[0, 0, 0], [0, 0, 0.97 * tree.height_m]]])
 
 

@@ -6,8 +6,8 @@ import numpy as np
 from edge.arrays import Floats, Ints
 from treescout.demo.foliage import Cloud
 
-SHADOW_SLANT = np.array([0.55, 0.45], np.float32)  # east and north for each metre of height: a high sun
-SHADE = np.array([0.52, 0.45, 0.39], np.float32)  # what is left in shadow: bluish light from the sky
+SHADOW_SLANT = np.array([0.4, 0.32], np.float32)  # east and north for each metre of height: a high sun
+SHADE = np.array([0.66, 0.61, 0.55], np.float32)  # what is left in shadow: bluish light from the sky
 LIT_DEPTH_M = 1.2  # how far sunlight reaches into foliage
 CELL_M = 0.15  # about a spray of leaves
 
