@@ -12,9 +12,9 @@ import numpy as np
 
 from edge.arrays import Floats, Image
 from edge.errors import InputError, TreeScoutError
-from edge.frames.picture import resized
-from edge.frames.scale_search import best_multiple, sureness
+from edge.frames.scale_search import best_multiple
 from edge.frames.scaling import scaled_size, street_factor
+from edge.frames.viewpoint import guess_view
 from edge.inference.detections import Detections
 from edge.inference.detector import Detector
 from edge.inference.health import HealthRater
@@ -71,7 +71,7 @@ class Chooser:
         self._groups: dict[Hashable, list[Subject]] = defaultdict(list)
         for subject in subjects:
             self._groups[_group(subject)].append(subject)
-        self._multiples: dict[Hashable, tuple[float, float]] = {}
+        self._multiples: dict[Hashable, float] = {}
         self._views: dict[Hashable, View] = {}
 
     def choose(self, subject: Subject) -> Choice:
@@ -85,7 +85,7 @@ class Chooser:
         elif subject.gsd_known:
             gsd_m, why_scale = subject.gsd_m, "from the file's tags"
         else:
-            gsd_m = subject.gsd_m * self._search(subject, networks)[0]
+            gsd_m = subject.gsd_m * self._search(subject, networks)
             why_scale = "estimated from the crowns; --gsd sets it"
         return Choice(networks, gsd_m / spec.gsd_m, why_model, why_scale, gsd_m)
 
@@ -98,23 +98,15 @@ class Chooser:
             view: View = "aerial" if subject.pitch_deg < AERIAL_PITCH_DEG else "street"
             return self._of_view(view), "from the camera's pitch"
         if _group(subject) not in self._views:
-            self._views[_group(subject)] = self._tried_view(subject)
-        return self._of_view(self._views[_group(subject)]), "after trying both; --model sets it"
+            self._views[_group(subject)] = guess_view([image for image, _ in self._trials(subject)])
+        return self._of_view(self._views[_group(subject)]), "from the look of the picture; --model sets it"
 
     def _of_view(self, view: View) -> Networks:
         if view not in self._bundled:
             self._bundled[view] = Networks(find_model(view), self._provider)
         return self._bundled[view]
 
-    def _tried_view(self, subject: Subject) -> View:
-        street = self._of_view("street").detector
-        assert street.spec.frame_px
-        size = scaled_size(subject.size, street_factor(subject.size, None, street.spec.frame_px))
-        street_sure = [sureness(street(resized(image, size))) for image, _ in self._trials(subject)]
-        aerial_sure = self._search(subject, self._of_view("aerial"))[1]
-        return "street" if street_sure and np.mean(street_sure) > aerial_sure else "aerial"
-
-    def _search(self, subject: Subject, networks: Networks) -> tuple[float, float]:
+    def _search(self, subject: Subject, networks: Networks) -> float:
         if _group(subject) not in self._multiples:
             detector = networks.detector
             assert detector.spec.gsd_m

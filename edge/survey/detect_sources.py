@@ -24,7 +24,7 @@ SAMPLE_S = 1.0  # between a video's pictures
 LEAST_HEIGHT_M = 15.0  # lower, the take-off point says nothing of the range to the crowns
 USUAL_RANGE_M = 60.0
 USUAL_FOCAL_WIDTHS = 0.75  # 67° across, between a drone's photo and its video
-GUESS_RANGE_M = (0.03, 0.12)  # a pixel of a picture with no tags: a whole photo, or a tile of a mosaic
+GUESS_RANGE_M = (0.03, 0.1)  # a pixel of a picture with no tags: a whole photo, or a tile of a mosaic
 
 
 @dataclass(frozen=True)

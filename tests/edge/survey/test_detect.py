@@ -86,9 +86,25 @@ def test_the_command_names_its_model_and_keeps_data_and_messages_apart(photos):
 def test_the_search_finds_the_scale_at_which_the_detector_is_sure():
     def find(image):
         score = np.full(20, 0.9 if image.shape[1] == 200 else 0.4)
-        return Detections(np.zeros((20, 4)), score, np.ones((20, 1)))
+        return Detections(
+            np.array([[0, 0, 1, 1]] * 20) * (image.shape[1::-1] * 2) / 5, score, np.ones((20, 1))
+        )
 
     assert search_gsd_m(find, 0.1, np.zeros((300, 400, 3), np.uint8), 0.1) == 0.05
+
+
+@pytest.mark.parametrize(
+    ("folder", "view"),
+    [
+        ("aerial/campo-grande-urban-trees", "aerial"),
+        ("aerial/larch-casebearer", "aerial"),
+        ("street/kitti06-tree-row-drive", "street"),
+        ("street/orchard-track-trees", "street"),
+    ],
+)
+def test_a_photo_with_no_tags_shows_its_view(shared, photos, folder, view):
+    found = detect(min((shared / "data" / folder / "images").iterdir()))
+    assert found.models[0].startswith(f"{view} (from the look")
 
 
 def test_real_files_say_their_own_view_and_scale(shared, photos):
