@@ -136,7 +136,8 @@ class Playback:
         course = self._course
         for row in range(min(OPENING_FRAMES, len(course))):
             if shot := self._logged(course.reel.frame_key(course.indices[row])):
-                return self._assume(row, shot.drop_m)
+                self._assume(row, shot.drop_m)
+                return
         heights_m = course.track.height_m
         has_height = bool((heights_m > DROP_RANGE_M[0]).any())
         first = int(np.isfinite(heights_m).argmax())
@@ -148,14 +149,12 @@ class Playback:
             self._assume(first, float(heights_m[first]))
         elif scene_scale:
             self._assume(0, self._searched_drop_m(scene_scale))
-        return None
 
     def _assume(self, row: int, drop_m: float | None) -> None:
+        """Keeps no more than the row's Shot will, so that a resumed pass chooses the same frames."""
         if drop_m is not None:
-            self._canopy, self._drop_known = Canopy(self._course.up_m[row] - drop_m), True
-            self._canopy = Canopy(
-                self._course.up_m[row] - self._drop_m(row)
-            )  # as a resumed pass will have it
+            self._canopy = Canopy(self._course.up_m[row] - np.clip(drop_m, *DROP_RANGE_M))
+            self._drop_known = True
 
     def _measure_opening(self) -> bool:
         course, last, row = self._course, None, 0

@@ -71,7 +71,7 @@ class Plain:
         return path
 
 
-def write_video(path, pictures, codec="libx264", options=None, ticks=None, container=None, rotation=0):
+def write_video(path, pictures, codec="libx264", options=None, ticks=None, container=None):
     """`ticks` are each frame's time in tenths of a second."""
     with av.open(str(path), "w", options=container or {}) as video:
         video.metadata["creation_time"] = "2026-06-02T09:00:00Z"
@@ -79,8 +79,6 @@ def write_video(path, pictures, codec="libx264", options=None, ticks=None, conta
         stream = video.add_stream(codec, 10, quiet.get(codec, {}) | (options or {}))
         stream.height, stream.width = pictures[0].shape[:2]
         stream.pix_fmt = "yuvj420p" if codec == "mjpeg" else "yuv420p"
-        if rotation:
-            stream.set_display_rotation(rotation)
         for n, picture in enumerate(pictures):
             frame = av.VideoFrame.from_ndarray(picture, format="bgr24")
             frame.pts, frame.time_base = ticks[n] if ticks else n, Fraction(1, 10)

@@ -62,6 +62,13 @@ def test_scale_follows_a_hillside(plain, tmp_path, play):
     assert [frame.shot.drop_m for frame in frames] == pytest.approx(drops, abs=3)
 
 
+def test_a_climb_is_followed_without_waiting_for_parallax(plain, tmp_path, play):
+    plain.photos(tmp_path, [0, 12, 24, 36], drops=[40, 40, 40, 80])
+    table = tmp_path / "poses.csv"
+    table.write_text("80,90,-90".join(table.read_text().rsplit("40,90,-90", 1)))
+    assert play(tmp_path, fov=90)[0][-1].shot.drop_m == pytest.approx(80, abs=1)
+
+
 def test_frames_between_sparse_key_frames_are_used(plain, tmp_path, play):
     frames, _ = play(plain.film(tmp_path / "f.mp4", np.arange(41) * 1.4, gop=250), fov=90)
     assert seconds(frames) == [0, 1, 2, 3, 4]

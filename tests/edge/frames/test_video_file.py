@@ -1,3 +1,5 @@
+import struct
+
 import av
 import numpy as np
 import pytest
@@ -53,12 +55,18 @@ def test_times_come_from_timestamps(tmp_path, video_writer):
     assert video.times_s == pytest.approx([0, 0.1, 0.2, 1, 1.1, 2.5])
 
 
-@pytest.mark.parametrize("rotation", [90, 180, -90])
-def test_rotation_is_applied(tmp_path, video_writer, rotation):
+def track_matrix(cos, sin):
+    """As an MP4's track header has it: a pixel to the right of the origin goes to (cos, sin), y down."""
+    return struct.pack(">9i", *(value << 16 for value in (cos, sin, 0, -sin, cos, 0, 0, 0)), 1 << 30)
+
+
+@pytest.mark.parametrize(("cos", "sin", "clockwise"), [(0, 1, 1), (-1, 0, 2), (0, -1, 3)])
+def test_rotation_is_applied(tmp_path, video_writer, cos, sin, clockwise):
     picture = np.zeros((64, 96, 3), np.uint8)
     picture[:32, :48] = 255
-    video = Video(video_writer(tmp_path / "v.mp4", [picture] * 2, rotation=rotation))
-    upright = np.rot90(picture, rotation // 90)  # FFmpeg counts anticlockwise, as NumPy does
+    path = video_writer(tmp_path / "v.mp4", [picture] * 2)
+    path.write_bytes(track_matrix(cos, sin).join(path.read_bytes().rsplit(track_matrix(1, 0), 1)))
+    video, upright = Video(path), np.rot90(picture, -clockwise)
     assert video.size == upright.shape[1::-1]
     assert np.abs(video.read(1).colour(video.size).astype(int) - upright).mean() < 5
 

@@ -160,10 +160,8 @@ def test_dewarp_data_is_for_photos_that_the_camera_left_distorted():
 def test_mangled_tags_are_read_or_refused(tmp_path):
     exif, path, rng = Image.Exif(), tmp_path / "photo.jpg", random.Random(0)
     exif.update({271: "DJI", 274: 6})
-    exif.get_ifd(0x8825).update({1: "S", 2: (33.0, 30.0, 0.0), 3: "W", 4: (70.0, 15.0, 0.0), 6: 12.5})
-    exif.get_ifd(0x8769).update(
-        {0x9003: "2026:06:02 11:00:00", 0x9291: "25", 0xA405: 24, 0xA210: 2, 0x920A: 4.5}
-    )
+    exif[0x8825] = {1: "S", 2: (33.0, 30.0, 0.0), 3: "W", 4: (70.0, 15.0, 0.0), 6: 12.5}
+    exif[0x8769] = {0x9003: "2026:06:02 11:00:00", 0x9291: "25", 0xA405: 24, 0xA210: 2, 0x920A: 4.5}
     Image.new("RGB", (16, 12)).save(
         path, exif=exif, xmp=b'<a d:GimbalPitchDegree="-90" d:GimbalYawDegree="5"/>'
     )
