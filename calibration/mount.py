@@ -28,6 +28,7 @@ ROUNDS = 4  # of mapping and adjusting: the first map, made with the wrong mount
 TERMS = ("pitch", "yaw", "roll", "clock_offset")  # turns about the camera's right, down and forward; seconds
 UNITS = np.array([*[np.degrees(1)] * 3, 1.0])
 USEFUL = np.array([0.3, 0.3, 0.3, 0.04])  # the standard error within which a term counts as determined
+ROUGH = np.array([1.5, 1.5, 1.5, 0.1])  # or within which it does if it is plainly not its old value
 GROSS_RAD = np.radians(10.0)  # a turn too large to solve as a small one
 
 
@@ -66,12 +67,16 @@ def calibrate_mount(
                 raise InputError(log, "too few trees were followed to measure a mount")
             camera = np.array([names.index(view.shot.camera_name) for view in mapped.views])
             change, error = _change(mapped, camera, len(names), sensor)
-            known = error * UNITS <= USEFUL
+
             cameras = {
                 name: _changed(cameras[name], (change * (error < np.inf))[n]) for n, name in enumerate(names)
             }
             if (abs(change) < error)[np.isfinite(error)].all() and np.isfinite(error).any():
                 break
+    moved = np.array(
+        [[getattr(cameras[n].mount, t) - getattr(start[n].mount, t) for t in TERMS] for n in names]
+    )
+    known = (error * UNITS <= USEFUL) | ((abs(moved) > 3 * error * UNITS) & (error * UNITS <= ROUGH))
     if not known.any():
         raise InputError(log, "the survey determines neither angles nor clock: pass the same trees both ways")
 

@@ -15,7 +15,8 @@ from edge.mapping.views import View
 from edge.mapping.wander import Wander, pose_information
 
 OUTLIER_SIGMAS = 3.0  # where an edge's weight has halved
-ROUNDS, SETTLED_RAD = 5, 2e-3  # Gauss-Newton stops once no frame turns by more
+ROUNDS = 5
+SETTLED_RAD, SETTLED_M = 0.012, 1.5  # after a smaller step than this, the next would be lost in the noise
 MEDIAN_SIGMAS = 0.6745  # the median size of a standard normal error
 
 
@@ -91,10 +92,10 @@ def adjust(
     size, freedoms = corrections.size, corrections.shape[1]
     effect = np.zeros((len(views), freedoms, len(bias.mean)))
     effect[:, :3] = [bias.effect(view) for view in views]
-    wander_from_unknowns = np.concatenate([np.eye(size), -effect.reshape(size, -1)], 1)
-    wander = pose_information(wanders, np.array([view.clock_s for view in views]))
-    pull = wander @ wander_from_unknowns[:, size:]
-    prior = np.block([[wander, pull], [pull.T, wander_from_unknowns[:, size:].T @ pull + bias.information]])
+    clock_s, errors = np.array([view.clock_s for view in views]), corrections - effect @ bias.mean
+    wander, effect = pose_information(wanders, clock_s, errors), effect.reshape(size, -1)
+    pull = wander @ effect
+    prior = np.block([[wander, -pull], [-pull.T, effect.T @ pull + bias.information]])
     bias_columns = np.eye(len(prior))[:, size:]
 
     origins, state = np.array([view.origin_m for view in views]), tracks.state
@@ -109,7 +110,7 @@ def adjust(
         step = solved[:size, 0].reshape(corrections.shape) - corrections
         corrections = corrections + step
         state = moved(state, reduced, step, origins[frame], track)
-        if abs(step[:, :3]).max() < SETTLED_RAD:
+        if abs(step[:, :3]).max() < SETTLED_RAD and abs(step).max() < SETTLED_M:
             break
     posterior = Bias(bias.cameras, solved[size:, 0], np.linalg.inv(solved[size:, 1:]))
     return Adjusted(corrections, state, reduced.covariance, posterior, reduced.error)

@@ -10,6 +10,7 @@ import numpy as np
 from edge.arrays import Floats, Ints, Mask
 from edge.frames.frame import Shot
 from edge.geometry.rotations import wrap_deg
+from edge.mapping.aerial_steering import AerialSteering
 from edge.mapping.atlas import Archive, Atlas, Joined
 from edge.mapping.columns import stacked
 from edge.mapping.landmarks import Landmarks
@@ -17,7 +18,8 @@ from edge.mapping.looks import LookChooser, Looks, quality
 from edge.mapping.passes import Ground, summed_up
 from edge.mapping.sensors import AERIAL, BEARINGS, STREET, Sensor
 from edge.mapping.sighted import Sighted
-from edge.mapping.steering import AerialSteering, NoSteering, Steering, StreetSteering
+from edge.mapping.steering import NoSteering, Steering
+from edge.mapping.street_steering import StreetSteering
 from edge.mapping.tracker import Followed, Tracker
 from edge.mapping.views import Path, View
 
@@ -101,15 +103,13 @@ class Mapper:
             self._chooser.keep_only(tracker.tracks.track[tracker.tracks.open])
 
     def finish(self) -> None:
-        followed = self._tracker.flush()
-        if not (self._steering.lost and self._sensor is STREET):
-            self._settle(followed)
+        self._settle(self._tracker.flush())
         self._looks, self._last_spaced = [], {}
 
     def in_view(self) -> Landmarks | None:
         """Trees that are already certain but are still being followed, and are not on the map yet."""
-        followed = self._tracker.in_view()
-        if not len(followed.tracks) or self._steering.lost:
+        followed = self._tracker.in_view().trusted()
+        if not len(followed.tracks):
             return None
         landmarks = self._summed_up(followed)[0]
         landmarks = landmarks[landmarks.confirmed & (landmarks.views > 2)]
@@ -173,6 +173,7 @@ class Mapper:
         return summed_up(followed, stacked(self._looks), self._sensor, self._survey, self._ground)
 
     def _settle(self, followed: Followed) -> None:
+        followed = followed.trusted()
         if not len(followed.tracks):
             return
         if self._watch:

@@ -33,6 +33,8 @@ class Held:
     correction: Floats
     track: Ints
     """Each sighting's."""
+    trusted: bool = True
+    """False while the tracker is lost."""
 
     def corrected(self) -> View:
         return corrected(self.view, self.correction)
@@ -46,6 +48,11 @@ class Fit:
     correction: Floats
     matching: Matching
 
+    def unmatched(self) -> "Fit":
+        """For a frame whose matches are chance ones."""
+        none, step = np.zeros(0, int), self.matching.step
+        return Fit(self.view, self.correction - step, Matching(none, none, 0 * step, 0.0))
+
 
 @dataclass(frozen=True)
 class Followed:
@@ -54,6 +61,15 @@ class Followed:
     tracks: Tracks
     frames: list[Held]
     noise_scale: float
+
+    def trusted(self) -> "Followed":
+        """Without the tracks that were seen mostly while the tracker was lost."""
+        doubtful = [held.track for held in self.frames if not held.trusted]
+        if not doubtful:
+            return self
+        seen = np.sort(np.concatenate(doubtful))
+        doubts = np.searchsorted(seen, self.tracks.track, "right") - np.searchsorted(seen, self.tracks.track)
+        return replace(self, tracks=self.tracks[2 * doubts < self.tracks.views])
 
 
 def corrected(view: View, correction: Floats) -> View:
@@ -228,11 +244,11 @@ class Tracker:
 
     def _measure_wander(self, corrections: Floats) -> None:
         views = [held.view for held in self.frames]
-        errors = corrections.copy()
-        errors[:, :3] -= np.array([self.bias.effect(view) for view in views]) @ self.bias.mean
+        errors = corrections[:, :3] - np.array([self.bias.effect(view) for view in views]) @ self.bias.mean
         clock_s = np.array([view.clock_s for view in views])
-        axes = zip(self._wanders, errors.T, self.sensor.wanders, strict=True)
-        self._set_wanders([wander.measured(error, clock_s, usual) for wander, error, usual in axes])
+        axes = zip(self._wanders, errors.T, self.sensor.wanders, strict=False)
+        turns = [wander.measured(error, clock_s, usual) for wander, error, usual in axes]
+        self._set_wanders(turns + self._wanders[3:])  # trusting the GPS less would let the map's scale go
 
     def _set_wanders(self, wanders: list[Wander]) -> None:
         self._wanders = wanders

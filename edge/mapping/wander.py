@@ -8,6 +8,7 @@ import numpy as np
 from edge.arrays import Floats
 
 ROUGHEST = 6.0  # times the usual: a heading from a slow, noisy track, or a camera in the hand
+GLITCH_SIGMAS, MOST_GLITCHES = 4.5, 3  # in one window
 USUAL_ROUGHNESS = 0.75  # what an adjustment shows of errors that are as assumed, since it also smooths them
 
 
@@ -31,15 +32,28 @@ class Wander:
         if moved.sum() < 4:
             return self
         steps2 = (errors[1:] - kept * errors[:-1]) ** 2 / (self.drift**2 * (1 - kept**2) + 2 * self.jitter**2)
-        factor = self.drift / usual.drift * np.sqrt(steps2[moved].mean()) / USUAL_ROUGHNESS
+        factor = self.drift / usual.drift * np.sqrt(np.minimum(steps2[moved], 9).mean()) / USUAL_ROUGHNESS
         factor = float(np.clip(np.sqrt(factor * self.drift / usual.drift), 1, ROUGHEST))
         return replace(usual, drift=factor * usual.drift, jitter=factor * usual.jitter)
 
 
-def pose_information(wanders: Sequence[Wander], clock_s: Floats) -> Floats:
-    """How unlikely each pattern of corrections is, frame by frame and within a frame axis by axis."""
-    inverses = {wander: np.linalg.inv(wander.covariance(clock_s)) for wander in set(wanders)}
+def pose_information(wanders: Sequence[Wander], clock_s: Floats, errors: Floats) -> Floats:
+    """How unlikely each pattern of errors is, frame by frame and within a frame axis by axis.
+
+    A frame whose present `errors` its neighbours' cannot explain is a glitch, and is barely tied down.
+    """
+    covariance = np.array([wander.covariance(clock_s) for wander in wanders])
+    inverse, frame = np.linalg.inv(covariance), np.arange(len(clock_s))
+    for _ in range(MOST_GLITCHES):
+        sureness = inverse[:, frame, frame]
+        unexplained = (inverse @ errors.T[..., None])[..., 0] / sureness
+        surprise = unexplained**2 * sureness
+        worst = surprise.max(0).argmax()
+        if surprise[:, worst].max() < GLITCH_SIGMAS**2:
+            break
+        covariance[:, worst, worst] += (10 * unexplained[:, worst]) ** 2
+        inverse = np.linalg.inv(covariance)
     information = np.zeros((len(clock_s) * len(wanders),) * 2)
-    for axis, wander in enumerate(wanders):
-        information[axis :: len(wanders), axis :: len(wanders)] = inverses[wander]
+    for axis, block in enumerate(inverse):
+        information[axis :: len(wanders), axis :: len(wanders)] = block
     return information

@@ -1,0 +1,54 @@
+import numpy as np
+import pytest
+from click.testing import CliRunner
+
+import treescout
+from edge.geometry.camera import Mount
+from edge.geometry.camera_file import read_rig
+from tests.surveys import WIDE, drive
+from treescout.cli import main
+
+
+def badly_mounted(folder, scene, late_s):
+    scene.cameras = {"": WIDE.model_copy(update={"mount": Mount(yaw=3, pitch=-3, roll=3)})}
+    for leg in np.split(np.arange(len(scene.poses)), np.flatnonzero(np.diff(scene.poses[:, 0]) > 10) + 1):
+        seconds = scene.poses[leg, 0]
+        for column in (1, 2, 4):
+            scene.poses[leg, column] = np.interp(seconds + late_s, seconds, scene.logged[leg, column])
+    sightings, camera = scene.write(folder, logged_cameras={"": WIDE})
+    treescout.locate(sightings, folder / "log.db", camera=camera)
+    return folder / "log.db", camera
+
+
+def test_three_degrees_and_300_ms_are_recovered_and_mend_the_map(tmp_path):
+    scene = drive(length_m=400, bend_deg=80, back=True)
+    log, camera = badly_mounted(tmp_path, scene, 0.3)
+    assert scene.f1(log) < 0.8
+    result = CliRunner().invoke(main, ["calibrate", "mount", str(log), "--out", str(camera)])
+    assert result.exit_code == 0, result.output
+    mount = read_rig(camera).camera().mount
+    assert (mount.yaw, mount.pitch, mount.roll) == pytest.approx((3, -3, 3), abs=0.3)
+    assert mount.clock_offset == pytest.approx(0.3, abs=0.03)
+    treescout.locate(log, camera=camera)
+    assert scene.f1(log, reach_m=1.0) > 0.95
+
+
+def test_one_straight_road_cannot_give_the_clock(tmp_path):
+    log, _ = badly_mounted(tmp_path, drive(length_m=400), 0.0)
+    out = tmp_path / "new.toml"
+    result = CliRunner().invoke(
+        main, ["calibrate", "mount", str(log), "--out", str(out), "--lever-arm", "0", "1", "0"]
+    )
+    assert "clock_offset this survey cannot determine it" in result.stdout
+    camera = read_rig(out).camera()
+    assert (camera.mount.clock_offset, camera.mount.lever_arm) == (0, (0, 1, 0))
+    assert camera.mount.yaw == pytest.approx(3, abs=0.5)
+    assert camera.fx == pytest.approx(WIDE.fx)
+
+
+def test_a_survey_with_too_little_in_it_is_refused(tmp_path):
+    log = drive(length_m=40, step_m=8).locate(tmp_path)
+    result = CliRunner().invoke(main, ["calibrate", "mount", str(log), "--out", str(tmp_path / "new.toml")])
+    assert result.exit_code == 1
+    assert "log.db: too few trees" in result.stderr
+    assert not (tmp_path / "new.toml").exists()

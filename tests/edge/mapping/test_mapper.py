@@ -1,0 +1,190 @@
+import csv
+import sqlite3
+from contextlib import closing
+
+import numpy as np
+import pytest
+import rasterio
+from rasterio.transform import from_origin
+
+import treescout
+from edge.geometry.camera import Camera, Mount
+from tests.surveys import GROUND_M, WIDE, drive, flight
+
+FISHEYE = Camera(
+    width=1600, height=1600, fx=480, fy=480, cx=800, cy=800, model="fisheye", distortion=(0.02, 0, 0, 0)
+)
+PANORAMA = Camera.from_fov(4000, 2000, 360)
+RIG = {
+    name: WIDE.model_copy(update={"mount": Mount(yaw=yaw)}) for name, yaw in (("left", -50), ("right", 50))
+}
+
+
+def test_a_drive_gives_each_tree_once_with_its_size_health_and_times(tmp_path):
+    scene = drive()
+    log = scene.locate(tmp_path)
+    assert scene.f1(log, reach_m=1.0) > 0.97
+    for tree, row in scene.pairs(log):
+        _, _, height, crown = scene.trees[row]
+        assert tree.height_m == pytest.approx(height, rel=0.15)
+        assert tree.crown_m == pytest.approx(crown, rel=0.15)
+        assert tree.top_altitude_m == pytest.approx(GROUND_M + height, abs=1.5)
+        assert tree.health == tree.label == scene.grades[row]
+        assert "2026-06-02T09:00:00.000Z" <= tree.first_seen < tree.last_seen < "2026-06-02T09:00:25"
+        assert 2 < tree.error_m < 5
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        pytest.param({"cameras": {"": FISHEYE}}, id="fisheye"),
+        pytest.param({"cameras": {"": PANORAMA}, "step_m": 8.0}, id="panorama"),
+        pytest.param({"cameras": RIG, "step_m": 3.0}, id="two cameras"),
+        pytest.param({"origin": (-16.8, 179.9999), "bend_deg": 80}, id="longitude 180"),
+        pytest.param({"origin": (78.2, 15.6), "bend_deg": -80}, id="far north"),
+    ],
+)
+def test_street_cameras_and_places(tmp_path, options):
+    scene = drive(**options)
+    assert scene.f1(scene.locate(tmp_path)) > 0.95
+
+
+@pytest.mark.parametrize("roll", [90, 180])
+def test_a_street_camera_on_its_side_or_head(tmp_path, roll):
+    scene = drive()
+    scene.poses[:, 6] = scene.logged[:, 6] = roll
+    assert scene.f1(scene.locate(tmp_path)) > 0.95
+
+
+@pytest.mark.parametrize("off_deg", [6, 40, -90, 180])
+def test_a_camera_that_does_not_face_the_way_it_travels(tmp_path, off_deg):
+    scene = drive(length_m=400)
+    scene.poses[:, 4] += off_deg
+    assert scene.f1(scene.locate(tmp_path)) > 0.9
+
+
+def test_a_revisit_with_another_gps_error_joins_the_same_trees(tmp_path):
+    scene = drive(back=True)
+    scene.logged[len(scene.logged) // 2 :, 1:3] += (2.0, -1.5)
+    log = scene.locate(tmp_path)
+    assert scene.f1(log) > 0.95
+    assert np.median([tree.views for tree in treescout.read_trees(log)]) > 18
+
+
+def test_a_later_survey_joins_the_trees_resting_in_the_log(tmp_path):
+    scene = drive()
+    log = scene.locate(tmp_path)
+    before = {tree.tree_id: tree.views for tree in treescout.read_trees(log)}
+    scene.logged += (86400, 1.0, 1.0, 0, 0, 0, 0)
+    sightings, camera = scene.write(tmp_path / "next day", seed=1)
+    assert treescout.locate(sightings, log, camera=camera).new_trees == 0
+    assert all(tree.views > before[tree.tree_id] for tree in treescout.read_trees(log))
+
+
+def reversed_strip(scene):
+    scene.logged[13:26, 4] += 180
+
+
+def stuck_yaw(scene):
+    scene.logged[:, 4] = 0
+
+
+def rolled_over(scene):
+    scene.logged[:, 6] = 180
+
+
+def compass_bias(scene):
+    scene.logged[:, 4] += 9
+
+
+def over_a_ridge(scene):
+    scene.logged[:, 3] += 60
+
+
+def gps_glitch(scene):
+    scene.logged[[6, 20], 1:3] += (4, -5)
+
+
+@pytest.mark.parametrize(
+    "fault", [reversed_strip, stuck_yaw, rolled_over, compass_bias, over_a_ridge, gps_glitch]
+)
+def test_a_flight_corrects_its_poses(tmp_path, fault):
+    scene = flight()
+    fault(scene)
+    assert scene.f1(scene.locate(tmp_path)) > 0.95
+
+
+@pytest.mark.parametrize("pitch", [-90, -60, -40])
+def test_nadir_and_oblique_flights_measure_crowns_but_guess_no_heights(tmp_path, pitch):
+    scene = flight(pitch=pitch)
+    log = scene.locate(tmp_path)
+    assert scene.f1(log, reach_m=1.0) > 0.95
+    pairs = scene.pairs(log)
+    assert np.median([abs(tree.crown_m - scene.trees[row, 3]) for tree, row in pairs]) < 0.3
+    assert np.median([abs(tree.top_altitude_m - GROUND_M - scene.trees[row, 2]) for tree, row in pairs]) < 1
+    assert all(tree.height_m is None for tree, _ in pairs)
+
+
+def test_terrain_gives_aerial_heights(tmp_path):
+    profile = {"width": 50, "height": 50, "count": 1, "dtype": "float32", "crs": "EPSG:4326"}
+    with rasterio.open(
+        tmp_path / "dem.tif", "w", transform=from_origin(11.99, 57.01, 4e-4, 4e-4), **profile
+    ) as dem:
+        dem.write(np.full((1, 50, 50), GROUND_M, np.float32))
+    scene = flight(strips=2)
+    pairs = scene.pairs(scene.locate(tmp_path, terrain=tmp_path / "dem.tif"))
+    assert np.median([abs(tree.height_m - scene.trees[row, 2]) for tree, row in pairs]) < 1
+
+
+@pytest.mark.parametrize("make", [flight, drive])
+def test_frames_that_fit_nothing_make_next_to_no_trees(tmp_path, make):
+    scene = make()
+    scene.poses[:] = np.random.default_rng(0).permutation(scene.poses)
+    scene.poses[:, 4] += np.random.default_rng(1).uniform(-25, 25, len(scene.poses))
+    sightings, camera = scene.write(tmp_path)
+    summary = treescout.locate(sightings, tmp_path / "log.db", camera=camera)
+    assert summary.frames_lost > summary.frames_used / 2
+    assert summary.new_trees <= 0.1 * len(scene.trees)
+
+
+def test_a_standstill_does_not_outvote_other_views(tmp_path):
+    scene = drive()
+    scene.poses = scene.logged = np.insert(scene.poses, 40, np.repeat(scene.poses[40:41], 100, 0), 0)
+    scene.logged[:, 0] = np.arange(len(scene.logged)) / 5
+    sightings, camera = scene.write(tmp_path)
+    with sightings.open() as file:
+        rows = list(csv.reader(file))
+    for row in rows[1:]:
+        row[-1] = "dead" if 40 <= int(row[0]) <= 140 else row[-1] and "healthy"
+    with sightings.open("w", newline="") as file:
+        csv.writer(file).writerows(rows)
+    treescout.locate(sightings, tmp_path / "log.db", camera=camera)
+    assert {tree.health for tree in treescout.read_trees(tmp_path / "log.db")} == {"healthy"}
+    assert scene.f1(tmp_path / "log.db") > 0.95
+
+
+@pytest.mark.parametrize(
+    ("noise_deg", "step_m", "ranged", "least_f1"), [(1, 2, False, 0.9), (4, 6, True, 0.8)]
+)
+def test_bare_bearings(tmp_path, noise_deg, step_m, ranged, least_f1):
+    scene, rng = drive(length_m=500, step_m=step_m), np.random.default_rng(0)
+    with (tmp_path / "bearings.csv").open("w", newline="") as file:
+        rows = csv.writer(file)
+        rows.writerow(["frame", "time", "latitude", "longitude", "bearing", "range"])
+        for n, pose in enumerate(scene.poses):
+            offset = scene.trees[:, :2] - pose[1:3]
+            for row in np.flatnonzero(np.hypot(*offset.T) < 18):
+                scene.views[row] += 1
+                bearing = np.degrees(np.arctan2(*offset[row])) + rng.normal(0, noise_deg)
+                rough = np.hypot(*offset[row]) * rng.lognormal(0, 0.2) if ranged else ""
+                rows.writerow([n, *scene.pose_cells(pose)[:3], bearing, rough])
+    treescout.locate(tmp_path / "bearings.csv", tmp_path / "log.db")
+    assert scene.f1(tmp_path / "log.db") > least_f1
+    tree = treescout.read_trees(tmp_path / "log.db")[0]
+    assert (tree.health, tree.height_m, tree.crown_m, tree.top_altitude_m) == ("unrated", None, None, None)
+
+
+def test_no_sighting_belongs_to_two_trees(tmp_path):
+    with closing(sqlite3.connect(flight().locate(tmp_path))) as log:
+        rows, sightings = log.execute("SELECT count(*), count(DISTINCT sighting) FROM members").fetchone()
+    assert rows == sightings > 0

@@ -1,0 +1,30 @@
+import itertools
+
+import pytest
+
+from edge.survey.ahead import ahead
+
+
+def test_items_come_in_order_and_then_the_fault():
+    def items():
+        yield from range(20)
+        raise OSError("card pulled")
+
+    got = []
+    with ahead(items(), 2) as arriving, pytest.raises(OSError, match="card pulled"):
+        got.extend(item for item in arriving if item is not None)
+    assert got == list(range(20))
+
+
+def test_leaving_early_closes_an_endless_source():
+    closed = []
+
+    def items():
+        try:
+            yield from itertools.count(1)
+        finally:
+            closed.append(True)
+
+    with ahead(items(), 1) as arriving:
+        next(filter(None, arriving))
+    assert closed
