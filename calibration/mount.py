@@ -16,7 +16,7 @@ from edge.arrays import Floats, Ints
 from edge.errors import InputError
 from edge.geometry.camera import Camera, Mount
 from edge.geometry.camera_file import Rig, read_rig
-from edge.geometry.rotations import mount_angles, mount_rotation
+from edge.geometry.rotations import mount_angles
 from edge.log.database import reading
 from edge.log.record import Record, Recorded
 from edge.mapping.sensors import AERIAL, BEARINGS, SENSORS, Sensor
@@ -124,7 +124,7 @@ def _change(mapped: Mapped, camera: Ints, cameras: int, sensor: Sensor) -> tuple
 
 def _changed(camera: Camera, change: Floats) -> Camera:
     mount = camera.mount
-    turned = mount_rotation(mount.yaw, mount.pitch, mount.roll) @ Rotation.from_rotvec(change[:3]).as_matrix()
+    turned = mount.rotation @ Rotation.from_rotvec(change[:3]).as_matrix()
     yaw, pitch, roll = (round(angle, 2) for angle in mount_angles(turned))
     return _with(
         camera, yaw=yaw, pitch=pitch, roll=roll, clock_offset=round(mount.clock_offset + float(change[3]), 3)

@@ -48,7 +48,8 @@ class Scene:
             for name, camera in self.cameras.items():
                 head = [n, name, *self.pose_cells(logged), *logged[4:]]
                 rows += [[*head, *box] for box in self._boxes(true, camera, rng)] or [head + [""] * 6]
-        header = "frame,camera,time,latitude,longitude,altitude,height,yaw,pitch,roll,left,top,right,bottom,score,label"
+        header = "frame,camera,time,latitude,longitude,altitude,height,yaw,pitch,roll,"
+        header += "left,top,right,bottom,score,label"
         with (folder / "sightings.csv").open("w", newline="") as file:
             csv.writer(file).writerows([header.split(","), *rows])
         for name, camera in (logged_cameras or self.cameras).items():

@@ -6,12 +6,32 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from edge.errors import InputError, TreeScoutError
     from edge.log.trees import Tree
+    from edge.survey.detect import Detected, detect
+    from edge.survey.detect_outputs import Box
     from edge.survey.summary import Summary
     from treescout.api import locate, read_photo, read_trees, run
 
-__all__ = ["InputError", "Summary", "Tree", "TreeScoutError", "locate", "read_photo", "read_trees", "run"]
+__all__ = [
+    "Box",
+    "Detected",
+    "InputError",
+    "Summary",
+    "Tree",
+    "TreeScoutError",
+    "detect",
+    "locate",
+    "read_photo",
+    "read_trees",
+    "run",
+]
 
-_ELSEWHERE = {"InputError": "edge.errors", "TreeScoutError": "edge.errors"}
+_ELSEWHERE = {
+    "Box": "edge.survey.detect_outputs",
+    "Detected": "edge.survey.detect",
+    "detect": "edge.survey.detect",
+    "InputError": "edge.errors",
+    "TreeScoutError": "edge.errors",
+}
 
 
 def __getattr__(name: str) -> object:

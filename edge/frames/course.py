@@ -11,7 +11,6 @@ from edge.frames.spacing import STREET_STEP_M, Spacing, aerial_step_m
 from edge.geometry.camera import Camera
 from edge.geometry.rotations import world_from_camera
 from edge.inference.manifest import DetectorSpec
-from edge.telemetry.attitude import pose_from_camera
 from edge.telemetry.track import Track
 
 ROADSIDE_M = 20.0  # the range at which a model that wants a ground resolution is shown a street
@@ -46,7 +45,7 @@ class Course:
 
     def level_from_camera(self, row: int) -> Floats:
         logged = world_from_camera(0, self.track.pitch_deg[row], self.track.roll_deg[row])
-        return logged @ pose_from_camera(self.camera(row).mount)
+        return logged @ self.camera(row).mount.rotation
 
     def travel_m(self, before: int, after: int) -> Floats:
         travel: Floats = self.spacing.path_m[after] - self.spacing.path_m[before]

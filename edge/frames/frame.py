@@ -7,6 +7,8 @@ from edge.geometry.camera import Camera
 from edge.geometry.motion import ImageMotion
 from edge.geometry.pose import Pose
 
+ALREADY_LOGGED = "already in the log"
+
 
 @dataclass(frozen=True, slots=True)
 class Shot:
@@ -24,6 +26,8 @@ class Shot:
     motion: ImageMotion | None = None
     drop_m: float | None = None
     """The best estimate of an aerial camera's height above the canopy."""
+    spaced: bool | None = None
+    """Whether it is far enough from the last spaced frame to adjust poses by. None: the mapper decides."""
 
 
 @dataclass(frozen=True, slots=True)

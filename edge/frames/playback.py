@@ -12,7 +12,7 @@ from edge.frames.canopy import DROP_RANGE_M, Canopy
 from edge.frames.course import Course
 from edge.frames.decoding import AHEAD, Decoding
 from edge.frames.features import Features, find_features, grey_size, measure_motion
-from edge.frames.frame import Frame, Shot, Skipped
+from edge.frames.frame import ALREADY_LOGGED, Frame, Shot, Skipped
 from edge.frames.picture import Picture
 from edge.frames.scaling import scaled_and_sharp, scaled_size, sharp_size
 from edge.geometry.motion import ImageMotion
@@ -63,7 +63,7 @@ class Playback:
         if shot := self._logged(key):
             if spaced:
                 self._advance(row, shot.motion)
-            return Skipped("already in the log")
+            return Skipped(ALREADY_LOGGED)
         camera = course.camera(row)
         try:
             self._expect_after(row, self._every_frame)
@@ -78,7 +78,8 @@ class Playback:
             return Skipped("unreadable", fault=None if repeated else str(error))
         drop_m = self._drop_m(row) if self._drop_known else None
         pose = course.track.pose(row)
-        return Frame(Shot(key, course.reel.name(index), pose, camera, "", motion, drop_m), scaled, sharp)
+        shot = Shot(key, course.reel.name(index), pose, camera, "", motion, drop_m, spaced)
+        return Frame(shot, scaled, sharp)
 
     def _advance(self, row: int, motion: ImageMotion | None) -> None:
         if self._last is not None:

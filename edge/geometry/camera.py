@@ -9,6 +9,7 @@ import numpy as np
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from edge.arrays import Floats
+from edge.geometry.rotations import mount_rotation
 
 # OpenCV's default of five rounds leaves pixels of error in a wide lens's corners.
 UNDISTORT_UNTIL = (cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 50, 1e-8)
@@ -30,6 +31,11 @@ class Mount(BaseModel):
     """Metres from the antenna to the camera: right, forward and up of the logged yaw."""
     clock_offset: float = 0.0
     """Seconds to add to a frame's time to get the GPS time of its exposure."""
+
+    @property
+    def rotation(self) -> Floats:
+        """`logged_from_camera`."""
+        return mount_rotation(self.yaw, self.pitch, self.roll)
 
 
 class Camera(BaseModel):

@@ -8,7 +8,7 @@ from edge.arrays import Floats
 
 @dataclass(frozen=True, slots=True)
 class ImageMotion:
-    """From the previous used frame to this one. It depends on the logged pitch and roll, but not the yaw."""
+    """From the previous spaced frame to this one. It depends on the logged pitch and roll, not the yaw."""
 
     turn_deg: float
     """How far the camera's yaw grew."""

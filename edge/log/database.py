@@ -40,7 +40,7 @@ def writing(path: Path) -> Iterator[sqlite3.Connection]:
                 f"{Path(__file__).with_name('schema.sql').read_text(encoding='utf-8')} COMMIT;"
             )
         _check_version(path, database)
-        # NORMAL can lose commits at a power cut. The write lock is held throughout, to keep out a second writer.
+        # NORMAL can lose commits at a power cut. Holding the lock throughout keeps out a second writer.
         database.executescript(
             "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA busy_timeout = 0;"
         )

@@ -82,7 +82,8 @@ class MapTables:
     def drop_spare_photos(self, first_sighting: int) -> None:
         """Those from `first_sighting` on that show no tree of the map."""
         self._database.execute(
-            "DELETE FROM photos WHERE sighting >= ? AND sighting NOT IN (SELECT photo FROM trees WHERE photo NOT NULL)",
+            "DELETE FROM photos WHERE sighting >= ?"
+            " AND sighting NOT IN (SELECT photo FROM trees WHERE photo NOT NULL)",
             (first_sighting,),
         )
 
@@ -117,7 +118,8 @@ class MapTables:
         database.execute("DELETE FROM names")
         yield
         shared = database.execute(
-            """SELECT before.tree_id, landmark FROM trees JOIN members USING (landmark) JOIN before USING (sighting)
+            """SELECT before.tree_id, landmark
+            FROM trees JOIN members USING (landmark) JOIN before USING (sighting)
             GROUP BY 1, 2 ORDER BY count(*) DESC, 2, 1"""
         ).fetchall()
         database.execute("DROP TABLE before")

@@ -20,7 +20,7 @@ from edge.inference.manifest import Label
 from edge.mapping.sighted import Sighted
 
 _POSE = "latitude, longitude, time_s, utc, altitude_m, height_m, yaw_deg, pitch_deg, roll_deg, accuracy_m"
-_SHOT = f"key, name, camera, camera_name, drop_m, turn_deg, motion_right, motion_forward, {_POSE}"
+_SHOT = f"key, name, camera, camera_name, drop_m, spaced, turn_deg, motion_right, motion_forward, {_POSE}"
 
 
 @dataclass(frozen=True)
@@ -51,7 +51,7 @@ class Record:
 
     def surveys(self) -> list[Survey]:
         rows = self._database.execute(
-            "SELECT survey, key, sensor, first_sighting, details, complete, solved_by FROM surveys ORDER BY survey"
+            "SELECT survey, key, sensor, first_sighting, details, complete, solved_by FROM surveys ORDER BY 1"
         )
         return [
             Survey(n, key, sensor, first, json.loads(text), bool(done), by)
@@ -61,7 +61,8 @@ class Record:
     def add_survey(self, key: str, source: str, sensor: str, details: Mapping[str, object]) -> Survey:
         started = datetime.now(timezone.utc).isoformat(timespec="seconds")
         self._database.execute(
-            "INSERT INTO surveys (key, source, sensor, first_sighting, started, device, details) VALUES (?,?,?,?,?,?,?)",
+            "INSERT INTO surveys (key, source, sensor, first_sighting, started, device, details)"
+            " VALUES (?,?,?,?,?,?,?)",
             (key, source, sensor, self.next_sighting(), started, platform.node(), json.dumps(details)),
         )
         return self.surveys()[-1]
@@ -98,11 +99,20 @@ class Record:
         """`photos` are by the sighting's place in the frame."""
         count, motion = len(sighted), shot.motion
         moved = (motion.turn_deg, motion.right, motion.forward) if motion else (None,) * 3
+        named = (shot.key, shot.name, self._camera_id(shot.camera), shot.camera_name)
         frame = self._database.execute(
-            f"INSERT INTO frames (survey, first_sighting, sightings, {_SHOT}) VALUES (?{',?' * 20})",
-            (survey.number, first_sighting, count, shot.key, shot.name, self._camera_id(shot.camera), shot.camera_name,
-             shot.drop_m, *moved, *_pose_row(shot.pose)),
-        ).lastrowid  # fmt: skip
+            f"INSERT INTO frames (survey, first_sighting, sightings, {_SHOT}) VALUES (?{',?' * 21})",
+            (
+                survey.number,
+                first_sighting,
+                count,
+                *named,
+                shot.drop_m,
+                shot.spaced,
+                *moved,
+                *_pose_row(shot.pose),
+            ),
+        ).lastrowid
         boxes = [repeat(None)] * 4 if sighted.xyxy is None else sighted.xyxy.T.tolist()
         rays = [
             repeat(None) if each is None else each.tolist() for each in (sighted.bearing_deg, sighted.range_m)
@@ -150,8 +160,9 @@ class Record:
         )
         for frame, first, count, *rest in frames:
             rows = self._database.execute(
-                """SELECT score, "left", top, "right", bottom, bearing_deg, range_m, photos.sighting IS NOT NULL, votes
-                FROM sightings LEFT JOIN photos USING (sighting) WHERE sighting >= ? AND sighting < ? ORDER BY sighting""",
+                """SELECT score, "left", top, "right", bottom, bearing_deg, range_m, jpeg NOT NULL, votes
+                FROM sightings LEFT JOIN photos USING (sighting)
+                WHERE sighting >= ? AND sighting < ? ORDER BY sighting""",
                 (first, first + count),
             ).fetchall()
             numbers, shot = np.array([row[:-1] for row in rows], float).reshape(count, 8), self._shot(rest)
@@ -164,21 +175,8 @@ class Record:
             yield Recorded(frame, shot, sighted, first, numbers[:, 7] > 0)
 
     def _shot(self, row: Sequence[Any]) -> Shot:
-        (
-            key,
-            name,
-            camera,
-            camera_name,
-            drop_m,
-            turn,
-            right,
-            forward,
-            latitude,
-            longitude,
-            time_s,
-            utc,
-            *rest,
-        ) = row
+        key, name, camera, camera_name, drop_m, spaced, turn, right, forward = row[:9]
+        latitude, longitude, time_s, utc, *rest = row[9:]
         if camera is not None and camera not in self._cameras:
             (lens,) = self._database.execute(
                 "SELECT lens FROM cameras WHERE camera = ?", (camera,)
@@ -186,7 +184,16 @@ class Record:
             self._cameras[camera] = Camera.model_validate_json(lens)
         pose = Pose(latitude, longitude, time_s, bool(utc), *rest)
         motion = None if turn is None else ImageMotion(turn, right, forward)
-        return Shot(key, name, pose, self._cameras.get(camera), camera_name, motion, drop_m)
+        return Shot(
+            key,
+            name,
+            pose,
+            self._cameras.get(camera),
+            camera_name,
+            motion,
+            drop_m,
+            None if spaced is None else bool(spaced),
+        )
 
     def _camera_id(self, camera: Camera | None) -> int | None:
         if camera is None:

@@ -45,7 +45,7 @@ class AerialSteering:
         if before is None or not tracker.frames or view.station == before.station:
             return self._take(tracker.fit(view.yawed(self.fix_deg))), []
 
-        pictured = view.shot.motion if view.serial == before.serial + 1 else None
+        pictured = view.shot.motion if before.shot.spaced else None
         fit = self._best_fit(view) if self._locked and not pictured else None
         motion = None if fit and self._holds(fit) else pictured or box_motion(before, view)
         if motion and self._astray(before, view, motion):

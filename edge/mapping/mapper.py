@@ -23,7 +23,7 @@ from edge.mapping.street_steering import StreetSteering
 from edge.mapping.tracker import Followed, Tracker
 from edge.mapping.views import Path, View
 
-AERIAL_SPACING = 0.11  # of the footprint's short side: closer frames would fill the window with one view
+AERIAL_SPACING = 0.07  # of the footprint's short side: closer frames would fill the window with one view
 STREET_SPACING_M, BEARING_SPACING_M = 0.9, 0.2
 SPACING_TURN_DEG = 20.0  # a camera that has turned this far sees new trees, however little it has moved
 STANDSTILL_M = 0.03  # a frame that has moved less than this repeats the one before
@@ -122,6 +122,8 @@ class Mapper:
         last, camera = self._last_spaced.get(view.shot.camera_name), view.shot.camera
         if last is None:
             return True
+        if view.shot.spaced is not None:
+            return view.shot.spaced
         if camera is None:
             return (
                 math.dist(view.origin_m, last.origin_m) >= BEARING_SPACING_M or view.clock_s == last.clock_s
@@ -137,7 +139,7 @@ class Mapper:
             spacing_m = max(
                 AERIAL_SPACING * drop_m * min(camera.width / camera.fx, camera.height / camera.fy, 1.2), 1
             )
-        return view.shot.motion is not None or math.dist(view.origin_m, last.origin_m) >= spacing_m
+        return math.dist(view.origin_m, last.origin_m) >= spacing_m
 
     def _anchor(self, view: View) -> None:
         """A drone's altitude can be a hundred metres out. Its height and the terrain at take-off are not."""

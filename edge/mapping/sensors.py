@@ -21,7 +21,7 @@ class Sensor:
     stride: int
     """Frames between adjustments."""
     patience_m: float
-    """Travel without a sighting before a track ends: the length of a parked lorry, or of a gap in bearings."""
+    """Travel without a sighting before a track ends: the length of a parked lorry."""
     match_rounds: int
     """Rounds of matching and turning the frame to fit. A closed canopy needs a second look."""
     trees_per_m2: float

@@ -8,7 +8,7 @@ import numpy as np
 from edge.arrays import Floats, Mask
 from edge.frames.frame import Shot
 from edge.geometry.earth import positions_at, step_m
-from edge.geometry.rotations import about_vertical, mount_rotation, world_from_camera
+from edge.geometry.rotations import about_vertical, world_from_camera
 from edge.mapping.edges import Edges, bearing_edges, box_edges
 from edge.mapping.sensors import AERIAL, STREET, Sensor
 from edge.mapping.sighted import Sighted
@@ -91,7 +91,7 @@ class Path:
             mount = shot.camera.mount
             rotation = world_from_camera(pose.yaw_deg or 0.0, pose.pitch_deg or 0.0, pose.roll_deg or 0.0)
             if mount.yaw or mount.pitch or mount.roll:
-                rotation = rotation @ mount_rotation(mount.yaw, mount.pitch, mount.roll)
+                rotation = rotation @ mount.rotation
             if any(mount.lever_arm):
                 origin = antenna + about_vertical(pose.yaw_deg or 0.0) @ mount.lever_arm
             edges = box_edges(sighted.xyxy, shot.camera, rotation, self._sensor is AERIAL)

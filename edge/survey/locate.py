@@ -12,7 +12,7 @@ from typing import Literal, TypeAlias, get_args
 from threadpoolctl import threadpool_limits
 
 from edge.errors import InputError, TreeScoutError
-from edge.frames.frame import Skipped
+from edge.frames.frame import ALREADY_LOGGED, Skipped
 from edge.geometry.camera_file import Rig, read_rig
 from edge.inference.manifest import Grade, Label
 from edge.log.database import copy_log, is_sqlite, writing
@@ -23,7 +23,7 @@ from edge.mapping.sensors import BEARINGS
 from edge.settings import Settings
 from edge.survey.recalibration import recalibrated
 from edge.survey.solving import open_ground, solve_again
-from edge.survey.summary import ALREADY_LOGGED, Progress, Summary
+from edge.survey.summary import Progress, Summary
 from edge.survey.surveyor import Plan, surveying
 from edge.telemetry.sightings_csv import read_sightings
 

@@ -7,7 +7,7 @@ from functools import partial
 from pathlib import Path
 
 from edge.errors import InputError
-from edge.frames.frame import Frame, Skipped
+from edge.frames.frame import ALREADY_LOGGED, Frame, Skipped
 from edge.frames.recording import open_recording
 from edge.inference.manifest import View
 from edge.inference.models import Model, find_model
@@ -16,7 +16,7 @@ from edge.log.record import Record
 from edge.settings import Settings
 from edge.survey.ahead import ahead
 from edge.survey.spotter import Spotter
-from edge.survey.summary import ALREADY_LOGGED, Progress, Summary
+from edge.survey.summary import Progress, Summary
 from edge.survey.surveyor import Plan, Surveyor, surveying
 
 FRAMES_AHEAD = 4  # decoded and waiting: enough to ride out an adjustment, few enough for 20 MP photos
@@ -25,23 +25,23 @@ FRAMES_AHEAD = 4  # decoded and waiting: enough to ride out an adjustment, few e
 def run(source: Path, log: Path, settings: Settings, progress: Progress) -> Summary:
     started = time.monotonic()
     recording = open_recording(source, settings)
-    detecting, rating = _models(settings.model, recording.view)
-    spotter = Spotter(detecting, rating, settings.provider)
-    assert detecting.manifest.detector is not None
+    spotter = Spotter(*_models(settings.model, recording.view), settings.provider)
     plan = Plan(recording.key, source, recording.view, spotter.labels, settings, spotter.models)
     with surveying(log, plan) as surveyor:
         if surveyor.repeated:
             surveyor.tally.skip(Skipped(ALREADY_LOGGED, recording.total))
         else:
-            with (
-                reading(log) as before,
-                ahead(
-                    recording.frames(detecting.manifest.detector, Record(before).shot), FRAMES_AHEAD
-                ) as frames,
-            ):
-                _survey(frames, spotter, surveyor, lambda: progress(surveyor.tally.done, recording.total))
+            with reading(log) as before:
+                chosen = recording.frames(spotter.spec, Record(before).shot, spotter.scene_scale)
+                with ahead(chosen, FRAMES_AHEAD) as frames:
+                    _survey(frames, spotter, surveyor, lambda: progress(surveyor.tally.done, recording.total))
         summary = surveyor.finish(started)
-    return replace(summary, recording_s=recording.duration_s, model=spotter.description)
+    return replace(
+        summary,
+        recording_s=recording.duration_s,
+        model=spotter.description,
+        sidecars=tuple(recording.sidecars),
+    )
 
 
 def _survey(

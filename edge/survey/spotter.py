@@ -1,4 +1,4 @@
-"""The networks' part of a survey: boxes for every frame, then health and a photo for the crops that matter."""
+"""The networks' part of a survey: boxes for each frame, then health and a photo from the best crops."""
 
 from collections.abc import Mapping
 
@@ -7,6 +7,7 @@ import numpy as np
 
 from edge.arrays import Floats, Image, Mask
 from edge.frames.frame import Frame
+from edge.frames.scale_search import search_gsd_m
 from edge.inference.detector import Detector
 from edge.inference.health import HealthRater
 from edge.inference.models import Model
@@ -24,7 +25,8 @@ class Spotter:
         self._detector = Detector(detecting, provider)
         self._rater = HealthRater(rating, provider) if rating else None
         self._street = detecting.manifest.view == "street"
-        own = self._detector.spec.labels
+        self.spec = self._detector.spec
+        own = self.spec.labels
         self.labels = [*own, *(self._rater.spec.labels if self._rater else [])]
         # Beside a health net, a class with no grade has nothing to say.
         self._voting = np.array([label.health is not None or rating is None for label in own])
@@ -39,6 +41,11 @@ class Spotter:
             "detector": self._detector.spec.variants[self._detector.precision].sha256,
             "health": self._rater and {name: each.sha256 for name, each in self._rater.spec.variants.items()},
         }
+
+    def scene_scale(self, image: Image, guess_m: float) -> float:
+        """An aerial picture's metres a pixel, from its crowns."""
+        assert self.spec.gsd_m is not None
+        return search_gsd_m(self._detector, self.spec.gsd_m, image, guess_m)
 
     def detect(self, frame: Frame) -> Sighted:
         threshold = min(max(self._detector.spec.threshold, 0.01), 0.99)

@@ -10,7 +10,7 @@ from edge.frames.frame import Skipped
 from edge.log.trees import Health
 
 MOST_FAULTS = 20  # that are kept by name; the rest are only counted
-ALREADY_LOGGED = "already in the log"
+
 
 Progress: TypeAlias = Callable[[int, int], None]
 """Called with the frames done and the frames in all."""
@@ -33,6 +33,8 @@ class Summary:
     recording_s: float | None = None
     model: str | None = None
     """Its name, precision and provider."""
+    sidecars: tuple[Path, ...] = ()
+    """The telemetry and camera files that were read, whether given or found."""
 
 
 @dataclass

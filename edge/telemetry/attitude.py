@@ -6,7 +6,6 @@ import numpy as np
 
 from edge.arrays import Floats
 from edge.geometry.camera import Mount
-from edge.geometry.rotations import world_from_camera
 from edge.inference.manifest import View
 from edge.settings import Settings
 from edge.telemetry.heading import headings_deg
@@ -37,14 +36,9 @@ def without_stuck_gimbal(track: Track, airframe_yaw_deg: Floats) -> Track:
     return replace(track, pitch_deg=np.full(len(track), np.nan))
 
 
-def pose_from_camera(mount: Mount) -> Floats:
-    """The mount's rotation, to follow a logged pose's `world_from_camera`."""
-    return world_from_camera(0, 0, 0).T @ world_from_camera(mount.yaw, mount.pitch, mount.roll)
-
-
 def axis_pitch_deg(track: Track, mount: Mount) -> Floats:
     """The pitch of the lens's axis: the logged one with the mount's angles."""
-    right, down, forward = pose_from_camera(mount)[:, 2]
+    right, down, forward = mount.rotation[:, 2]
     pitch, roll = np.radians(track.pitch_deg), np.radians(track.roll_deg)
     up = forward * np.sin(pitch) - np.cos(pitch) * (right * np.sin(roll) + down * np.cos(roll))
     degrees: Floats = np.degrees(np.arcsin(up.clip(-1, 1)))

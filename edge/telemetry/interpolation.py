@@ -12,7 +12,7 @@ LONG_GAP_S = 30.0  # never bridged, however slowly the track was logged
 GAP_INTERVALS = 2.5  # between those, a slow logger may miss one fix
 SAME_MOMENT_S = 0.002  # subtitles and tables round their times to a millisecond
 STALE_S = 1.2  # receivers update at least once a second: a value that lasts longer is a standstill
-FLIP_DEG = 90.0  # a larger step between two rows is a gimbal flipping, not turning
+FLIP_DEG = 90.0  # a larger step between two rows is a gimbal flipping or a new strip, not a turn
 COARSE_DEG = 1e-4  # some recorders round positions to this, which is 11 m
 COARSE_ERROR_M = 4.0  # that rounding, with an ordinary receiver's error
 COARSE_WINDOW_S = 2.0  # averaging this long each way spans a few such steps and cuts corners little
@@ -27,11 +27,13 @@ def poses_at(track: Track, times_s: Floats, reach_s: float = 0.0) -> Track:
     usual_s = float(np.median(np.diff(track.time_s))) if len(track) > 1 else 0.0
     gap_s = min(max(SHORT_GAP_S, GAP_INTERVALS * usual_s), LONG_GAP_S)
     fresh_fix = _fresh(track.time_s, track.latitude + 1j * track.longitude)
+    turned = np.abs(_wrapped(np.diff(track.yaw_deg))) > FLIP_DEG
+    corners_s = (track.time_s[1:] + track.time_s[:-1])[turned] / 2
     columns = {}
     for field in FIELDS[1:]:
         values = getattr(track, field)
         known = fresh_fix if field in ("latitude", "longitude") else _fresh(track.time_s, values)
-        columns[field] = _along(field, track.time_s[known], values[known], times_s, gap_s, reach_s)
+        columns[field] = _along(field, track.time_s[known], values[known], times_s, gap_s, reach_s, corners_s)
     return Track(times_s, **columns, utc=track.utc)
 
 
@@ -69,7 +71,9 @@ def _fresh(time_s: Floats, values: Floats) -> Mask:
     return known
 
 
-def _along(field: str, knots_s: Floats, values: Floats, at_s: Floats, gap_s: float, reach_s: float) -> Floats:
+def _along(
+    field: str, knots_s: Floats, values: Floats, at_s: Floats, gap_s: float, reach_s: float, corners_s: Floats
+) -> Floats:
     if not len(knots_s):
         return np.full(len(at_s), np.nan)
     circular = field == "longitude" or field in ATTITUDE
@@ -86,7 +90,12 @@ def _along(field: str, knots_s: Floats, values: Floats, at_s: Floats, gap_s: flo
     nearest = np.where(at_s - knots_s[before] <= knots_s[after] - at_s, before, after)
     ahead_s = at_s - knots_s[nearest]
     inside = bridged[segment]
-    slope = np.where(inside, rate[segment], rate[nearest + (nearest == segment)] * (field != "accuracy_m"))
+    straight = bridged.copy()
+    if field in ("latitude", "longitude"):  # between two strips, a photo lies on its own strip's line
+        straight[np.searchsorted(knots_s, corners_s)] = False
+    slope = np.where(
+        straight[segment], rate[segment], rate[nearest + (nearest == segment)] * (field != "accuracy_m")
+    )
     result = values[nearest] + slope * ahead_s
     result[~(inside | (np.abs(ahead_s) <= reach_s + SAME_MOMENT_S))] = np.nan
     return _wrapped(result) if circular else result

@@ -11,7 +11,7 @@ import numpy as np
 from edge.geometry.camera import Mount
 from edge.geometry.rotations import world_from_camera, wrap_deg, yaw_pitch_roll
 from edge.telemetry import cells
-from edge.telemetry.attitude import pose_from_camera, without_stuck_gimbal
+from edge.telemetry.attitude import without_stuck_gimbal
 from edge.telemetry.clocks import zone_s
 from edge.telemetry.photo_tags import PhotoTags
 from edge.telemetry.track import Track
@@ -138,7 +138,7 @@ def _angles(tags: PhotoTags) -> tuple[float, float, float, float]:
 def _looking_down(yaw: float, pitch: float, roll: float) -> tuple[float, float, float]:
     if not roll or math.isnan(yaw + pitch):  # exact, and defined for straight down too
         return yaw, pitch - 90, 0.0
-    return yaw_pitch_roll(world_from_camera(yaw, pitch, roll) @ pose_from_camera(Mount(pitch=-90)))
+    return yaw_pitch_roll(world_from_camera(yaw, pitch, roll) @ Mount(pitch=-90).rotation)
 
 
 def _maker_note_angles(tags: PhotoTags) -> list[float]:

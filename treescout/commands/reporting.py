@@ -41,6 +41,8 @@ def print_summary(summary: "Summary") -> None:
         lines.append(
             f"Lost:   {summary.frames_lost:,} frames fitted no others. Check the lens, --pitch and the clock."
         )
+    if summary.sidecars:
+        lines.append(f"Read:   {', '.join(map(str, summary.sidecars))}")
     if summary.model:
         lines.append(f"Model:  {summary.model}")
     lines.append(f"Time:   {summary.elapsed_s:.1f} s{speed}")

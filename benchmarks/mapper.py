@@ -1,0 +1,73 @@
+"""Prints the mapper's accuracy and speed on simulated sightings, beside the baseline's, as Markdown.
+
+python benchmarks/mapper.py SHARED
+"""
+
+import tempfile
+import time
+from pathlib import Path
+
+import click
+import numpy as np
+from scenes import SHARED, print_header, print_row, score, script
+
+import treescout
+
+CASES = [
+    ("drive", {}, 0.92),
+    ("drive", {"hidden_trunks": 0.8}, 0.88),
+    ("panorama", {}, 0.94),
+    ("flight", {}, 0.98),
+    ("flight", {"hills_m": 20}, 0.95),
+    ("flight", {"compass_bias_deg": 8}, 0.95),
+    ("flight", {"photo_spacing_m": 28, "strip_spacing_m": 42}, 0.90),
+]
+POOLED = ("inside_stated_error", "median_stated_error_m", "median_error_m", "health_right")
+
+
+def measure(shared: Path, scene: Path, reach_m: float, baseline: bool) -> dict[str, float]:
+    camera = scene / "camera.toml" if (scene / "camera.toml").exists() else None
+    with tempfile.TemporaryDirectory() as folder:
+        log, started = Path(folder, "map.db"), time.process_time()
+        summary = treescout.locate(scene / "sightings.csv", log, camera=camera)
+        figures = {"ms": (time.process_time() - started) * 1000 / summary.frames_used, "baseline": np.nan}
+        if baseline:
+            treescout.locate(log, Path(folder, "baseline.db"), method="bearings")
+            figures["baseline"] = score(shared, scene / "truth.csv", Path(folder, "baseline.db"), reach_m)[
+                "f1"
+            ]
+        return figures | score(shared, scene / "truth.csv", log, reach_m)
+
+
+def report(name: str, target: float, runs: list[dict[str, float]]) -> None:
+    f1, baseline, ms = (np.array([run[key] for run in runs]) for key in ("f1", "baseline", "ms"))
+    beside = "" if np.isnan(baseline).any() else f"{baseline.mean():.2f}"
+    print_row(name, f"{target:.2f}", f"{f1.mean():.3f}", f"{f1.min():.3f}", beside, f"{ms.mean():.1f}")
+
+
+@click.command()
+@SHARED
+@click.option("--first-seed", default=101, help="Seeds 1 to 20 are kept for tuning.")
+@click.option("--seeds", default=10)
+def main(shared: Path, first_seed: int, seeds: int) -> None:
+    simulate, everything = script(shared, "simulate"), []
+    print_header("Survey", "Target", "Mean F1", "Worst F1", "Baseline F1", "ms a frame")
+    for kind, conditions, target in CASES:
+        runs = []
+        for seed in range(first_seed, first_seed + seeds):
+            with tempfile.TemporaryDirectory() as folder:
+                simulate.write(
+                    simulate.build(kind, seed, simulate.Conditions(**conditions)), seed, Path(folder)
+                )
+                runs.append(measure(shared, Path(folder), 2 if kind == "flight" else 3, kind != "flight"))
+        report(", ".join([kind, *(f"{name}={value}" for name, value in conditions.items())]), target, runs)
+        everything += runs
+    report("Victoria Park", 0.85, [measure(shared, shared / "scenes/victoria-park", 2, baseline=True)])
+    weights = [run.get("logged", 0) for run in everything]
+    for name in POOLED:
+        values = [run.get(name, 0) for run in everything]
+        click.echo(f"{name}: {np.average(values, weights=weights):.3f}")
+
+
+if __name__ == "__main__":
+    main()
