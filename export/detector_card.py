@@ -3,7 +3,7 @@
 from typing import Any
 
 from edge.inference.manifest import DetectorSpec
-from training.detector.network import BACKBONE
+from training.backbone import BACKBONE
 
 CARD = """\
 # Tree detector, {view} view

@@ -2,20 +2,15 @@
 
 import math
 
-import timm
 import torch
 from torch import Tensor, nn
 
-from edge.errors import TreeScoutError
+from training.backbone import PIXEL_DEVIATION, PIXEL_MEAN, backbone_stages
 
-BACKBONE = "mobilenetv4_conv_small.e2400_r224_in1k"
 # One output cell for every 8 pixels; the deepest features have one for every 32.
 STRIDE_PX = 8
 SIZE_MULTIPLE_PX = 32
 HEAD_CHANNELS = 48
-# ImageNet's statistics, the same for each colour, so that INT8 holds every pixel value exactly.
-PIXEL_MEAN = 128
-PIXEL_DEVIATION = 58
 # Where the head starts: few cells are trees.
 FIRST_SCORE = 0.02
 # The distance from a cell to each edge of its box is learnt as the logarithm of a multiple of this.
@@ -27,20 +22,6 @@ LARGEST_LOG_REACH = 5.0
 def _convolution(inputs: int, outputs: int, kernel: int) -> nn.Sequential:
     convolution = nn.Conv2d(inputs, outputs, kernel, padding=kernel // 2, bias=False)
     return nn.Sequential(convolution, nn.BatchNorm2d(outputs), nn.ReLU6(inplace=True))
-
-
-def _backbone(pretrained: bool) -> nn.ModuleList:
-    """The stages that end at strides 8, 16 and 32, taking blue, green and red."""
-    try:
-        # With its own unbounded ReLU, a few activations pass 100, which makes INT8's steps coarse.
-        model = timm.create_model(BACKBONE, pretrained=pretrained, act_layer=nn.ReLU6)
-    except (OSError, RuntimeError) as error:
-        cause = f"cannot download {BACKBONE} from huggingface.co: connect once, or use --no-pretrained"
-        raise TreeScoutError(cause) from error
-    stem = model.get_submodule("conv_stem")
-    stem.get_parameter("weight").data = stem.get_parameter("weight").data.flip(1)
-    blocks = list(model.get_submodule("blocks").children())
-    return nn.ModuleList([nn.Sequential(stem, model.get_submodule("bn1"), *blocks[:2]), *blocks[2:4]])
 
 
 class BoxDecoder(nn.Module):
@@ -62,7 +43,8 @@ class DetectorNetwork(nn.Module):
     def __init__(self, class_count: int, pretrained: bool = False) -> None:
         super().__init__()
         width = HEAD_CHANNELS
-        self.stages = _backbone(pretrained)
+        # With its own unbounded ReLU, a few activations pass 100, which makes INT8's steps coarse.
+        self.stages = backbone_stages(pretrained, nn.ReLU6)
         self.from_32 = _convolution(128, 96, 1)
         self.from_16 = nn.Sequential(_convolution(96, 64, 3), _convolution(64, width, 1))
         self.from_8 = _convolution(64, width, 1)

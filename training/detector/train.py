@@ -14,11 +14,12 @@ from edge.errors import InputError, TreeScoutError
 from edge.inference.boxes import areas
 from edge.inference.detections import Detections
 from edge.inference.tiling import Tiling, detect_tiled
+from training.backbone import PIXEL_MEAN
 from training.checkpoint import read_checkpoint, write_checkpoint
 from training.detector.augment import VARIATIONS, CropSampler
 from training.detector.examples import Example, load_examples
 from training.detector.loss import detection_loss
-from training.detector.network import PIXEL_MEAN, SIZE_MULTIPLE_PX, DetectorNetwork, ScoringDetector
+from training.detector.network import SIZE_MULTIPLE_PX, DetectorNetwork, ScoringDetector
 from training.detector.settings import Settings
 from training.evaluation import LOWEST_SCORE, Figures, evaluate
 from training.loop import Learner

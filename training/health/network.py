@@ -5,7 +5,7 @@ from torch import Tensor, nn
 
 from edge.arrays import Image
 from edge.inference.crowns import crop_crowns
-from training.detector.network import PIXEL_DEVIATION, PIXEL_MEAN, _backbone
+from training.backbone import PIXEL_DEVIATION, PIXEL_MEAN, backbone_stages
 
 # Colour and texture tell health; the stage past stride 16 would cost four times the weights.
 STAGES = 2
@@ -21,7 +21,7 @@ class Branch(nn.Module):
 
     def __init__(self, pretrained: bool = False) -> None:
         super().__init__()
-        self.stages = nn.Sequential(*list(_backbone(pretrained))[:STAGES])
+        self.stages = nn.Sequential(*list(backbone_stages(pretrained, nn.ReLU))[:STAGES])
         self.head = nn.Sequential(
             nn.Conv2d(STAGE_CHANNELS, HEAD_CHANNELS, 1, bias=False),
             nn.BatchNorm2d(HEAD_CHANNELS),

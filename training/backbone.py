@@ -1,0 +1,24 @@
+"""The MobileNetV4 that the detector and the health network both start from."""
+
+import timm
+from torch import nn
+
+from edge.errors import TreeScoutError
+
+BACKBONE = "mobilenetv4_conv_small.e2400_r224_in1k"
+# ImageNet's statistics, the same for each colour, so that INT8 holds every pixel value exactly.
+PIXEL_MEAN = 128
+PIXEL_DEVIATION = 58
+
+
+def backbone_stages(pretrained: bool, activation: type[nn.Module]) -> nn.ModuleList:
+    """The stages that end at strides 8, 16 and 32, taking blue, green and red."""
+    try:
+        model = timm.create_model(BACKBONE, pretrained=pretrained, act_layer=activation)
+    except (OSError, RuntimeError) as error:
+        cause = f"cannot download {BACKBONE} from huggingface.co: connect once, or use --no-pretrained"
+        raise TreeScoutError(cause) from error
+    stem = model.get_submodule("conv_stem")
+    stem.get_parameter("weight").data = stem.get_parameter("weight").data.flip(1)
+    blocks = list(model.get_submodule("blocks").children())
+    return nn.ModuleList([nn.Sequential(stem, model.get_submodule("bn1"), *blocks[:2]), *blocks[2:4]])
