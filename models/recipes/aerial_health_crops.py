@@ -1,0 +1,154 @@
+"""Cut the aerial health model's crops:  aerial_health_crops.py DATA WORK
+
+DATA holds the `aerial/` data sets. WORK gets train/SOURCE/CLASS and val/CLASS. A crop takes its
+class from aerial_health_labels.csv (model-labelled from contact sheets) where that lists it, and
+otherwise from its publisher's label and the rules here.
+"""
+
+import csv
+import sys
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import cv2
+import numpy as np
+
+from edge.arrays import Floats, Image
+
+# A smaller box is a sliver at a tile's edge, or too few pixels to judge.
+MIN_SIDE_PX = 12
+TRAINING_STANDS, VALIDATION_STAND = "B0[145]_*", "B03_*"
+LARCH_CLASSES = [None, "healthy", "light_damage", "high_damage"]
+
+# Above these, contact sheets sorted by `greenness` showed green crowns. Each camera has its own cast.
+LARCH_GREEN = 0.135
+NEON_GREEN = 0.04
+CAMPO_GRANDE_GREEN = 0.11
+HUODITANG_GREEN = 0.3
+# Above this, Huoditang's dead boxes hold a thin snag among green neighbours rather than a crown.
+HUODITANG_SNAG_GREEN = 0.15
+HUODITANG_PATCHES_PER_FRAME = 12
+HUODITANG_PATCH_PX = (24, 80)
+
+
+@dataclass(frozen=True)
+class Crop:
+    name: str
+    pixels: Image
+    label: str | None
+
+
+def model_labels(source: str) -> dict[str, str]:
+    with Path(__file__).with_name("aerial_health_labels.csv").open(newline="") as file:
+        return {row["crop"]: row["label"] for row in csv.DictReader(file) if row["source"] == source}
+
+
+def greenness(pixels: Image) -> float:
+    """Excess green of the middle of a crop, as a share of its brightness."""
+    rows, columns = pixels.shape[0] // 4, pixels.shape[1] // 4
+    blue, green, red = cv2.mean(pixels[rows:-rows, columns:-columns])[:3]
+    return (2 * green - red - blue) / (blue + green + red + 1)
+
+
+def boxed(image: Image, stem: str, xyxy: Floats) -> Iterator[tuple[int, str, Image]]:
+    """Line number, name and pixels of each box that is large enough."""
+    for line, (left, top, right, bottom) in enumerate(xyxy.round().clip(0).astype(int)):
+        pixels = image[top:bottom, left:right]
+        if min(pixels.shape[:2]) >= MIN_SIDE_PX:
+            yield line, f"{stem}-{line}", pixels
+
+
+def yolo_tiles(folder: Path, pattern: str = "*") -> Iterator[tuple[str, Image, list[int], Floats]]:
+    for path in sorted((folder / "labels").glob(f"{pattern}.txt")):
+        image = cv2.imread(str(folder / "images" / f"{path.stem}.jpg"))
+        rows = np.array(path.read_text().split(), float).reshape(-1, 5)
+        centre, half = rows[:, 1:3], rows[:, 3:] / 2
+        xyxy = np.c_[centre - half, centre + half] * np.tile(image.shape[1::-1], 2)
+        yield path.stem, image, rows[:, 0].astype(int).tolist(), xyxy
+
+
+def larch_boxes(aerial: Path, stands: str) -> Iterator[Crop]:
+    for stem, image, classes, xyxy in yolo_tiles(aerial / "larch-casebearer", stands):
+        for line, name, pixels in boxed(image, stem, xyxy):
+            yield Crop(name, pixels, LARCH_CLASSES[classes[line]])
+
+
+def larch(aerial: Path, stands: str = TRAINING_STANDS) -> Iterator[Crop]:
+    return (crop for crop in larch_boxes(aerial, stands) if crop.label)
+
+
+def larch_neighbours(aerial: Path) -> Iterator[Crop]:
+    """The unrated spruce, pine and birch: a source apart, or they would swamp the healthy larches."""
+    for crop in larch_boxes(aerial, TRAINING_STANDS):
+        if not crop.label:
+            yield Crop(crop.name, crop.pixels, "healthy" if greenness(crop.pixels) > LARCH_GREEN else None)
+
+
+def neon(aerial: Path) -> Iterator[Crop]:
+    # Other years' photos of a benchmark plot show the same trees, and SOAP's tiles may hold SOAP_061.
+    plots = [
+        path.stem.rpartition("_")[0] for path in (aerial / "neon-tree-benchmark-subset/images").iterdir()
+    ]
+    reserved, relabelled = (*plots, "2018_SOAP_"), model_labels("neon")
+    for path in sorted((aerial / "neon-alive-dead-crops/train").glob("*/*.jpg")):
+        # A few names are in both folders, and the model labels are of the Dead crop.
+        if path.name.startswith(reserved) or (path.parent.name == "Alive" and path.stem in relabelled):
+            continue
+        pixels = cv2.imread(str(path))
+        if path.parent.name == "Dead":
+            yield Crop(path.stem, pixels, "dead")
+        elif greenness(pixels) > NEON_GREEN:
+            yield Crop(path.stem, pixels, "healthy")
+        else:
+            yield Crop(path.stem, pixels, "healthy+light_damage+high_damage")
+
+
+def campo_grande(aerial: Path) -> Iterator[Crop]:
+    folder = aerial / "campo-grande-urban-trees"
+    for file in map(Path, (folder / "splits/0/train.txt").read_text().split()):
+        xyxy = np.array((folder / "boxes" / f"{file.stem}.txt").read_text().split(), float).reshape(-1, 4)
+        for _, name, pixels in boxed(cv2.imread(str(folder / "images" / file)), file.stem, xyxy):
+            yield Crop(name, pixels, "healthy" if greenness(pixels) > CAMPO_GRANDE_GREEN else None)
+
+
+def huoditang(aerial: Path) -> Iterator[Crop]:
+    """Its boxes, and green canopy between them, so that this camera alone does not mean a sick tree."""
+    rng = np.random.default_rng(0)
+    for stem, image, classes, xyxy in yolo_tiles(aerial / "huoditang-dead-sick"):
+        for line, name, pixels in boxed(image, stem, xyxy):
+            if classes[line]:
+                yield Crop(name, pixels, "light_damage+high_damage")
+            else:
+                yield Crop(name, pixels, "dead" if greenness(pixels) < HUODITANG_SNAG_GREEN else None)
+        side = rng.integers(*HUODITANG_PATCH_PX, (HUODITANG_PATCHES_PER_FRAME, 1))
+        corner = rng.integers(0, np.array(image.shape[1::-1]) - side)
+        patches = np.c_[corner, corner + side]
+        touching = ((patches[:, None, :2] < xyxy[:, 2:]) & (patches[:, None, 2:] > xyxy[:, :2])).all(2)
+        for _, name, pixels in boxed(image, f"{stem}-canopy", patches[~touching.any(1)]):
+            yield Crop(name, pixels, "healthy" if greenness(pixels) > HUODITANG_GREEN else None)
+
+
+def write(crops: Iterator[Crop], relabelled: dict[str, str], folder: Path) -> None:
+    counts: Counter[str] = Counter()
+    for crop in crops:
+        if label := relabelled.get(crop.name, crop.label):
+            (folder / label).mkdir(parents=True, exist_ok=True)
+            cv2.imwrite(str(folder / label / f"{crop.name}.png"), crop.pixels)
+            counts[label] += 1
+    print(folder, dict(sorted(counts.items())))
+
+
+def main(data: Path, work: Path) -> None:
+    if (work / "train").exists() or (work / "val").exists():
+        sys.exit(f"{work}: already holds crops; give a new folder")
+    for source in (larch, larch_neighbours, neon, campo_grande, huoditang):
+        write(source(data / "aerial"), model_labels(source.__name__), work / "train" / source.__name__)
+    write(larch(data / "aerial", VALIDATION_STAND), {}, work / "val")
+
+
+if __name__ == "__main__":
+    if len(sys.argv) != 3:
+        sys.exit(__doc__)
+    main(Path(sys.argv[1]), Path(sys.argv[2]))
