@@ -106,7 +106,7 @@ def _views(frames: Sequence[Recorded], shots: Sequence[Shot], sensor: Sensor) ->
 def _first_step(first: View, later: View) -> Floats:
     """Each path starts at its own first frame."""
     a, b = first.shot.pose, later.shot.pose
-    return np.r_[step_m(a.latitude, a.longitude, b.latitude, b.longitude), 0.0]
+    return np.append(step_m(a.latitude, a.longitude, b.latitude, b.longitude), 0.0)
 
 
 def _changes(before: Sequence[View], after: Sequence[View], shift_m: Floats | float = 0.0) -> Floats:

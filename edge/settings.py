@@ -17,8 +17,8 @@ class Settings(BaseModel):
     camera: Path | None = None
     model: str | None = None
     terrain: Path | None = None
-    pitch: float | None = Field(None, ge=-90, le=90)
-    facing: float | None = Field(None, ge=-360, le=360)
+    pitch: float | None = Field(default=None, ge=-90, le=90)
+    facing: float | None = Field(default=None, ge=-360, le=360)
     fov: float | None = None
     every_frame: bool = False
     provider: Literal["auto", "cpu", "cuda", "tensorrt"] = "auto"

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True, slots=True)
 class Pose:
-    """What is unknown is None. The angles are defined in docs/formats.md."""
+    """What is unknown is None. The angles are defined in docs/camera.md."""
 
     latitude: float
     longitude: float

@@ -25,9 +25,8 @@ def cells_near(positions: Floats, reach_m: float) -> Ints:
 def _in_space(positions: Floats) -> Floats:
     latitude, longitude = np.radians(positions).T
     ring = np.cos(latitude)
-    return EARTH_RADIUS_M * np.column_stack(
-        [ring * np.cos(longitude), ring * np.sin(longitude), np.sin(latitude)]
-    )
+    unit: Floats = np.column_stack([ring * np.cos(longitude), ring * np.sin(longitude), np.sin(latitude)])
+    return EARTH_RADIUS_M * unit
 
 
 def _cells(points_m: Floats) -> Ints:

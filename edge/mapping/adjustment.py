@@ -90,7 +90,7 @@ def adjust(
 ) -> Adjusted:
     """`frame` and `track` are each sighting's rows. Every track has a sighting, and at most one a frame."""
     size, freedoms = corrections.size, corrections.shape[1]
-    effect = np.zeros((len(views), freedoms, len(bias.mean)))
+    effect: Floats = np.zeros((len(views), freedoms, len(bias.mean)))
     effect[:, :3] = [bias.effect(view) for view in views]
     clock_s, errors = np.array([view.clock_s for view in views]), corrections - effect @ bias.mean
     wander, effect = pose_information(wanders, clock_s, errors), effect.reshape(size, -1)
@@ -136,7 +136,7 @@ def reduce(
     own = _sums(products[:, :5, :6], track, len(state))
     covariance = np.linalg.inv(own[..., :5] + tracks.prior_information)
     gradient = own[..., 5:] + tracks.prior_information @ (state - tracks.prior)[..., None]
-    coupling = np.zeros((len(state), 5, frames, freedoms))
+    coupling: Floats = np.zeros((len(state), 5, frames, freedoms))
     coupling[track, :, frame] = products[:, :5, 6:]
     coupling = coupling.reshape(len(state), 5, -1)
     tree_step, tree_by_pose = -covariance @ gradient, -covariance @ coupling

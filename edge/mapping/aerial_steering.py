@@ -7,8 +7,8 @@ import numpy as np
 from edge.arrays import Floats, Ints
 from edge.geometry.motion import ImageMotion
 from edge.geometry.rotations import about_vertical, wrap_deg
-from edge.mapping.tracker import CANOPY_SPREAD_M, Fit, Followed, Tracker, corrected
-from edge.mapping.tracks import Canopy
+from edge.mapping.tracker import Fit, Followed, Tracker, corrected
+from edge.mapping.tracks import CANOPY_SPREAD_M, Canopy, canopy_below
 from edge.mapping.views import View
 from edge.mapping.voting import box_motion, densest
 
@@ -20,6 +20,7 @@ SLIP_DEG = 3.0  # the logged yaw may stray this far from the measured turn befor
 GROSS_DEG = 45.0  # and this far from the measured direction of travel, which GPS lag blurs on turns
 SHORTEST_BASE_M = 3.0  # of travel, for its direction to be trusted
 NUDGE_BLUR_RAD, NUDGE_REACH_RAD = 0.008, 0.15  # the tilt that a turn or a gust can bring at once
+NUDGE_LEAD = 1.3  # times the plain fit's odds: among many shifts, some gain a few matches by chance
 AGREEING = 0.3  # of the travel between frames: how closely the GPS must match what the frames show
 MOST_DISAGREEMENTS = 3  # in a row: more than a glitch
 
@@ -41,7 +42,7 @@ class AerialSteering:
         if before is None or not tracker.frames:
             self._locked = self._proven = False
             drop_m = view.shot.drop_m or view.shot.pose.height_m or USUAL_DROP_M
-            tracker.canopy = Canopy(view.origin_m[2] - drop_m, 0.2 * drop_m)
+            tracker.canopy = canopy_below(view.origin_m, drop_m)
         if before is None or not tracker.frames or view.station == before.station:
             return self._take(tracker.fit(view.yawed(self.fix_deg))), []
 
@@ -115,7 +116,11 @@ class AerialSteering:
         ended = tracker.flush()
         tracker.doubt_mount()
         drop_m, yaw_deg = motion.drop_m(travel), motion.yaw_deg(travel)
-        tracker.canopy = Canopy(view.origin_m[2] - drop_m, max(0.1 * drop_m, CANOPY_SPREAD_M))
+        tracker.canopy = (
+            canopy_below(view.origin_m, drop_m)
+            if view.shot.motion
+            else Canopy(view.origin_m[2] - drop_m, max(0.1 * drop_m, CANOPY_SPREAD_M))
+        )
         self._take(tracker.fit(before.yawed(yaw_deg - motion.turn_deg - (before.shot.pose.yaw_deg or 0.0))))
         self.fix_deg = wrap_deg(yaw_deg - (view.shot.pose.yaw_deg or 0.0))
         self._locked, self._proven = True, False
@@ -128,8 +133,11 @@ class AerialSteering:
         if due < FEWEST_DUE or found >= SURE_SHARE * due:
             return fit
         nudges = [self._tilt_to_tracks(view), *([self._shift_by(motion, view)] if motion else [])]
-        fits = [fit, *(self._tracker.fit(view, nudge) for nudge in nudges)]
-        return max(fits, key=lambda each: each.matching.odds)
+        fits = [self._tracker.fit(view, nudge) for nudge in nudges]
+        clearly = [
+            each for each in fits if self._holds(each) and each.matching.odds > NUDGE_LEAD * fit.matching.odds
+        ]
+        return max(clearly, key=lambda each: each.matching.odds, default=fit)
 
     def _holds(self, fit: Fit) -> bool:
         due, found = self._found_again(fit)

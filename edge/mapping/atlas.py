@@ -10,6 +10,7 @@ from edge.arrays import Floats, Ints, Mask
 from edge.geometry.earth import offsets_m, positions_at
 from edge.mapping.columns import stacked
 from edge.mapping.landmarks import GPS_SHARED, Landmarks, fused, same_pass, shared_frames
+from edge.mapping.matching import best_pairs
 from edge.mapping.sensors import Sensor
 from edge.mapping.voting import densest
 
@@ -125,12 +126,7 @@ class Atlas:
         odds = -np.log(2 * np.pi * np.sqrt(area2) * self._sensor.trees_per_m2) - 5 * np.log1p(distance2 / 8)
         odds += 0.5 - 1.5 * np.log1p(unlike / 2)
         odds -= shared_frames(one, other) * (1 + 6 / np.minimum(one.views, other.views))
-
-        chosen, taken = [], set()
-        for pair in np.argsort(-odds, kind="stable")[: np.count_nonzero(odds > 0)].tolist():
-            if a[pair] not in taken and b[pair] not in taken:
-                chosen.append(pair)
-                taken.update((a[pair], b[pair]))
+        chosen = best_pairs(a, b, odds)
         return a[chosen], b[chosen]
 
 

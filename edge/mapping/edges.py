@@ -46,6 +46,11 @@ class Edges(Columns):
     half_size_rad: Floats
     """(N, 2): half the height and half the width."""
 
+    @property
+    def partial(self) -> Mask:
+        """Cut on any side."""
+        return np.asarray(self.cut.any(1))
+
     def turned(self, rotation: Floats) -> "Edges":
         """For one rotation, or one a sighting."""
         plane, inverse = self.plane.copy(), np.swapaxes(rotation, -1, -2)

@@ -37,7 +37,7 @@ def quality(view: View) -> Floats:
     """Sure, large and whole is best."""
     edges = view.edges
     size = np.sqrt(abs(edges.half_size_rad).mean(1) + 1e-9)
-    result: Floats = (view.score + 0.1) * size * np.where(edges.cut.any(1), CUT_QUALITY, 1.0)
+    result: Floats = (view.score + 0.1) * size * np.where(edges.partial, CUT_QUALITY, 1.0)
     return result
 
 
@@ -49,7 +49,7 @@ class LookChooser:
 
     def wanted(self, view: View, track: Ints) -> Mask:
         wanted = np.zeros(len(track), bool)
-        rows = zip(track.tolist(), quality(view).tolist(), view.edges.cut.any(1).tolist(), strict=True)
+        rows = zip(track.tolist(), quality(view).tolist(), view.edges.partial.tolist(), strict=True)
         for n, (each, worth, cut) in enumerate(rows):
             whole, best = self._taken.get(each, (0, 0.0))
             if each < 0 or (cut and each >= view.first_sighting):

@@ -31,6 +31,13 @@ NEW_PASS_S = 60.0  # after such a pause the GPS's error has changed, and tracks 
 TAKE_OFF_HEIGHT_M = 15.0  # a recording that starts this low starts over its take-off point
 
 
+STEERINGS: dict[Sensor, Callable[[Tracker], Steering]] = {
+    AERIAL: AerialSteering,
+    STREET: StreetSteering,
+    BEARINGS: NoSteering,
+}
+
+
 class MapStore(Archive, Protocol):
     def settle(self, joined: Joined, looks: Looks, landmark: Ints) -> None:
         """Stores the landmarks, and the landmark of each look; -1 for one that came to nothing."""
@@ -60,8 +67,7 @@ class Mapper:
         self._watch = watch
         self._store, self._sensor, self._survey, self._ground = store, sensor, survey, ground
         self._path, self._tracker, self._atlas = Path(sensor), Tracker(sensor), Atlas(store, sensor)
-        steerings = {AERIAL: AerialSteering, STREET: StreetSteering, BEARINGS: NoSteering}
-        self._steering: Steering = steerings[sensor](self._tracker)
+        self._steering = STEERINGS[sensor](self._tracker)
         self._chooser = LookChooser()
         self._looks: list[Looks] = []
         self._last_spaced: dict[str, View] = {}

@@ -32,14 +32,13 @@ def pose_slopes(slope: Floats, freedoms: int) -> Floats:
 
 
 def best_pairs(left: Ints, right: Ints, odds: Floats) -> Ints:
-    """Indices of the likeliest pairs that beat even odds and share no member."""
+    """Indices of the likeliest pairs that beat even odds and share no member, on either side."""
     order = np.argsort(-odds, kind="stable")[: np.count_nonzero(odds > 0)]
-    chosen, taken_left, taken_right = [], set(), set()
+    chosen, taken = [], set[int]()
     for pair, a, b in zip(order.tolist(), left[order].tolist(), right[order].tolist(), strict=True):
-        if a not in taken_left and b not in taken_right:
+        if a not in taken and b not in taken:
             chosen.append(pair)
-            taken_left.add(a)
-            taken_right.add(b)
+            taken.update((a, b))
     return np.array(chosen, int)
 
 
@@ -67,7 +66,7 @@ def match(
         scale = np.minimum(np.maximum(1 - (pull * growth[..., 0]).sum(1), 0.01), 1.2)
         distance2 = (left * pull).sum(1) / scale**2
         odds = ceiling - (TAIL + used) / 2 * np.log1p(distance2 / TAIL) - np.log(np.linalg.det(whole)) / 2
-        pairs = best_pairs(sighting, track, odds)
+        pairs = best_pairs(sighting, len(edges) + track, odds)
         trust = TAIL / (TAIL + distance2[pairs] ** 2 / 4)
         weighted = (np.linalg.solve(spread[pairs], by_pose[pairs]) * trust[:, None, None]).reshape(
             -1, len(step)
@@ -101,7 +100,7 @@ def _candidates(
     )
     track_gate = GATE_SIGMAS * np.sqrt(np.maximum(across, 0) / distance2 + pose_covariance[:3, :3].trace())
     box_gate = GATE_SIGMAS * noise_scale * edges.noise_rad[:, 0] + edges.half_size_rad.max(1) * (
-        0.3 + edges.cut.any(1)
+        0.3 + edges.partial
     )
     gate = np.minimum(box_gate[:, None] + track_gate, 1.3)
     sighting, track = np.nonzero(edges.ray @ direction.T > 1 - gate * gate / 2)

@@ -106,4 +106,5 @@ def _of_tracks(followed: Followed, looks: Looks) -> Looks:
 
 def _greatest(values: Floats, group: Ints, groups: int) -> Ints:
     """The index of each group's greatest value."""
-    return np.lexsort((values, group))[np.bincount(group, minlength=groups).cumsum() - 1]
+    greatest: Ints = np.lexsort((values, group))[np.bincount(group, minlength=groups).cumsum() - 1]
+    return greatest

@@ -15,6 +15,7 @@ TRIAL_STATIONS, TRIAL_SIGHTINGS = 8, 50  # a trial takes the latest frames that 
 TRIAL_STEP_DEG = 15.0  # the adjustment finds the rest
 TRIAL_LEAD = 1.15  # times the present yaw's odds, for another to replace it
 ABOVE_CHANCE = 1.8  # times the median yaw's odds: a row of like trees fits any yaw somewhat
+CHANCE_ODDS = 2.2  # log odds a sighting past which it is no chance, however well other yaws fit close frames
 SURE_ODDS = 3.3  # log odds a sighting that no wrong yaw or chance reaches
 SLUMP = 0.5  # of the odds at the last verdict, below which the yaw is tried again
 
@@ -72,10 +73,11 @@ class StreetSteering:
         views = [view for view, _ in self._recent]
         since = np.cumsum([len(view.edges) for view in reversed(views)])[::-1]
         early = np.array([views[-1].station - view.station >= TRIAL_STATIONS for view in views])
-        trial = views[max(np.count_nonzero(early & (since >= TRIAL_SIGHTINGS)) - 1, 0) :]
+        trial = views[max(int((early & (since >= TRIAL_SIGHTINGS)).sum()) - 1, 0) :]
         fixes = self.fix_deg + np.arange(0, 360, TRIAL_STEP_DEG)
         odds = np.array([sum(_retrack(Tracker(self._tracker.sensor), trial, fix)) for fix in fixes])
-        if odds.max() <= ABOVE_CHANCE * np.median(odds):
+        sightings = sum(len(view.edges) for view in trial)
+        if odds.max() <= min(ABOVE_CHANCE * np.median(odds), CHANCE_ODDS * sightings):
             return False
         if odds.max() > TRIAL_LEAD * odds[0]:
             self.fix_deg = wrap_deg(float(fixes[odds.argmax()]))

@@ -13,13 +13,13 @@ from edge.mapping.columns import stacked
 from edge.mapping.edges import bearing_edges, misfit
 from edge.mapping.matching import Matching, match
 from edge.mapping.sensors import AERIAL, BEARINGS, Sensor
-from edge.mapping.tracks import Canopy, Tracks, new_tracks
+from edge.mapping.tracks import CANOPY_SPREAD_M, Canopy, Tracks, canopy_below, new_tracks
 from edge.mapping.views import View
 from edge.mapping.wander import Wander
 
 PATIENCE_STATIONS = 3  # a track outlives this many misses, however far apart the frames are
 MOUNT_WANDER_RAD = math.radians(0.03)  # between adjustments: lets a knocked mount be learnt again
-CANOPY_SPREAD_M = 4.0  # the least by which a new tree may differ from its neighbours' level
+FEWEST_LEVELS = 10  # trees with parallax, for their level to stand for the canopy's
 FADED_PRIOR = 0.01  # the canopy's level must not pull on trees with parallax, or hills would tilt the map
 NOISE_SCALES = (0.6, 2.5)  # the range within which the sightings' measured noise is believed
 _IDENTITY = np.eye(4)
@@ -193,13 +193,11 @@ class Tracker:
 
     def _level_canopy(self, rows: Ints, view: View) -> None:
         levels = self.tracks.state[rows[self.tracks.views[rows] > 1], 2]
-        if len(levels) >= 3:
+        if len(levels) >= (FEWEST_LEVELS if view.shot.drop_m else 3):
             low, level, high = np.sort(levels)[[len(levels) // 6, len(levels) // 2, -1 - len(levels) // 6]]
             self.canopy = Canopy(level, max(0.6 * (high - low), CANOPY_SPREAD_M))
         elif view.shot.drop_m:
-            self.canopy = Canopy(
-                view.origin_m[2] - view.shot.drop_m, max(0.2 * view.shot.drop_m, CANOPY_SPREAD_M)
-            )
+            self.canopy = canopy_below(view.origin_m, view.shot.drop_m)
 
     def _update(self, row: Ints, view: View) -> None:
         """One Kalman step for each track."""

@@ -14,6 +14,8 @@ BEARING_RANGE_M = 15.0  # the same for a bare bearing
 RANGE_SPREAD = 0.6  # of the guess: saplings and veterans both fit
 FOOT_M, FOOT_SPREAD_M = 0.4, 1.3  # where a street box ends above the road: slopes, hedges and vans move it
 CROWN_DEPTH = 0.7  # an aerial crown's half-height, in radii, which only oblique views measure
+CANOPY_SPREAD_M = 4.0  # the least by which a new tree may differ from its neighbours' level
+CROWNS_ABOVE_M = 7.0  # half a usual tree
 FLATTEST_RAY = 0.1  # sine of the angle below the horizon, above which the canopy's level gives no range
 _FOOT = np.array([0.0, 0.0, 1.0, -1.0, 0.0])
 _DIAGONAL = np.arange(5)
@@ -25,6 +27,12 @@ class Canopy:
 
     level_m: float
     spread_m: float
+
+
+def canopy_below(origin_m: Floats, drop_m: float) -> Canopy:
+    """From a drop to something that may be the crowns, or may be the ground between them."""
+    rise_m = min(CROWNS_ABOVE_M, drop_m / 5)
+    return Canopy(origin_m[2] - drop_m + rise_m, max(rise_m, drop_m / 6, CANOPY_SPREAD_M))
 
 
 @dataclass

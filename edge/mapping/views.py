@@ -43,8 +43,8 @@ class View:
         if camera is None:
             return np.ones(len(centres_m), bool)
         pixels = camera.project((centres_m - self.origin_m) @ self.world_from_camera)
-        inside: Mask = ((pixels > 0) & (pixels < (camera.width, camera.height))).all(1)
-        return inside
+        inside: Mask = (pixels > 0) & (pixels < (camera.width, camera.height))
+        return inside[:, 0] & inside[:, 1]
 
     def positions(self, east_north_m: Floats) -> Floats:
         """Latitudes and longitudes of nearby points."""

@@ -35,13 +35,13 @@ def densest(shifts: Floats, blur: float, reach: float) -> Peak:
     half = math.ceil(reach / blur)
     shifts = shifts[(abs(shifts) < reach).all(1)]
     cell, side = np.rint(shifts / blur).astype(int) + half, 2 * half + 1
-    grid = (
+    counts = (
         np.bincount(cell[:, 0] * side + cell[:, 1], minlength=side * side)
         .astype(np.float32)
         .reshape(side, side)
     )
     kernel = np.array([0.6, 1.0, 0.6], np.float32)
-    grid = cv2.sepFilter2D(grid, -1, kernel, kernel, borderType=cv2.BORDER_CONSTANT)
+    grid = cv2.sepFilter2D(counts, -1, kernel, kernel, borderType=cv2.BORDER_CONSTANT)
     x, y = divmod(int(grid.argmax()), side)
     votes, shift = float(grid[x, y]), (np.array([x, y]) - half) * blur
     grid[max(x - 4, 0) : x + 5, max(y - 4, 0) : y + 5] = 0
@@ -72,7 +72,7 @@ def box_motion(before: View, after: View) -> ImageMotion | None:
 
 def _on_the_level(view: View) -> tuple[Floats, Floats]:
     """Right and forward of each whole box, and its size, on a plane one unit below the camera."""
-    edges = view.edges[~view.edges.cut.any(1) & (view.edges.ray[:, 2] < -0.3)]
+    edges = view.edges[~view.edges.partial & (view.edges.ray[:, 2] < -0.3)]
     dip = -edges.ray[:, 2:]
     east_north = edges.ray[:, :2] / dip
     return east_north @ about_vertical(view.shot.pose.yaw_deg or 0.0)[:2, :2], edges.half_size_rad.mean(
