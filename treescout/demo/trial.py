@@ -1,7 +1,7 @@
 """One demo from end to end: draw a survey, run the pipeline on its files, and compare with the truth."""
 
 import tempfile
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -56,4 +56,4 @@ def run_trial(kind: str, log: Path, progress: Progress | None = None) -> Trial:
     picture = fresh_picture(log)
     with picture.open("xb") as file:
         draw_map(title, verdict, scene.positions_m[:, :2], scene.trees, logged_m, health).save(file, "PNG")
-    return Trial(summary, verdict, picture)
+    return Trial(replace(summary, sidecars=()), verdict, picture)  # those files are gone again
