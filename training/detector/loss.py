@@ -5,18 +5,19 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 from torch.nn import functional
-from torchvision.ops import box_iou, generalized_box_iou_loss
+from torchvision.ops import box_area, box_iou, generalized_box_iou_loss
 
 from training.detector.augment import Crop
 from training.detector.network import STRIDE_PX, cell_centres
 
-# A tree is learnt by this many of its cells, so that a large crown counts no more than a small one.
-CELLS_A_TREE = 9
-# Those cells lie in this middle share of the box's width and height, from where the whole crown is seen.
+# A tree is learnt by every cell in this middle share of its box's width and height. Taking only the best
+# few, as TOOD does, leaves a large tree's many like cells unsure which are meant, and its score low.
 MIDDLE_SHARE = 0.6
-# Cells are ranked by score ** SCORE_POWER * IoU ** IOU_POWER: mostly by how well they box the tree.
+# A cell's target follows score ** SCORE_POWER * IoU ** IOU_POWER: mostly how well it boxes the tree.
 SCORE_POWER = 0.5
 IOU_POWER = 4
+# A larger box has cells in proportion to its area, but their sum counts only in proportion to its side.
+FULL_WEIGHT_SIDE_PX = 48
 # The tree term weighs 1; these bring the others to about its size.
 BOX_WEIGHT = 2.5
 CLASS_WEIGHT = 0.5
@@ -28,11 +29,9 @@ def assign(xyxy: Tensor, score: Tensor, centres: Tensor, truth: Tensor) -> tuple
     offset = (centres[None] - (truth[:, None, :2] + truth[:, None, 2:]) / 2).abs()
     reach = ((truth[:, None, 2:] - truth[:, None, :2]) * MIDDLE_SHARE / 2).clamp(min=STRIDE_PX / 2)
     iou = box_iou(truth, xyxy) * (offset <= reach).all(dim=-1)
+    tree = iou.argmax(dim=0)
+    iou = iou * (tree == torch.arange(len(truth), device=truth.device)[:, None])
     alignment = score**SCORE_POWER * iou**IOU_POWER
-    chosen = alignment >= alignment.topk(CELLS_A_TREE, dim=1).values[:, -1:]
-    tree = (iou * chosen).argmax(dim=0)
-    chosen &= tree == torch.arange(len(truth), device=truth.device)[:, None]
-    alignment, iou = alignment * chosen, iou * chosen
     target = alignment / alignment.amax(dim=1, keepdim=True).clamp(min=1e-20) * iou.amax(dim=1, keepdim=True)
     return tree, target.amax(dim=0)
 
@@ -56,5 +55,7 @@ def detection_loss(xyxy: Tensor, tree_logits: Tensor, class_logits: Tensor, crop
     trees = functional.binary_cross_entropy_with_logits(tree_logits, target, weight, reduction="sum")
     boxes: Tensor = generalized_box_iou_loss(xyxy[on], true_xyxy[on])
     classes = functional.cross_entropy(class_logits[on], true_class[on], reduction="none")
-    on_trees = ((BOX_WEIGHT * boxes + CLASS_WEIGHT * classes) * target[on]).sum()
-    return (trees + on_trees) / target.sum().clamp(min=len(crops))
+    share = target[on] * (FULL_WEIGHT_SIDE_PX / box_area(true_xyxy[on]).sqrt()).clamp(max=1)
+    on_trees = ((BOX_WEIGHT * boxes + CLASS_WEIGHT * classes) * share).sum()
+    loss: Tensor = trees / target.sum().clamp(min=len(crops)) + on_trees / share.sum().clamp(min=len(crops))
+    return loss

@@ -80,7 +80,6 @@ def train_detector(
     }
 
     torch.manual_seed(settings.seed)
-    torch.set_flush_denormal(True)  # the backbone's unused channels hold numbers that x86 is slow at
     device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
     network = DetectorNetwork(len(class_names), pretrained=settings.pretrained and not earlier)
     if settings.pretrained:
