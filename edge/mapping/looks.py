@@ -9,8 +9,9 @@ from edge.mapping.columns import Columns
 from edge.mapping.views import View
 
 CUT_QUALITY = 0.3  # part of a crown is worth this much of a whole one
-FIRST_LOOKS = 3  # whole crowns that are rated whatever their quality: health needs a few opinions
+FIRST_LOOKS = 2  # whole crowns that are rated whatever their quality: health needs a second opinion
 BETTER = 1.25  # after those, a view must be this many times better than the best so far
+SURE_SCORE = 0.5  # a detector's own threshold
 NEW_ASPECT_RAD = np.radians(6.0)  # two views closer than this partly repeat one another
 
 
@@ -49,11 +50,15 @@ class LookChooser:
 
     def wanted(self, view: View, track: Ints) -> Mask:
         wanted = np.zeros(len(track), bool)
-        rows = zip(track.tolist(), quality(view).tolist(), view.edges.partial.tolist(), strict=True)
-        for n, (each, worth, cut) in enumerate(rows):
+        cuts = view.edges.partial
+        unpromising = (track >= view.first_sighting) & (
+            cuts | (view.score < SURE_SCORE)
+        )  # and often never seen again
+        rows = np.flatnonzero((track >= 0) & ~unpromising)
+        for n, each, worth, cut in zip(
+            *(a.tolist() for a in (rows, track[rows], quality(view)[rows], cuts[rows])), strict=True
+        ):
             whole, best = self._taken.get(each, (0, 0.0))
-            if each < 0 or (cut and each >= view.first_sighting):
-                continue
             if worth > BETTER * best or (whole < FIRST_LOOKS and not cut):
                 wanted[n], self._taken[each] = True, (whole + (not cut), max(worth, best))
         return wanted
