@@ -18,6 +18,7 @@ REACH_M = 8.0  # the farthest that two passes may put one tree apart
 SHIFT_BLUR_M = 0.4  # how well trees agree once two passes' common shift is taken out
 CROWN_WANDER = 0.09  # of a crown's width: its apparent centre moves with the viewpoint and the light
 CROWN_AGREEMENT = 0.2  # the log ratio of two passes' widths of one crown
+ONE_CROWN = 0.3  # of its width: centres this close are one tree, even if a detector boxed it twice at once
 SHARP_M = 1.0  # landmarks known at least this well vote on the shift
 SHIFT_VOTERS = 40  # the latest landmarks, whose neighbours vote
 JOIN_ROUNDS = 3  # a landmark joins one other a round
@@ -126,6 +127,8 @@ class Atlas:
         odds = -np.log(2 * np.pi * np.sqrt(area2) * self._sensor.trees_per_m2) - 5 * np.log1p(distance2 / 8)
         odds += 0.5 - 1.5 * np.log1p(unlike / 2)
         odds -= shared_frames(one, other) * (1 + 6 / np.minimum(one.views, other.views))
+        inside = np.hypot(*gap.T) < ONE_CROWN * np.fmax(one.crown_m, other.crown_m)
+        odds[inside] = np.maximum(odds[inside], 0.01)
         chosen = best_pairs(a, b, odds)
         return a[chosen], b[chosen]
 

@@ -15,6 +15,7 @@ POSE_ERROR_RAD = np.radians(
     0.25
 )  # what the adjustment leaves in a pass's angles, and a track's covariance omits
 OPTIMISM = 1.5  # the covariance takes the adjusted poses for exact, and box errors for independent
+SLIDE = 0.07  # of a crown's width: how far its box drifts across it during a pass
 TALLEST_M = 120.0  # no tree is taller: past this, the altitude and the terrain disagree on where zero is
 
 Ground = Callable[[Floats], Floats]
@@ -54,6 +55,8 @@ def summed_up(
         top_altitude = height
 
     spread = OPTIMISM * tracks.covariance
+    if sensor is STREET:
+        spread[:, :2, :2] += _range_doubt(looks.ray[first, :2], looks.ray[last, :2], crown)
     origins = np.array([held.view.origin_m for held in followed.frames])
     range2 = ((tracks.state[:, None, :3] - origins) ** 2).sum(2).min(1)
     landmarks = Landmarks(
@@ -102,6 +105,15 @@ def _of_tracks(followed: Followed, looks: Looks) -> Looks:
     looks = looks[own]
     looks.track = track[own]
     return looks
+
+
+def _range_doubt(first_ray: Floats, last_ray: Floats, crown_m: Floats) -> Floats:
+    """However many views agree, a box that slides over its crown fakes a parallax. Far down a row, where
+    rays hardly turn and boxes slide from tree to tree, that is all the parallax there is."""
+    sweep_rad = np.maximum(np.linalg.norm(last_ray - first_ray, axis=1), 0.02)
+    along = last_ray * (SLIDE * crown_m / sweep_rad)[:, None]
+    doubt: Floats = along[:, :, None] * along[:, None]
+    return doubt
 
 
 def _greatest(values: Floats, group: Ints, groups: int) -> Ints:
