@@ -1,27 +1,27 @@
 """A detector checkpoint as the detector of a model folder."""
 
 import math
-from collections.abc import Collection, Iterator
+from collections.abc import Collection
 from pathlib import Path
 from typing import Any, get_args
 
+import cv2
+import numpy as np
+
 from edge.arrays import Image
 from edge.inference.manifest import DetectorSpec, Grade, Label, Precision
-from edge.inference.tiling import padded
 from export.detector_card import detector_card
 from export.folder import add_part, check_room, describe_graphs
 from export.onnx_graph import to_int8, to_onnx
 from training.detector.network import DetectorNetwork, ScoringDetector
 from training.detector.settings import Settings
-from training.detector.train import TILING
-from training.pictures import read_picture, rescale
+from training.detector.train import CALIBRATION_CROPS, TILING
+from training.pictures import read_picture
 from training.yolo import list_images
 
 GRADES = get_args(Grade)
-# More images no longer move the INT8 ranges.
-MOST_CALIBRATION_IMAGES = 64
-# Ranges follow colour and texture far more than scale, so every image is shrunk to a usual frame.
-CALIBRATION_FRAME_PX = 512
+# INT8 ranges follow colour and texture far more than scale, so the user's images are all given this size.
+CALIBRATION_SIZE_PX = (384, 384)
 # The last layers are tiny, and rounding them would make boxes and scores move in steps.
 FLOAT_MODULES = ("reach", "logits", "decode")
 
@@ -39,8 +39,9 @@ def export_detector(
 
     graphs: dict[Precision, bytes] = {"fp32": fp32} if "fp32" in precisions else {}
     if "int8" in precisions:
-        tiles = _calibration_tiles(images) if images else samples.numpy()
-        graphs["int8"] = to_int8(fp32, [tile[None] for tile in tiles], FLOAT_MODULES)
+        batch = _calibration_batch(images) if images else samples.numpy()
+        # One batch, so that the ranges are the extremes: clipping them costs large crowns.
+        graphs["int8"] = to_int8(fp32, [batch], FLOAT_MODULES)
     spec = DetectorSpec(
         variants=describe_graphs("detector", graphs),
         labels=[_label(name) for name in checkpoint["class_names"]],
@@ -58,9 +59,9 @@ def _label(name: str) -> Label:
     return Label.model_validate({"name": name, "health": name.lower() if name.lower() in GRADES else None})
 
 
-def _calibration_tiles(folder: Path) -> Iterator[Image]:
+def _calibration_batch(folder: Path) -> Image:
     paths = list_images(folder)
-    for path in paths[:: math.ceil(len(paths) / MOST_CALIBRATION_IMAGES)]:
-        image = read_picture(path)
-        factor = min(1.0, CALIBRATION_FRAME_PX / math.sqrt(image.shape[0] * image.shape[1]))
-        yield padded(rescale(image, factor, factor), TILING)
+    chosen = paths[:: math.ceil(len(paths) / CALIBRATION_CROPS)]
+    return np.stack(
+        [cv2.resize(read_picture(path), CALIBRATION_SIZE_PX, interpolation=cv2.INTER_AREA) for path in chosen]
+    )

@@ -59,7 +59,7 @@ def detect_tiled(image: Image, find: Callable[[Image], Detections], tiling: Tili
     height, width = image.shape[:2]
     parts = []
     for rows, columns in product(spans(height, tiling), spans(width, tiling)):
-        tile = padded(image[rows.start : rows.stop, columns.start : columns.stop], tiling)
+        tile = _padded(image[rows.start : rows.stop, columns.start : columns.stop], tiling)
         found = find(tile).shifted(columns.start, rows.start).clipped(width, height)
         x, y = ((found.xyxy[:, :2] + found.xyxy[:, 2:]) / 2).T
         owned = (
@@ -70,6 +70,6 @@ def detect_tiled(image: Image, find: Callable[[Image], Detections], tiling: Tili
     return parts[0] if len(parts) == 1 else suppress_duplicates(concatenate(parts), tiling.nms_iou)
 
 
-def padded(tile: Image, tiling: Tiling) -> Image:
+def _padded(tile: Image, tiling: Tiling) -> Image:
     below, right = (-side % tiling.multiple_px for side in tile.shape[:2])
     return cv2.copyMakeBorder(tile, 0, below, 0, right, cv2.BORDER_CONSTANT, value=(tiling.pad_value,) * 3)

@@ -69,13 +69,13 @@ def blend(below: Floats, above: Floats, mask: Floats) -> Floats:
 def ground(random: np.random.Generator, grass: Floats) -> Floats:
     """Lawn, cut into islands by paving, with water and stones."""
     shape, between = (SIDE_PX, SIDE_PX), random.uniform
-    scene = surface(random, grass, between(0.02, 0.07))
+    scene = surface(random, grass, between(0.03, 0.1))
     if random.random() < 0.3:
         water = surface(random, colour(between(70, 220), between(0.1, 0.5), between(40, 120)), 0.03)
         scene = blend(scene, water, noise(random, shape, 250) + 0.05 * noise(random, shape, 8) > 0.3)
     if random.random() < 0.8:
         paving = surface(random, colour(between(0, 360), between(0, 0.2), between(90, 220)), 0.02)
-        relief = noise(random, shape, between(50, 150))
+        relief = noise(random, shape, between(40, 120))
         scene = blend(scene, paving, np.abs(relief) < between(0.15, 0.6))
     stones = noise(random, shape, between(3, 8)) + 0.6 * noise(random, shape, 60) > between(2.3, 4)
     return blend(scene, surface(random, colour(30, between(0, 0.3), between(60, 220)), 0.1), stones)
@@ -90,7 +90,8 @@ def crown(
     source = np.rot90(source[inset:-inset, inset:-inset], int(random.integers(4)))
     leaves = cv2.resize(source, size, interpolation=cv2.INTER_AREA).astype(np.float32) + 1
     leaves /= leaves.mean(axis=(0, 1))
-    leaves *= leaves.mean(axis=2, keepdims=True) ** random.uniform(-0.2, 0.9)
+    leaves = (leaves + leaves.mean(axis=2, keepdims=True)) / 2
+    leaves *= leaves.mean(axis=2, keepdims=True) ** random.uniform(-0.5, 0.6)
     grain = noise(random, leaves.shape, random.uniform(1, 2.5))
     clumps = noise(random, leaves.shape, random.uniform(4, 10))
     x, y = np.meshgrid(*(np.linspace(-1, 1, length, dtype=np.float32) for length in size))
@@ -99,10 +100,13 @@ def crown(
         random.uniform(0, 0.2) * grain + random.uniform(0, 0.2) * clumps - random.uniform(0, 0.4) * radius**2
     )
     leaves *= np.exp(light + x * sun[0] + y * sun[1])[..., None]
-    green = green * random.lognormal(0, 0.15) * random.lognormal(0, [0.15, 0, 0.08])
+    gaps = noise(random, leaves.shape, random.uniform(2.5, 7)) - random.uniform(0.2, 1.8)
+    leaves *= 1 - gaps.clip(0, 0.75)[..., None]
+    green = green * random.lognormal(0, 0.1) * random.lognormal(0, [0.12, 0, 0.04])
     lobes = noise(random, leaves.shape, side / 5)
-    mask = radius + 0.08 * lobes - 0.04 * (clumps + grain) < 0.92
-    return leaves / leaves.mean(axis=(0, 1)) * green, cv2.blur(mask.astype(np.float32), (2, 2))
+    mask = radius + random.uniform(0.06, 0.16) * lobes - random.uniform(0.03, 0.1) * (clumps + grain) < 0.85
+    soft_px = int(random.integers(2, 5))
+    return leaves / leaves.mean(axis=(0, 1)) * green, cv2.blur(mask.astype(np.float32), (soft_px, soft_px))
 
 
 def placed(patch: Floats, corner: Floats) -> Floats:
@@ -114,7 +118,7 @@ def draw(random: np.random.Generator, sources: list[Image]) -> tuple[Image, list
     grass = colour(random.uniform(60, 105), random.uniform(0.3, 0.7), random.uniform(80, 175))
     green = colour(random.uniform(75, 120), random.uniform(0.25, 0.6), random.uniform(70, 160))
     # Crowns as green as the lawn and as each other, or colour alone would tell them apart.
-    green += (grass - green) * random.random()
+    green += (grass - green) * min(1, random.uniform(0.2, 1.4))
     scene = ground(random, grass)
     angle = random.uniform(0, 2 * np.pi)
     sun = np.array([np.cos(angle), np.sin(angle)]) * random.uniform(0.05, 0.45)
@@ -128,8 +132,8 @@ def draw(random: np.random.Generator, sources: list[Image]) -> tuple[Image, list
     trees: list[tuple[Floats, int]] = []
     for _ in range(500 if is_wood else random.integers(2, 14)):
         centre = random.uniform(0, SIDE_PX - 1, 2)
-        side = int(np.clip(usual_px * random.lognormal(0, 0.3 if is_wood else 0.5), 14, 190))
-        has_room = all(np.hypot(*(centre - other)) > 0.31 * (side + width) for other, width in trees)
+        side = int(np.clip(usual_px * random.lognormal(0, 0.3 if is_wood else 0.5), 14, 220))
+        has_room = all(np.hypot(*(centre - other)) > 0.28 * (side + width) for other, width in trees)
         if has_room and (not is_wood or wood[int(centre[1]), int(centre[0])] or random.random() < 0.01):
             trees.append((centre, side))
 
@@ -149,9 +153,9 @@ def draw(random: np.random.Generator, sources: list[Image]) -> tuple[Image, list
     scene = cv2.GaussianBlur(blend(lit, lit * shade, shadow), (0, 0), random.uniform(0.3, 0.6))
 
     seen = [(on_top == number, mask) for number, mask in enumerate(masks)]
-    boxes = [
-        cv2.boundingRect(top.astype(np.uint8)) for top, mask in seen if top.sum() > LEAST_VISIBLE * mask.sum()
-    ]
+    # Stray leaves do not widen a box.
+    solid = [(cv2.medianBlur(top.astype(np.uint8), 5), mask) for top, mask in seen]
+    boxes = [cv2.boundingRect(top) for top, mask in solid if top.sum() > LEAST_VISIBLE * mask.sum()]
     xywh = [
         np.array([x + width / 2, y + height / 2, width, height]) / SIDE_PX for x, y, width, height in boxes
     ]
@@ -170,7 +174,7 @@ def main(data: Path, work: Path) -> None:
         cv2.imwrite(folder / f"images/{seed}.jpg", image)
         rows = [f"0 {x:.5f} {y:.5f} {width:.5f} {height:.5f}\n" for x, y, width, height in boxes]
         (folder / f"labels/{seed}.txt").write_text("".join(rows))
-    (folder / "dataset.toml").write_text(tomli_w.dumps({"gsd_m": GSD_M, "repeat": 0.5, "credit": CREDIT}))
+    (folder / "dataset.toml").write_text(tomli_w.dumps({"gsd_m": GSD_M, "repeat": 0.8, "credit": CREDIT}))
 
 
 if __name__ == "__main__":
