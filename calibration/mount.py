@@ -1,5 +1,6 @@
 """A camera's mounting angles and clock offset, from an ordinary survey's log."""
 
+from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import islice
@@ -13,7 +14,7 @@ from calibration.camera_writer import lens_keys, update_camera
 from calibration.mount_adjustment import adjust_mounts
 from calibration.mount_survey import Mapped, map_afresh
 from edge.arrays import Floats, Ints
-from edge.errors import InputError
+from edge.errors import InputError, TreeScoutError
 from edge.geometry.camera import Camera, Mount
 from edge.geometry.camera_file import Rig, read_rig
 from edge.geometry.rotations import mount_angles
@@ -49,6 +50,8 @@ def calibrate_mount(
     progress: Callable[[int, int], None] | None = None,
 ) -> list[MountSolution]:
     """Starts from `out` if it exists, else from the log's own cameras, and writes the mounts to it."""
+    if lever_arm and not np.isfinite(lever_arm).all():
+        raise TreeScoutError("--lever-arm: should be three lengths in metres")
     frames, sensor = _longest_survey(log)
     shots = [each.shot for each in frames]
     logged = {shot.camera_name: shot.camera for shot in shots if shot.camera}
@@ -89,7 +92,7 @@ def calibrate_mount(
                 name, solved, dict(zip(TERMS, (2 * error[n] * UNITS).tolist(), strict=True)), unknown
             )
         )
-    _save(out, solutions, rig if out.exists() else None)
+    _save(out, solutions, out.exists())
     return solutions
 
 
@@ -101,7 +104,10 @@ def _longest_survey(log: Path) -> tuple[list[Recorded], Sensor]:
             raise InputError(log, "holds no survey made with a camera")
         survey = max(surveys, key=record.frame_count)
         sensor = SENSORS[survey.sensor]
-        return list(islice(record.frames(survey), MOST_FRAMES[sensor is AERIAL])), sensor
+        frames = list(islice(record.frames(survey), MOST_FRAMES[sensor is AERIAL]))
+    lenses = Counter((each.shot.camera_name, each.shot.camera) for each in frames)
+    usual = dict(pair for pair, _ in reversed(lenses.most_common()))  # a folder may mix two cameras' photos
+    return [each for each in frames if each.shot.camera == usual[each.shot.camera_name]], sensor
 
 
 def _change(mapped: Mapped, camera: Ints, cameras: int, sensor: Sensor) -> tuple[Floats, Floats]:
@@ -135,7 +141,7 @@ def _with(camera: Camera, **terms: object) -> Camera:
     return camera.model_copy(update={"mount": Mount.model_validate(camera.mount.model_dump() | terms)})
 
 
-def _save(out: Path, solutions: list[MountSolution], rig: Rig | None) -> None:
+def _save(out: Path, solutions: list[MountSolution], existing: bool) -> None:
     for each in solutions:
-        lens = {} if rig and each.name in rig.cameras else lens_keys(each.camera)
+        lens = {} if existing else lens_keys(each.camera)
         update_camera(out, lens | {"mount": each.camera.mount.model_dump(mode="json")}, each.name)

@@ -25,7 +25,7 @@ from edge.mapping.views import View
 from edge.telemetry.clocks import shifted_shots
 
 SIGHTINGS_PER_FRAME = 30  # more no longer sharpen a pose beyond what the GPS can check
-NUDGE_S = 0.02  # the step over which speed and rate of turn are taken
+NUDGE_S = 0.7  # speed is taken over this each way: over less, jitter passes for changes that date the clock
 
 
 @dataclass(frozen=True)
@@ -68,10 +68,7 @@ def map_afresh(frames: Sequence[Recorded], shots: Sequence[Shot], sensor: Sensor
     if not len(members):
         return None
 
-    every, later = (
-        _views(frames, each, sensor)
-        for each in (shots, shifted_shots(shots, {s.camera_name: NUDGE_S for s in shots}))
-    )
+    every = _views(frames, shots, sensor)
     views = [every[serial] for serial in sorted(solved)]
     ids = np.concatenate([view.first_sighting + np.arange(len(view.edges)) for view in views])
     frame = np.repeat(np.arange(len(views)), [len(view.edges) for view in views])
@@ -87,7 +84,7 @@ def map_afresh(frames: Sequence[Recorded], shots: Sequence[Shot], sensor: Sensor
     return Mapped(
         views,
         _changes(views, [solved[view.serial] for view in views]),
-        _changes(views, [later[view.serial] for view in views], _first_step(every[0], later[0])) / NUDGE_S,
+        _rates(frames, shots, sensor)[sorted(solved)],
         tracks[longest[first]],
         stacked([view.edges for view in views])[row[kept]],
         frame[row[kept]],
@@ -103,10 +100,15 @@ def _views(frames: Sequence[Recorded], shots: Sequence[Shot], sensor: Sensor) ->
     ]
 
 
-def _first_step(first: View, later: View) -> Floats:
-    """Each path starts at its own first frame."""
-    a, b = first.shot.pose, later.shot.pose
-    return np.append(step_m(a.latitude, a.longitude, b.latitude, b.longitude), 0.0)
+def _rates(frames: Sequence[Recorded], shots: Sequence[Shot], sensor: Sensor) -> Floats:
+    """From both sides: one side's speed holds the frame's own jitter, which would pass for a late clock."""
+    names = {shot.camera_name for shot in shots}
+    earlier, later = (shifted_shots(shots, dict.fromkeys(names, side * NUDGE_S)) for side in (-1, 1))
+    a, b = earlier[0].pose, later[0].pose
+    start_m = np.append(
+        step_m(a.latitude, a.longitude, b.latitude, b.longitude), 0.0
+    )  # each path's own origin
+    return _changes(_views(frames, earlier, sensor), _views(frames, later, sensor), start_m) / (2 * NUDGE_S)
 
 
 def _changes(before: Sequence[View], after: Sequence[View], shift_m: Floats | float = 0.0) -> Floats:

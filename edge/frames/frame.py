@@ -8,6 +8,7 @@ from edge.geometry.motion import ImageMotion
 from edge.geometry.pose import Pose
 
 ALREADY_LOGGED = "already in the log"
+TOO_CLOSE = "too close to the last frame used"
 
 
 @dataclass(frozen=True, slots=True)

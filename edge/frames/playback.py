@@ -12,7 +12,7 @@ from edge.frames.canopy import DROP_RANGE_M, Canopy
 from edge.frames.course import Course
 from edge.frames.decoding import AHEAD, Decoding
 from edge.frames.features import Features, find_features, grey_size, measure_motion
-from edge.frames.frame import ALREADY_LOGGED, Frame, Shot, Skipped
+from edge.frames.frame import ALREADY_LOGGED, TOO_CLOSE, Frame, Shot, Skipped
 from edge.frames.picture import Picture
 from edge.frames.scaling import scaled_and_sharp, scaled_size, sharp_size
 from edge.geometry.motion import ImageMotion
@@ -25,7 +25,6 @@ SceneScale: TypeAlias = Callable[[Image, float], float]
 USUAL_DROP_M = 60.0  # before anything is measured: low for a survey, so that the first frames overlap
 OPENING_FRAMES = 6  # how many are tried for a first measurement
 SEARCH_SIDE_PX = 2000  # enough of a picture's pixels to find its scale
-TOO_CLOSE = "too close to the last frame used"
 
 
 class Playback:

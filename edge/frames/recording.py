@@ -70,6 +70,8 @@ def open_recording(source: Path, settings: Settings) -> Recording:
         if (usable & ~has).any():
             unusable += [Skipped(reason, count, fault) for count, fault in reel.fault(usable & ~has, cause)]
         usable &= has
+    if not usable.any():
+        raise InputError(source, f"no yaw is recorded, and the camera does not travel. {TRY_DETECT}")
     if view == "aerial" and (level := usable & (pitch_deg >= AERIAL_PITCH_DEG)).any():
         unusable.append(Skipped("not looking down", int(level.sum())))
         usable &= ~level

@@ -37,39 +37,33 @@ class MapTables:
         return Landmarks.from_matrix(np.frombuffer(packed, "<f8").reshape(-1, width))
 
     def settle(self, joined: Joined, looks: Looks, landmark: Ints) -> None:
-        run, landmarks = self._database.executemany, joined.landmarks
+        database, landmarks, absorbed = self._database, joined.landmarks, joined.absorbed
         ids = landmarks.landmark.astype(int).tolist()
-        touched = _listed([*ids, *joined.absorbed])
-        spare = set(looks.sighting[looks.photographed].tolist())
-        for old, tree_id, photo in self._database.execute(
-            f"SELECT landmark, tree_id, photo FROM trees WHERE landmark IN ({touched})"
-        ).fetchall():
-            spare.add(photo)
-            if old in joined.absorbed:
-                self.alias(tree_id, self.tree_ids([joined.absorbed[old]])[0])
-        self._previewed.difference_update(ids, joined.absorbed)
-        self._database.execute(f"DELETE FROM trees WHERE landmark IN ({touched})")
-        resting = self._database.execute(
-            f"SELECT landmark FROM landmarks WHERE landmark IN ({_listed(list(joined.absorbed))})"
-        ).fetchall()
-        run("DELETE FROM landmarks WHERE landmark = ?", resting)
-        run(
-            "UPDATE members SET landmark = ? WHERE landmark = ?",
-            [(joined.absorbed[old], old) for (old,) in resting],
-        )
+        touched = f"WHERE landmark IN ({_listed([*ids, *absorbed])})"
+        photos_before = dict(database.execute(f"SELECT landmark, photo FROM landmarks {touched}"))
+        self._retire(absorbed, [old for old in absorbed if old in photos_before])
+        self._previewed.difference_update(ids, absorbed)
+        database.execute(f"DELETE FROM trees {touched}")
 
+        cells, photos = cells_of(landmarks.positions).tolist(), landmarks.photo.tolist()
         states = map(np.ndarray.tobytes, landmarks.matrix().astype("<f8"))
-        run(
-            "INSERT OR REPLACE INTO landmarks VALUES (?,?,?)",
-            zip(ids, cells_of(landmarks.positions).tolist(), states, strict=True),
+        database.executemany(
+            "INSERT OR REPLACE INTO landmarks VALUES (?,?,?,?)", zip(ids, cells, photos, states, strict=True)
         )
         self.add_members(landmark[landmark >= 0], looks.sighting[landmark >= 0])
         self.publish(landmarks[landmarks.confirmed])
         if self._tidy_photos:
-            run(
-                "DELETE FROM photos WHERE sighting = ?",
-                [(each,) for each in spare - set(landmarks.photo.tolist())],
-            )
+            spare = {*looks.sighting[looks.photographed].tolist(), *photos_before.values()} - set(photos)
+            database.executemany("DELETE FROM photos WHERE sighting = ?", [(each,) for each in spare])
+
+    def _retire(self, absorbed: dict[int, int], resting: list[int]) -> None:
+        """Hands the ids and sightings of absorbed landmarks to those that they are now part of."""
+        logged = f"SELECT landmark, tree_id FROM trees WHERE landmark IN ({_listed(list(absorbed))})"
+        for old, tree_id in self._database.execute(logged).fetchall():
+            self.alias(tree_id, self.tree_ids([absorbed[old]])[0])
+        self._database.execute(f"DELETE FROM landmarks WHERE landmark IN ({_listed(resting)})")
+        moves = [(absorbed[old], old) for old in resting]
+        self._database.executemany("UPDATE OR REPLACE members SET landmark = ? WHERE landmark = ?", moves)
 
     def preview(self, trees: Landmarks | None) -> None:
         """Logs trees that are still being followed, in place of the last such."""
@@ -80,10 +74,10 @@ class MapTables:
             self.publish(trees)
 
     def drop_spare_photos(self, first_sighting: int) -> None:
-        """Those from `first_sighting` on that show no tree of the map."""
+        """Those from `first_sighting` on that no landmark has as its best."""
         self._database.execute(
             "DELETE FROM photos WHERE sighting >= ?"
-            " AND sighting NOT IN (SELECT photo FROM trees WHERE photo NOT NULL)",
+            " AND sighting NOT IN (SELECT photo FROM landmarks WHERE photo NOT NULL)",
             (first_sighting,),
         )
 

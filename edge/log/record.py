@@ -145,6 +145,13 @@ class Record:
         )
         return {row[0]: self._shot(row[1:]) for row in rows}
 
+    def cameras(self, survey: Survey) -> list[tuple[str, Camera]]:
+        rows = self._database.execute(
+            "SELECT DISTINCT camera_name, lens FROM frames JOIN cameras USING (camera) WHERE survey = ?",
+            (survey.number,),
+        )
+        return [(name, Camera.model_validate_json(lens)) for name, lens in rows]
+
     def frame_count(self, survey: Survey) -> int:
         return int(
             self._database.execute(

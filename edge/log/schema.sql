@@ -9,7 +9,7 @@ CREATE TABLE surveys (
     started TEXT NOT NULL,
     device TEXT NOT NULL,
     details TEXT NOT NULL,            -- JSON: version, settings, and the models with their hashes
-    complete INTEGER NOT NULL DEFAULT 0,  -- the whole recording was read
+    complete INTEGER NOT NULL DEFAULT 0,  -- no frame of the recording remains to be added
     solved_by TEXT                    -- map or bearings; NULL while some of its sightings are not on the map
 );
 
@@ -74,6 +74,7 @@ CREATE TABLE photos (
 CREATE TABLE landmarks (
     landmark INTEGER PRIMARY KEY,     -- its earliest sighting
     cell INTEGER NOT NULL,
+    photo INTEGER,                    -- photos.sighting
     state BLOB NOT NULL               -- little-endian float64, in the order of edge.mapping.landmarks
 );
 CREATE INDEX landmarks_by_cell ON landmarks (cell);

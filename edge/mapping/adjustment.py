@@ -60,6 +60,9 @@ class Adjusted:
     """For each frame: a turn about the world's axes, then a shift if positions are adjusted."""
     state: Floats
     covariance: Floats
+    """If the poses were exact."""
+    pose_variance: Floats
+    """What their doubt adds to each tree's east and north, on average."""
     bias: Bias
     error: Floats
     """(N, 4): each sighting's, in standard deviations; zero for an edge that says nothing."""
@@ -96,7 +99,6 @@ def adjust(
     wander, effect = pose_information(wanders, clock_s, errors), effect.reshape(size, -1)
     pull = wander @ effect
     prior = np.block([[wander, -pull], [-pull.T, effect.T @ pull + bias.information]])
-    bias_columns = np.eye(len(prior))[:, size:]
 
     origins, state = np.array([view.origin_m for view in views]), tracks.state
     for _ in range(ROUNDS):
@@ -106,14 +108,17 @@ def adjust(
         target = np.concatenate(
             [reduced.information @ corrections.ravel() - reduced.gradient, bias.information @ bias.mean]
         )
-        solved = np.linalg.solve(system, np.column_stack([target, bias_columns]))
-        step = solved[:size, 0].reshape(corrections.shape) - corrections
+        doubt = np.linalg.inv(system)
+        solved = doubt @ target
+        step = solved[:size].reshape(corrections.shape) - corrections
         corrections = corrections + step
         state = moved(state, reduced, step, origins[frame], track)
         if abs(step[:, :3]).max() < SETTLED_RAD and abs(step).max() < SETTLED_M:
             break
-    posterior = Bias(bias.cameras, solved[size:, 0], np.linalg.inv(solved[size:, 1:]))
-    return Adjusted(corrections, state, reduced.covariance, posterior, reduced.error)
+    posterior = Bias(bias.cameras, solved[size:], np.linalg.inv(doubt[size:, size:]))
+    sway = reduced.tree_by_pose[:, :2].reshape(-1, size)
+    pose_variance = ((sway @ doubt[:size, :size]) * sway).reshape(len(state), -1).sum(1) / 2
+    return Adjusted(corrections, state, reduced.covariance, pose_variance, posterior, reduced.error)
 
 
 def reduce(

@@ -62,6 +62,8 @@ class AerialSteering:
             self._judge(fit.correction[3:] - tracker.frames[-1].correction[3:], before, view)
         elif pictured:
             self._judge(self._shift_by(pictured, fit.view)[3:], before, view)
+            if due >= FEWEST_DUE:  # its few matches may be chance ones, which must not turn it
+                fit = tracker.fit(fit.view, steady=True)
         elif due >= FEWEST_DUE:
             self.lost, self._locked, fit = True, False, fit.unmatched()
         return self._take(fit), []

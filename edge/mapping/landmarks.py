@@ -131,7 +131,9 @@ def _aligned_bits(a: Landmarks, b: Landmarks) -> tuple[Floats, Floats]:
 def fused(a: Landmarks, b: Landmarks, b_from_a_m: Floats) -> tuple[Landmarks, Floats]:
     """Pairs as one, still at `a`'s position, and the step east and north from there to where they belong."""
     together = same_pass(a, b)
-    shared = np.where(together, 0.98, GPS_SHARED)
+    shared = np.where(
+        together | (a.passes * b.passes == 0), 1.0, GPS_SHARED
+    )  # a lone box averages nothing away
     doubt_a, doubt_b = (
         each.spread + ((1 - shared) * each.gps_variance)[:, None, None] * np.eye(2) for each in (a, b)
     )
@@ -154,9 +156,7 @@ def fused(a: Landmarks, b: Landmarks, b_from_a_m: Floats) -> tuple[Landmarks, Fl
         variance_east=spread[:, 0, 0],
         variance_north=spread[:, 1, 1],
         covariance=spread[:, 0, 1],
-        gps_variance=np.maximum(
-            gps_a**2 + gps_b**2 + 2 * shared * gps_a * gps_b, np.minimum(a.gps_variance, b.gps_variance) * 0.9
-        ),
+        gps_variance=gps_a**2 + gps_b**2 + 2 * shared * gps_a * gps_b,
         top_altitude_m=size(a.top_altitude_m, b.top_altitude_m),
         height_m=size(a.height_m, b.height_m),
         crown_m=size(a.crown_m, b.crown_m),

@@ -27,6 +27,7 @@ AERIAL_SPACING = 0.07  # of the footprint's short side: closer frames would fill
 STREET_SPACING_M, BEARING_SPACING_M = 0.9, 0.2
 SPACING_TURN_DEG = 20.0  # a camera that has turned this far sees new trees, however little it has moved
 STANDSTILL_M = 0.03  # a frame that has moved less than this repeats the one before
+MOST_BETWEEN = 60  # frames that may vote between two spaced ones: any more are a hover's jitter
 NEW_PASS_S = 60.0  # after such a pause the GPS's error has changed, and tracks cannot go on
 TAKE_OFF_HEIGHT_M = 15.0  # a recording that starts this low starts over its take-off point
 
@@ -73,7 +74,7 @@ class Mapper:
         self._last_spaced: dict[str, View] = {}
         self._last_seen: dict[str, View] = {}
         self._take_off_m: float | None = None
-        self.lost_frames = 0
+        self.lost_frames = self._between = 0
 
     def match(self, shot: Shot, sighted: Sighted, first_sighting: int) -> Mask:
         """Follows the frame's sightings, whose ids run from `first_sighting`. Returns those worth a crop."""
@@ -85,10 +86,14 @@ class Mapper:
         spaced, track = self._spaced(view), np.full(len(sighted), -1)
         ended: list[Followed] = []
         if spaced:
-            self._last_spaced[shot.camera_name] = view
+            self._last_spaced[shot.camera_name], self._between = view, 0
             track, ended = self._steering.follow(view)
             self.lost_frames += self._steering.lost
-        elif view.travelled_m - self._last_seen[shot.camera_name].travelled_m > STANDSTILL_M:
+        elif (
+            self._between < MOST_BETWEEN
+            and view.travelled_m - self._last_seen[shot.camera_name].travelled_m > STANDSTILL_M
+        ):
+            self._between += 1
             matching = tracker.fit(view.yawed(self._steering.fix_deg)).matching
             track[matching.sighting] = tracker.tracks.track[matching.track]
         self._last_seen[shot.camera_name] = view

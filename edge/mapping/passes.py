@@ -10,12 +10,9 @@ from edge.mapping.looks import Looks, pooled_votes
 from edge.mapping.sensors import AERIAL, STREET, Sensor
 from edge.mapping.tracker import Followed
 
-GPS_ERROR_M = 1.0  # standard error of a fix that states none: an uncorrected receiver in the open
-POSE_ERROR_RAD = np.radians(
-    0.25
-)  # what the adjustment leaves in a pass's angles, and a track's covariance omits
-OPTIMISM = 1.5  # the covariance takes the adjusted poses for exact, and box errors for independent
-SLIDE = 0.07  # of a crown's width: how far its box drifts across it during a pass
+GPS_ERROR_M = 1.0  # standard error of a fix that states none: an uncorrected receiver on a street
+OPTIMISM = 1.5  # the covariance takes a tree's box errors for independent
+SLIDING_SWEEP_RAD = 0.1  # rays that turn only this much leave the range in doubt by a crown's width
 TALLEST_M = 120.0  # no tree is taller: past this, the altitude and the terrain disagree on where zero is
 
 Ground = Callable[[Floats], Floats]
@@ -40,25 +37,22 @@ def summed_up(
         up + half_height + np.bincount(row, looks.ground_m, count) / np.bincount(row, minlength=count)
     )
     height = crown = np.full(count, np.nan)
-    chances = spaced
+    chances, spread = spaced, OPTIMISM * tracks.covariance
     if sensor is AERIAL:
-        chances = np.maximum(
-            sum(held.corrected().shows(tracks.state[:, :3]).astype(float) for held in followed.frames), spaced
-        )
+        shown = [held.corrected().shows(tracks.state[:, :3]) for held in followed.frames]
+        chances = np.maximum(np.sum(shown, 0), spaced)
         crown = 2 * radius
         if ground:
             height = top_altitude - ground(positions)
             height[~((height > 0) & (height < TALLEST_M))] = np.nan
     elif sensor is STREET:
         height, crown = np.maximum(up + half_height, 2 * half_height), 2 * radius
+        spread[:, :2, :2] += _range_doubt(looks.ray[first, :2], looks.ray[last, :2], crown)
     else:
         top_altitude = height
 
-    spread = OPTIMISM * tracks.covariance
-    if sensor is STREET:
-        spread[:, :2, :2] += _range_doubt(looks.ray[first, :2], looks.ray[last, :2], crown)
-    origins = np.array([held.view.origin_m for held in followed.frames])
-    range2 = ((tracks.state[:, None, :3] - origins) ** 2).sum(2).min(1)
+    # Where the adjustment moves positions, its own doubt includes the GPS's.
+    unadjusted_m = 0.0 if sensor.position_m else newest.shot.pose.accuracy_m or GPS_ERROR_M
     landmarks = Landmarks(
         landmark=looks.sighting[first].astype(float),
         latitude=positions[:, 0],
@@ -66,7 +60,7 @@ def summed_up(
         variance_east=spread[:, 0, 0],
         variance_north=spread[:, 1, 1],
         covariance=spread[:, 0, 1],
-        gps_variance=(newest.shot.pose.accuracy_m or GPS_ERROR_M) ** 2 + POSE_ERROR_RAD**2 * range2,
+        gps_variance=unadjusted_m**2 + tracks.pose_variance,
         top_altitude_m=top_altitude,
         height_m=height,
         crown_m=crown,
@@ -74,7 +68,9 @@ def summed_up(
         views=spaced,
         support=np.bincount(row, looks.score * looks.spaced, count),
         chances=chances,
-        fewest_views=np.where((sensor is AERIAL) & (chances <= FEWEST_VIEWS), 2.0, FEWEST_VIEWS),
+        fewest_views=np.where(
+            (sensor is AERIAL) & (chances <= FEWEST_VIEWS) & tracks.near_canopy, 2.0, FEWEST_VIEWS
+        ),
         passes=(spaced > 1).astype(float),
         first_seen_s=looks.time_s[first],
         last_seen_s=looks.time_s[last],
@@ -111,7 +107,7 @@ def _range_doubt(first_ray: Floats, last_ray: Floats, crown_m: Floats) -> Floats
     """However many views agree, a box that slides over its crown fakes a parallax. Far down a row, where
     rays hardly turn and boxes slide from tree to tree, that is all the parallax there is."""
     sweep_rad = np.maximum(np.linalg.norm(last_ray - first_ray, axis=1), 0.02)
-    along = last_ray * (SLIDE * crown_m / sweep_rad)[:, None]
+    along = last_ray * (crown_m * (SLIDING_SWEEP_RAD / sweep_rad) ** 2)[:, None]
     doubt: Floats = along[:, :, None] * along[:, None]
     return doubt
 

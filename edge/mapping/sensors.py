@@ -5,6 +5,8 @@ from math import radians
 
 from edge.mapping.wander import Wander
 
+SHUTTER_JITTER_M = 0.05  # even an exact fix is not taken exactly at the exposure
+
 
 @dataclass(frozen=True)
 class Sensor:
@@ -24,14 +26,22 @@ class Sensor:
     """Travel without a sighting before a track ends: the length of a parked lorry."""
     match_rounds: int
     """Rounds of matching and turning the frame to fit. A closed canopy needs a second look."""
+    range_slack: float
+    """The share of a track's range that is doubted anew each frame: boxes far down a row can mislead it."""
     trees_per_m2: float
     """The density of trees not yet mapped, against which a revisit's join is weighed."""
 
     @property
     def wanders(self) -> list[Wander]:
         """For each term of a frame's correction: turns about east, north and up, then shifts along them."""
-        shift = [self.position_m] * 3 if self.position_m else []
-        return [self.tilt_rad, self.tilt_rad, self.yaw_rad, *shift]
+        return [self.tilt_rad, self.tilt_rad, self.yaw_rad, *self.shift_wanders(None)]
+
+    def shift_wanders(self, accuracy_m: float | None) -> list[Wander]:
+        """For a receiver that states its accuracy, or else the usual."""
+        if self.position_m is None:
+            return []
+        usual, drift = self.position_m, accuracy_m or self.position_m.drift
+        return [Wander(drift, usual.memory_s, max(usual.jitter * drift / usual.drift, SHUTTER_JITTER_M))] * 3
 
 
 AERIAL = Sensor(
@@ -45,6 +55,7 @@ AERIAL = Sensor(
     stride=4,
     patience_m=0.0,
     match_rounds=2,
+    range_slack=0.0,
     trees_per_m2=0.004,
 )
 STREET = Sensor(
@@ -58,6 +69,7 @@ STREET = Sensor(
     stride=14,
     patience_m=20.0,
     match_rounds=1,
+    range_slack=0.15,
     trees_per_m2=0.001,
 )
 BEARINGS = Sensor(
@@ -71,6 +83,7 @@ BEARINGS = Sensor(
     stride=14,
     patience_m=20.0,
     match_rounds=1,
+    range_slack=0.0,
     trees_per_m2=0.002,
 )
 SENSORS = {sensor.name: sensor for sensor in (AERIAL, STREET, BEARINGS)}

@@ -32,6 +32,8 @@ class StreetSteering:
 
     def follow(self, view: View) -> tuple[Ints, list[Followed]]:
         tracker = self._tracker
+        if not tracker.frames:
+            self._recent.clear()
         fit = tracker.fit(view.yawed(self.fix_deg))
         self._recent.append((view, fit.matching.odds))
         tracker.take(fit)
@@ -66,7 +68,9 @@ class StreetSteering:
                 held.trusted = not self.lost
 
     def _odds(self) -> float:
-        return sum(odds for _, odds in self._recent) / sum(len(view.edges) for view, _ in self._recent)
+        return sum(odds for _, odds in self._recent) / max(
+            sum(len(view.edges) for view, _ in self._recent), 1
+        )
 
     def _search(self) -> bool:
         """Whether any yaw fits. If it is not the present one, the recent frames are followed again."""
@@ -81,6 +85,7 @@ class StreetSteering:
             return False
         if odds.max() > TRIAL_LEAD * odds[0]:
             self.fix_deg = wrap_deg(float(fixes[odds.argmax()]))
+            views = views[max(len(views) - self._tracker.unsettled_frames(), 0) :]
             self._tracker.forget(len(self._tracker.frames))
             self._tracker.doubt_mount()
             self._recent.clear()

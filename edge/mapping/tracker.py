@@ -13,14 +13,14 @@ from edge.mapping.columns import stacked
 from edge.mapping.edges import bearing_edges, misfit
 from edge.mapping.matching import Matching, match
 from edge.mapping.sensors import AERIAL, BEARINGS, Sensor
-from edge.mapping.tracks import CANOPY_SPREAD_M, Canopy, Tracks, canopy_below, new_tracks
+from edge.mapping.tracks import CANOPY_SPREAD_M, FADED_PRIOR, Canopy, Tracks, canopy_below, new_tracks
 from edge.mapping.views import View
 from edge.mapping.wander import Wander
 
 PATIENCE_STATIONS = 3  # a track outlives this many misses, however far apart the frames are
 MOUNT_WANDER_RAD = math.radians(0.03)  # between adjustments: lets a knocked mount be learnt again
 FEWEST_LEVELS = 10  # trees with parallax, for their level to stand for the canopy's
-FADED_PRIOR = 0.01  # the canopy's level must not pull on trees with parallax, or hills would tilt the map
+
 NOISE_SCALES = (0.6, 2.5)  # the range within which the sightings' measured noise is believed
 _IDENTITY = np.eye(4)
 
@@ -90,6 +90,7 @@ class Tracker:
         )
         self.bias = self._bias_prior = NO_BIAS
         self.noise_scale = 1.0
+        self._accuracy_m: float | None = None
         self.taken = self._since_adjusted = 0
         self._set_wanders(sensor.wanders)
 
@@ -99,6 +100,9 @@ class Tracker:
 
     def expected(self, view: View) -> tuple[Floats, Floats]:
         """The correction that this frame will need, and its covariance."""
+        if view.shot.pose.accuracy_m != self._accuracy_m:
+            self._accuracy_m = view.shot.pose.accuracy_m
+            self._set_wanders(self._wanders[:3] + self.sensor.shift_wanders(self._accuracy_m))
         self.bias = self.bias.knowing(view, self.sensor)
         self._bias_prior = self._bias_prior.knowing(view, self.sensor)
         correction, effect, kept = (
@@ -119,12 +123,18 @@ class Tracker:
         covariance[:3, :3] += effect @ np.linalg.solve(self.bias.information, effect.T)
         return correction, covariance
 
-    def fit(self, view: View, nudge: Floats | float = 0.0) -> Fit:
+    def fit(self, view: View, nudge: Floats | float = 0.0, steady: bool = False) -> Fit:
+        """A `steady` frame is matched almost as it lies."""
         correction, covariance = self.expected(view)
-        correction = correction + nudge
+        correction, covariance = correction + nudge, covariance * (0.1 if steady else 1.0)
         seen = corrected(view, correction)
         matching = match(
-            seen.edges, seen.origin_m, self.tracks, covariance, self.noise_scale, self.sensor.match_rounds
+            seen.edges,
+            seen.origin_m,
+            self.tracks.loosened(self.sensor.range_slack),
+            covariance,
+            self.noise_scale,
+            self.sensor.match_rounds,
         )
         return Fit(view, correction + matching.step, matching)
 
@@ -171,6 +181,12 @@ class Tracker:
     def in_view(self) -> Followed:
         return Followed(self.tracks[self.tracks.open], self.frames, self.noise_scale)
 
+    def unsettled_frames(self) -> int:
+        """How many of the newest frames have nothing on the map yet, so can be followed again."""
+        handed_on = self.tracks.track[~self.tracks.open]
+        settled = [held.trusted and np.isin(held.track, handed_on).any() for held in self.frames[:-1]]
+        return 1 + [*reversed(settled), True].index(True)
+
     def forget(self, frames: int) -> None:
         """Drops the newest frames, and the tracks that only they saw."""
         self._keep(self.frames[: max(len(self.frames) - frames, 0)])
@@ -203,7 +219,7 @@ class Tracker:
         """One Kalman step for each track."""
         tracks = self.tracks
         error, slope = misfit(view.edges, tracks.state[row], view.origin_m, self.noise_scale)
-        before = tracks.covariance[row]
+        before = tracks.loosened(self.sensor.range_slack).covariance[row]
         shared = slope[..., :5] @ before
         gain = np.linalg.solve(_IDENTITY + shared @ slope[..., :5].swapaxes(1, 2), shared).swapaxes(1, 2)
         tracks.state[row] -= (gain @ error[..., None])[..., 0]
@@ -211,6 +227,7 @@ class Tracker:
         if self.sensor is AERIAL:
             tracks.prior_information[row[tracks.views[row] == 1], :3, :3] *= FADED_PRIOR
         tracks.views[row] += 1
+        tracks.last_origin_m[row] = view.origin_m
         tracks.last_station[row], tracks.last_travelled_m[row] = view.station, view.travelled_m
 
     def _adjust(self) -> None:
@@ -234,7 +251,7 @@ class Tracker:
         for held, correction in zip(frames, adjusted.corrections, strict=True):
             held.correction = correction
         tracks.state, tracks.covariance = adjusted.state, adjusted.covariance
-        self.bias = adjusted.bias
+        tracks.pose_variance, self.bias = adjusted.pose_variance, adjusted.bias
         share = min(share, self.sensor.stride / self.sensor.window)
         self._bias_prior = self._bias_prior.towards(adjusted.bias, share, MOUNT_WANDER_RAD)
         self._measure_noise(adjusted.error, tracks.views[row])

@@ -1,6 +1,6 @@
 """Trees while they are in view: what is known of each, and what is assumed of a new one."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -16,6 +16,8 @@ FOOT_M, FOOT_SPREAD_M = 0.4, 1.3  # where a street box ends above the road: slop
 CROWN_DEPTH = 0.7  # an aerial crown's half-height, in radii, which only oblique views measure
 CANOPY_SPREAD_M = 4.0  # the least by which a new tree may differ from its neighbours' level
 CROWNS_ABOVE_M = 7.0  # half a usual tree
+FADED_PRIOR = 0.01  # the canopy's level must not pull on trees with parallax, or hills would tilt the map
+PLAUSIBLE_SIGMAS = 2.0
 FLATTEST_RAY = 0.1  # sine of the angle below the horizon, above which the canopy's level gives no range
 _FOOT = np.array([0.0, 0.0, 1.0, -1.0, 0.0])
 _DIAGONAL = np.arange(5)
@@ -42,13 +44,31 @@ class Tracks(Columns):
     state: Floats
     """(N, 5): east, north, up, half-height and radius."""
     covariance: Floats
+    pose_variance: Floats
     prior: Floats
     prior_information: Floats
     views: Ints
     last_station: Ints
     last_travelled_m: Floats
+    last_origin_m: Floats
     open: Mask
     """False once handed on. It still steadies the frames that saw it."""
+
+    def loosened(self, slack: float) -> "Tracks":
+        """With this share of each range in doubt, in the way that leaves its latest box as it was."""
+        if not slack:
+            return self
+        growth = slack * self.state
+        growth[:, :3] -= slack * self.last_origin_m
+        return replace(self, covariance=self.covariance + growth[:, :, None] * growth[:, None])
+
+    @property
+    def near_canopy(self) -> Mask:
+        """For aerial tracks with parallax. Two unlike crowns' rays often meet, but far above or below it."""
+        moved = (self.state - self.prior)[:, None, :3]
+        sigmas2 = moved @ self.prior_information[:, :3, :3] @ moved.swapaxes(1, 2) / FADED_PRIOR
+        near: Mask = sigmas2[:, 0, 0] < PLAUSIBLE_SIGMAS**2
+        return near
 
 
 def new_tracks(ids: Ints, edges: Edges, origin_m: Floats, sensor: Sensor, canopy: Canopy) -> Tracks:
@@ -79,7 +99,16 @@ def new_tracks(ids: Ints, edges: Edges, origin_m: Floats, sensor: Sensor, canopy
     covariance = np.linalg.inv(information)
     if sensor is STREET:
         prior += (covariance @ _FOOT) * ((FOOT_M - prior @ _FOOT) / FOOT_SPREAD_M**2)[:, None]
-    unseen = np.zeros(count, int)
     return Tracks(
-        ids, prior.copy(), covariance, prior, information, unseen, unseen.copy(), np.zeros(count), unseen == 0
+        track=ids,
+        state=prior.copy(),
+        covariance=covariance,
+        pose_variance=(sensor.mount_tilt_rad * range_m) ** 2,
+        prior=prior,
+        prior_information=information,
+        views=np.zeros(count, int),
+        last_station=np.zeros(count, int),
+        last_travelled_m=np.zeros(count),
+        last_origin_m=np.tile(origin_m, (count, 1)),
+        open=np.ones(count, bool),
     )

@@ -17,12 +17,12 @@ from edge.geometry.camera_file import Rig, read_rig
 from edge.inference.manifest import Grade, Label
 from edge.log.database import copy_log, is_sqlite, writing
 from edge.log.map_tables import MapTables
-from edge.log.record import Record, Survey
+from edge.log.record import Record
 from edge.log.trees import health_counts
 from edge.mapping.sensors import BEARINGS
 from edge.settings import Settings
-from edge.survey.recalibration import recalibrated
-from edge.survey.solving import open_ground, solve_again
+from edge.survey.recalibration import recalibrate_log
+from edge.survey.solving import open_ground, solve_again, terrain_faults
 from edge.survey.summary import Progress, Summary
 from edge.survey.surveyor import Plan, surveying
 from edge.telemetry.sightings_csv import read_sightings
@@ -88,9 +88,9 @@ def _from_log(
     open_ground(settings.terrain)
     with _working_on(source, log) as database, threadpool_limits(1, "blas"):
         record, before, lost = Record(database), sum(health_counts(database).values()), 0
+        if rig:
+            recalibrate_log(record, rig)
         for survey in record.surveys():
-            if rig:
-                _recalibrate(record, survey, rig)
             if settings.terrain:
                 record.set_details(survey, survey.details | {"terrain": str(settings.terrain.resolve())})
         frames, done = sum(map(record.frame_count, record.surveys())), count(1)
@@ -101,8 +101,10 @@ def _from_log(
             from edge.survey.baseline import solve_by_baseline
 
             solve_by_baseline(database)
-        trees = health_counts(database)
-    return Summary(log, trees, sum(trees.values()) - before, frames, {}, lost, [], time.monotonic() - started)
+        trees, faults = health_counts(database), terrain_faults(database, settings.terrain)
+    return Summary(
+        log, trees, sum(trees.values()) - before, frames, {}, lost, faults, time.monotonic() - started
+    )
 
 
 @contextmanager
@@ -118,9 +120,3 @@ def _working_on(source: Path, log: Path) -> Iterator[sqlite3.Connection]:
         if not in_place:
             log.unlink()
         raise
-
-
-def _recalibrate(record: Record, survey: Survey, rig: Rig) -> None:
-    frames = {frame: shot for frame, shot in record.shots(survey).items() if shot.camera}
-    for frame, shot in zip(frames, recalibrated(list(frames.values()), rig), strict=True):
-        record.replace_shot(frame, shot)

@@ -5,10 +5,13 @@ from dataclasses import replace
 
 from edge.errors import InputError
 from edge.frames.frame import Shot
-from edge.geometry.camera import Camera
+from edge.geometry.camera import Camera, Mount
 from edge.geometry.camera_file import Rig
 from edge.geometry.lens_fitting import fitted
+from edge.log.record import Record
 from edge.telemetry.clocks import shifted_shots
+
+SAME_LENS = 0.03  # of the focal length: about what a calibration changes
 
 
 def recalibrated(shots: Sequence[Shot], rig: Rig) -> list[Shot]:
@@ -27,3 +30,33 @@ def recalibrated(shots: Sequence[Shot], rig: Rig) -> list[Shot]:
     return shifted_shots(
         [replace(shot, camera=cameras[shot.camera_name, shot.camera]) for shot in shots], shift_s
     )
+
+
+def recalibrate_log(record: Record, rig: Rig) -> None:
+    """Where a name covers several cameras, as a van's and a drone's, only that with this lens changes."""
+    surveys = record.surveys()
+    known = {(survey.sensor, *pair) for survey in surveys for pair in record.cameras(survey)}
+    chosen = set[tuple[str, str, Camera]]()
+    for name in {name for _, name, _ in known}:
+        own = {each for each in known if each[1] == name}
+        if len({(sensor, _lens(camera)) for sensor, _, camera in own}) > 1:
+            own = {each for each in own if _alike(each[2], rig.camera(name))}
+            if len({sensor for sensor, _, _ in own}) != 1:
+                raise InputError(
+                    rig.path, "the log holds several cameras, and its lens does not single one out"
+                )
+        chosen |= own
+    for survey in surveys:
+        shots = record.shots(survey).items()
+        frames = {n: shot for n, shot in shots if (survey.sensor, shot.camera_name, shot.camera) in chosen}
+        for frame, shot in zip(frames, recalibrated(list(frames.values()), rig), strict=True):
+            record.replace_shot(frame, shot)
+
+
+def _lens(camera: Camera) -> Camera:
+    return camera.model_copy(update={"mount": Mount()})
+
+
+def _alike(logged: Camera, given: Camera) -> bool:
+    resized = fitted(given, (logged.width, logged.height), 0)
+    return resized is not None and abs(resized.fx / logged.fx - 1) < SAME_LENS

@@ -51,3 +51,9 @@ def solve_again(
         record.mark(survey, survey.complete, "map")
         lost += mapper.lost_frames
     return lost
+
+
+def terrain_faults(database: sqlite3.Connection, terrain: Path | None) -> list[str]:
+    if terrain and database.execute("SELECT count(*) > 0 AND count(height_m) = 0 FROM trees").fetchone()[0]:
+        return [f"{terrain}: gave no tree a height: it does not cover them, or lies above or far below them"]
+    return []

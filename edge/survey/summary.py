@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TypeAlias
 
-from edge.frames.frame import Skipped
+from edge.frames.frame import ALREADY_LOGGED, TOO_CLOSE, Skipped
 from edge.log.trees import Health
 
 MOST_FAULTS = 20  # that are kept by name; the rest are only counted
@@ -46,6 +46,11 @@ class Tally:
     @property
     def done(self) -> int:
         return self.used + self.skipped.total()
+
+    @property
+    def whole(self) -> bool:
+        """Nothing was skipped that a better copy or sidecar could supply."""
+        return self.skipped.keys() <= {ALREADY_LOGGED, TOO_CLOSE}
 
     def skip(self, skipped: Skipped) -> None:
         self.skipped += Counter({skipped.reason: skipped.count})

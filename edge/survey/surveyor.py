@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from threadpoolctl import threadpool_limits
@@ -19,7 +20,7 @@ from edge.log.record import Record
 from edge.log.trees import health_counts
 from edge.mapping.sighted import Sighted
 from edge.settings import Settings
-from edge.survey.solving import new_mapper, open_ground, replay, solve_again
+from edge.survey.solving import new_mapper, open_ground, replay, solve_again, terrain_faults
 from edge.survey.summary import Summary, Tally
 
 COMMIT_S = 0.7  # leaves the frame in hand time to finish within the promised second
@@ -53,7 +54,7 @@ class Plan:
 class Surveyor:
     def __init__(self, log: Path, database: sqlite3.Connection, plan: Plan) -> None:
         self._log, self._database, self._record = log, database, Record(database)
-        self.tally = Tally()
+        self.tally, self._terrain = Tally(), plan.settings.terrain
         self._trees_before = sum(health_counts(database).values())
         surveys = self._record.surveys()
         known = next((survey for survey in surveys if survey.key == plan.key), None)
@@ -63,6 +64,11 @@ class Surveyor:
         if len(others) < len(surveys) or any(survey.solved_by != "map" for survey in others):
             solve_again(database, others)
         self._survey = known or self._record.add_survey(plan.key, str(plan.source), plan.sensor, plan.details)
+        if known and _effective(known.details["settings"]) != _effective(plan.details["settings"]):
+            self.tally.faults.append(
+                f"{log}: its frames of this recording keep the options that they were logged with. To change "
+                "them, use a new --log; or run locate on the log for --camera and --terrain"
+            )
         if self.repeated:
             return
         self._record.add_labels(plan.labels)
@@ -104,7 +110,7 @@ class Surveyor:
             self._mapper.finish()
             self._tables.preview(None)
             self._tables.drop_spare_photos(self._survey.first_sighting)
-            self._record.mark(self._survey, complete=True, solved_by="map")
+            self._record.mark(self._survey, complete=self.tally.whole, solved_by="map")
             lost = self._mapper.lost_frames
         trees, tally = health_counts(self._database), self.tally
         return Summary(
@@ -114,9 +120,17 @@ class Surveyor:
             frames_used=tally.used,
             frames_skipped=dict(tally.skipped),
             frames_lost=lost,
-            faults=tally.faults,
+            faults=tally.faults + ([] if self.repeated else terrain_faults(self._database, self._terrain)),
             elapsed_s=time.monotonic() - started,
         )
+
+
+def _effective(settings: Any) -> dict[str, object]:
+    """Sidecars may have moved with the recording, so only their names count."""
+    return {
+        key: Path(value).name if key in ("telemetry", "camera", "terrain") else value
+        for key, value in settings.items()
+    }
 
 
 @contextmanager

@@ -17,7 +17,7 @@ from edge.mapping.sighted import Sighted
 from edge.settings import Settings
 from edge.telemetry.attitude import NO_PITCH, axis_pitch_deg, completed, view_of
 from edge.telemetry.clocks import shifted_track
-from edge.telemetry.fingerprint import whole_key
+from edge.telemetry.fingerprint import key_of, whole_key
 from edge.telemetry.pose_csv import POSE_COLUMNS, block_poses, joined
 from edge.telemetry.table import Block, read_table
 from edge.telemetry.track import FIELDS, Track
@@ -40,6 +40,8 @@ class SightingsFile:
     _frames: list[tuple[str, str]]
     _order: Ints
     _track: Track
+    _recorded: Floats
+    """Each frame's time and position before any clock offset: what it is known by."""
     _cameras: dict[str, Camera]
     _starts: Ints
     _sightings: Floats
@@ -52,7 +54,13 @@ class SightingsFile:
         for n in map(int, self._order):
             camera, frame = self._frames[n]
             name = f"{camera}/{frame}" if camera else frame
-            shot = Shot(f"{self.key}:{n}", name, self._track.pose(n), self._cameras.get(camera), camera)
+            shot = Shot(
+                key_of([name.encode(), self._recorded[n].tobytes()]),
+                name,
+                self._track.pose(n),
+                self._cameras.get(camera),
+                camera,
+            )
             rows = self._sightings[self._starts[n] : self._starts[n + 1]].astype(float)
             votes = (rows[:, 1:2] == np.arange(len(self.labels))).astype(float)
             if self._cameras:
@@ -67,7 +75,10 @@ def read_sightings(path: Path, rig: Rig | None, settings: Settings) -> Sightings
     for block in read_table(path, wanted):
         rows.add(block)
     track = joined(path, [rows.track()])
-    frames = list(rows.frames)
+    frames, recorded = (
+        list(rows.frames),
+        np.column_stack([track.time_s.round(3), track.latitude.round(7), track.longitude.round(7)]),
+    )
     frame_of, sightings = rows.sorted_sightings()
     cameras = {}
     if rows.boxes:
@@ -96,6 +107,7 @@ def read_sightings(path: Path, rig: Rig | None, settings: Settings) -> Sightings
         _frames=frames,
         _order=order[np.argsort(track.time_s[order], kind="stable")],
         _track=track,
+        _recorded=recorded,
         _cameras=cameras,
         _starts=np.searchsorted(frame_of, np.arange(len(frames) + 1, dtype=frame_of.dtype)),
         _sightings=sightings,

@@ -14,7 +14,7 @@ def badly_mounted(folder, scene, late_s):
     for leg in np.split(np.arange(len(scene.poses)), np.flatnonzero(np.diff(scene.poses[:, 0]) > 10) + 1):
         seconds = scene.poses[leg, 0]
         for column in (1, 2, 4):
-            scene.poses[leg, column] = np.interp(seconds + late_s, seconds, scene.logged[leg, column])
+            scene.poses[leg, column] = np.interp(seconds + late_s, seconds, scene.poses[leg, column])
     sightings, camera = scene.write(folder, logged_cameras={"": WIDE})
     treescout.locate(sightings, folder / "log.db", camera=camera)
     return folder / "log.db", camera
@@ -34,7 +34,10 @@ def test_three_degrees_and_300_ms_are_recovered_and_mend_the_map(tmp_path):
 
 
 def test_one_straight_road_cannot_give_the_clock(tmp_path):
-    log, _ = badly_mounted(tmp_path, drive(length_m=400), 0.0)
+    scene = drive(length_m=400)
+    scene.poses[:, 1:3] += np.random.default_rng(0).normal(0, 0.1, (len(scene.poses), 2))
+    scene.poses, scene.logged = scene.logged, scene.poses  # the jitter is the receiver's
+    log, _ = badly_mounted(tmp_path, scene, 0.0)
     out = tmp_path / "new.toml"
     result = CliRunner().invoke(
         main, ["calibrate", "mount", str(log), "--out", str(out), "--lever-arm", "0", "1", "0"]

@@ -31,7 +31,7 @@ def test_a_drive_gives_each_tree_once_with_its_size_health_and_times(tmp_path):
         assert tree.top_altitude_m == pytest.approx(GROUND_M + height, abs=1.5)
         assert tree.health == tree.label == scene.grades[row]
         assert "2026-06-02T09:00:00.000Z" <= tree.first_seen < tree.last_seen < "2026-06-02T09:00:25"
-        assert 2 < tree.error_m < 5
+        assert tree.error_m > np.hypot(*(scene.plane(tree.longitude, tree.latitude) - scene.trees[row, :2]))
 
 
 @pytest.mark.parametrize(
@@ -184,7 +184,12 @@ def test_bare_bearings(tmp_path, noise_deg, step_m, ranged, least_f1):
     assert (tree.health, tree.height_m, tree.crown_m, tree.top_altitude_m) == ("unrated", None, None, None)
 
 
-def test_no_sighting_belongs_to_two_trees(tmp_path):
-    with closing(sqlite3.connect(flight().locate(tmp_path))) as log:
+@pytest.mark.parametrize(("paused_at", "turned_at"), [(10, 0), (70, 70), (400, 70)])
+def test_finding_the_yaw_again_gives_no_sighting_to_two_trees(tmp_path, paused_at, turned_at):
+    scene = drive(length_m=400)
+    scene.logged[paused_at:, 0] += 120
+    scene.logged[turned_at:, 4] += 90
+    assert scene.f1(scene.locate(tmp_path)) > 0.8
+    with closing(sqlite3.connect(tmp_path / "log.db")) as log:
         rows, sightings = log.execute("SELECT count(*), count(DISTINCT sighting) FROM members").fetchone()
     assert rows == sightings > 0

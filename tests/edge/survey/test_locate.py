@@ -5,6 +5,7 @@ import pytest
 
 import treescout
 from calibration.camera_writer import update_camera
+from edge.geometry.camera import Camera
 from edge.survey import surveyor
 from tests.surveys import drive, flight
 
@@ -97,3 +98,38 @@ def test_the_baseline_maps_a_clean_drive_and_never_replaces_a_map(tmp_path):
     assert scene.f1(log, reach_m=3) > 0.5
     with pytest.raises(treescout.InputError, match="new file"):
         treescout.locate(log, method="bearings")
+
+
+def test_a_file_that_has_grown_adds_only_its_new_frames(tmp_path):
+    scene = drive()
+    sightings, camera = scene.write(tmp_path)
+    lines = sightings.read_text().splitlines(keepends=True)
+    early = [line for line in lines[1:] if int(line.split(",")[0]) < 60]
+    (tmp_path / "early.csv").write_text("".join([lines[0], *early]))
+    treescout.locate(tmp_path / "early.csv", tmp_path / "log.db", camera=camera)
+    summary = treescout.locate(sightings, tmp_path / "log.db", camera=camera)
+    assert (summary.frames_used, summary.frames_skipped) == (60, {"already in the log": 60})
+    assert scene.f1(tmp_path / "log.db") > 0.9
+
+
+def test_other_options_for_a_logged_survey_are_not_ignored_silently(tmp_path):
+    log = drive().locate(tmp_path)
+    summary = treescout.locate(tmp_path / "sightings.csv", log, camera=tmp_path / "camera.toml", pitch=3)
+    assert "use a new --log" in summary.faults[0]
+
+
+def test_a_camera_file_changes_only_the_surveys_made_with_its_lens(tmp_path):
+    log = flight(strips=1).locate(tmp_path / "air")
+    flown = treescout.read_trees(log)
+    sightings, camera = drive(cameras={"": Camera.from_fov(1600, 1200, 100)}, origin=(50, 8)).write(
+        tmp_path / "van"
+    )
+    treescout.locate(sightings, log, camera=camera)
+    driven = treescout.read_trees(log)[len(flown) :]
+    update_camera(camera, {"mount": {"lever_arm": [0.0, 1.0, 0.0]}})
+    treescout.locate(log, camera=camera)
+    assert treescout.read_trees(log)[: len(flown)] == flown
+    assert treescout.read_trees(log)[len(flown)].latitude > driven[0].latitude + 5e-6
+    update_camera(camera, {"fx": 2000.0})
+    with pytest.raises(treescout.InputError, match="several cameras"):
+        treescout.locate(log, camera=camera)

@@ -16,6 +16,7 @@ import pytest
 from click.testing import CliRunner
 
 import treescout
+from edge.geometry.terrain import Terrain
 from edge.inference.models import find_model
 from treescout.cli import main
 from treescout.demo.flight import flight_scene
@@ -40,7 +41,10 @@ def test_each_tree_has_a_grade_and_one_photo_and_the_log_says_what_ran(flown):
         photo = np.frombuffer(treescout.read_photo(flown / "whole.db", tree.tree_id), np.uint8)
         assert 10 < max(cv2.imdecode(photo, cv2.IMREAD_COLOR).shape) <= 128
     with closing(sqlite3.connect(flown / "whole.db")) as log:
-        assert log.execute("SELECT count(*) FROM photos").fetchone() == (len(trees),)
+        assert (
+            log.execute("SELECT count(*) FROM photos").fetchone()
+            == log.execute("SELECT count(photo) FROM landmarks").fetchone()
+        )
         details = json.loads(log.execute("SELECT details FROM surveys").fetchone()[0])
     variants = find_model("aerial").manifest.detector.variants
     assert details["models"]["detector"] in [variant.sha256 for variant in variants.values()]
@@ -48,7 +52,9 @@ def test_each_tree_has_a_grade_and_one_photo_and_the_log_says_what_ran(flown):
 
 def test_the_same_photos_elsewhere_add_nothing(flown, tmp_path):
     shutil.copytree(flown, tmp_path / "copy")
-    result = CliRunner().invoke(main, ["run", str(tmp_path / "copy/photos"), "--log", str(tmp_path / "copy/whole.db")])
+    result = CliRunner().invoke(
+        main, ["run", str(tmp_path / "copy/photos"), "--log", str(tmp_path / "copy/whole.db")]
+    )
     assert "0 used" in result.stderr
     assert "already in the log" in result.stderr
     assert treescout.read_trees(tmp_path / "copy/whole.db") == treescout.read_trees(flown / "whole.db")
@@ -112,8 +118,14 @@ def test_a_video_with_a_pose_csv_gives_the_trees_that_its_photos_do(flown, tmp_p
     photos = [cv2.imread(str(path)) for path in sorted((flown / "photos").iterdir())]
     with (flown / "poses.csv").open() as file:
         header, *poses = csv.reader(file)
-    with av.open(tmp_path / "flight.mp4", "w") as video, (tmp_path / "poses.csv").open("w", newline="") as file:
-        stream, rows = video.add_stream("libx264", 1, {"preset": "ultrafast", "crf": "16", "g": "2"}), csv.writer(file)
+    with (
+        av.open(tmp_path / "flight.mp4", "w") as video,
+        (tmp_path / "poses.csv").open("w", newline="") as file,
+    ):
+        stream, rows = (
+            video.add_stream("libx264", 1, {"preset": "ultrafast", "crf": "16", "g": "2"}),
+            csv.writer(file),
+        )
         stream.height, stream.width = photos[0].shape[:2]
         rows.writerow(header[:-1])
         for second in range(2 * len(photos)):  # it hovers for a second at each place
@@ -142,3 +154,39 @@ def test_a_real_summer_flight_is_mostly_healthy(shared, tmp_path):
     summary = treescout.run(shared / "data/aerial/flight-brighton-beach/images", tmp_path / "log.db")
     assert summary.new_trees >= 20
     assert summary.trees["healthy"] >= 0.9 * summary.new_trees
+
+
+def test_frames_that_had_no_position_are_added_once_they_have(flown, tmp_path):
+    lines = (flown / "poses.csv").read_text().splitlines(keepends=True)
+    (tmp_path / "poses.csv").write_text("".join(lines[:12]))
+    first = treescout.run(flown / "photos", tmp_path / "log.db", telemetry=tmp_path / "poses.csv")
+    second = treescout.run(flown / "photos", tmp_path / "log.db", telemetry=flown / "poses.csv")
+    assert second.frames_used == first.frames_skipped["no position"]
+    trees = treescout.read_trees(tmp_path / "log.db")
+    assert len(trees) == pytest.approx(len(treescout.read_trees(flown / "whole.db")), rel=0.05)
+
+
+def test_a_folder_that_grows_keeps_a_photo_for_every_tree(flown, tmp_path):
+    (tmp_path / "photos").mkdir()
+    for n, photo in enumerate(sorted((flown / "photos").iterdir()), 1):
+        shutil.copy(photo, tmp_path / "photos")
+        if n % 7 == 0:
+            treescout.run(
+                tmp_path / "photos",
+                tmp_path / "log.db",
+                telemetry=flown / "poses.csv",
+                camera=flown / "camera.toml",
+            )
+    trees = treescout.read_trees(tmp_path / "log.db")
+    assert trees
+    assert all(treescout.read_photo(tmp_path / "log.db", tree.tree_id) for tree in trees)
+
+
+def test_exact_fixes_are_not_moved_on_a_real_oblique_flight(shared, tmp_path):
+    folder = shared / "data/aerial/flight-tuniu-rtk-oblique"
+    treescout.run(folder / "images", tmp_path / "log.db")
+    trees = treescout.read_trees(tmp_path / "log.db")
+    surface = Terrain(folder / "odm_dem/dsm.tif").altitudes_m(
+        np.array([(t.latitude, t.longitude) for t in trees])
+    )
+    assert np.nanmedian(abs(surface - [tree.top_altitude_m for tree in trees])) < 5
