@@ -42,6 +42,7 @@ class Landmarks(Columns):
     chances: Floats
     """Frames that should have shown it."""
     fewest_views: Floats
+    """To be confirmed: infinite for lone boxes, which meet by chance."""
     passes: Floats
     first_seen_s: Floats
     last_seen_s: Floats

@@ -14,7 +14,7 @@ from edge.mapping.aerial_steering import AerialSteering
 from edge.mapping.atlas import Archive, Atlas, Joined
 from edge.mapping.columns import stacked
 from edge.mapping.landmarks import Landmarks
-from edge.mapping.looks import LookChooser, Looks, quality
+from edge.mapping.looks import SURE_SCORE, LookChooser, Looks, quality
 from edge.mapping.passes import Ground, summed_up
 from edge.mapping.sensors import AERIAL, BEARINGS, STREET, Sensor
 from edge.mapping.sighted import Sighted
@@ -193,8 +193,10 @@ class Mapper:
             self._watch(followed)
         passed, looks = self._summed_up(followed)
         joined = self._atlas.join(passed)
-        # A lone box that joined nothing is mostly false, and could only ever join by chance.
-        kept = (joined.landmarks.passes > 0) | (self._sensor is BEARINGS)
+        # A lone box may yet be another pass's third view, unless it is doubtful or, on a street, has no range.
+        kept = joined.landmarks.passes > 0
+        if self._sensor is not STREET:
+            kept |= joined.landmarks.support >= SURE_SCORE
         joined = Joined(joined.landmarks[kept], joined.absorbed)
         ids = np.array([joined.absorbed.get(each, each) for each in passed.landmark.astype(int).tolist()])
         ids[~np.isin(ids, joined.landmarks.landmark)] = -1

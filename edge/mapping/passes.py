@@ -7,12 +7,12 @@ import numpy as np
 from edge.arrays import Floats, Ints
 from edge.mapping.landmarks import FEWEST_VIEWS, FRAME_BITS, Landmarks
 from edge.mapping.looks import Looks, pooled_votes
-from edge.mapping.sensors import AERIAL, STREET, Sensor
+from edge.mapping.sensors import AERIAL, BEARINGS, STREET, Sensor
 from edge.mapping.tracker import Followed
 
 GPS_ERROR_M = 1.0  # standard error of a fix that states none: an uncorrected receiver on a street
 OPTIMISM = 1.5  # the covariance takes a tree's box errors for independent
-SLIDING_SWEEP_RAD = 0.1  # rays that turn only this much leave the range in doubt by a crown's width
+SLIDING_SWEEP_RAD = 0.08  # rays that turn only this much leave the range in doubt by a crown's width
 TALLEST_M = 120.0  # no tree is taller: past this, the altitude and the terrain disagree on where zero is
 
 Ground = Callable[[Floats], Floats]
@@ -37,10 +37,11 @@ def summed_up(
         up + half_height + np.bincount(row, looks.ground_m, count) / np.bincount(row, minlength=count)
     )
     height = crown = np.full(count, np.nan)
+    fewest_views = np.full(count, float(FEWEST_VIEWS))
     chances, spread = spaced, OPTIMISM * tracks.covariance
     if sensor is AERIAL:
-        shown = [held.corrected().shows(tracks.state[:, :3]) for held in followed.frames]
-        chances = np.maximum(np.sum(shown, 0), spaced)
+        chances = np.maximum(_frames_showing(followed), spaced)
+        fewest_views[(chances <= FEWEST_VIEWS) & tracks.near_canopy] = 2
         crown = 2 * radius
         if ground:
             height = top_altitude - ground(positions)
@@ -68,9 +69,7 @@ def summed_up(
         views=spaced,
         support=np.bincount(row, looks.score * looks.spaced, count),
         chances=chances,
-        fewest_views=np.where(
-            (sensor is AERIAL) & (chances <= FEWEST_VIEWS) & tracks.near_canopy, 2.0, FEWEST_VIEWS
-        ),
+        fewest_views=np.where((spaced > 1) | (sensor is BEARINGS), fewest_views, np.inf),
         passes=(spaced > 1).astype(float),
         first_seen_s=looks.time_s[first],
         last_seen_s=looks.time_s[last],
@@ -101,6 +100,19 @@ def _of_tracks(followed: Followed, looks: Looks) -> Looks:
     looks = looks[own]
     looks.track = track[own]
     return looks
+
+
+def _frames_showing(followed: Followed) -> Floats:
+    """Those in an unbroken run with a track's sightings: the next strip's have a track of their own."""
+    tracks = followed.tracks
+    shown = np.array([held.corrected().shows(tracks.state[:, :3]) for held in followed.frames])
+    reached = np.array([np.isin(tracks.track, held.track, assume_unique=True) for held in followed.frames])
+    for frame in range(1, len(shown)):
+        reached[frame] |= reached[frame - 1] & shown[frame]
+    for frame in reversed(range(len(shown) - 1)):
+        reached[frame] |= reached[frame + 1] & shown[frame]
+    frames: Floats = (reached & shown).sum(0, float)
+    return frames
 
 
 def _range_doubt(first_ray: Floats, last_ray: Floats, crown_m: Floats) -> Floats:
