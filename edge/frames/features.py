@@ -21,6 +21,7 @@ DISTINCT = 0.9  # a match must be this much nearer than the runner-up
 PLANE_PX = 3.0  # how far a feature of the scene's main level may be from its predicted place
 LEAST_ON_ONE_LEVEL = 6  # in woodland no level holds many
 LEAST_AGREEING = 12  # on all levels together: more than unrelated pictures reach by chance
+MOST_TIES = 32  # kept for the mapper, spread across the picture
 HEIGHT_RATIO = 1.6  # a greater change of height between two frames is a mismatch
 PARALLAX_RATIO = 2.0  # crowns move at most this much faster than the ground
 
@@ -29,6 +30,8 @@ PARALLAX_RATIO = 2.0  # crowns move at most this much faster than the ground
 class Features:
     level: Floats
     """Right and forward of the point under the camera, in units of its height above each feature."""
+    pixels: Floats
+    """At the recording's own size."""
     descriptors: Floats
     pixel: float
     """The size of a pixel at the picture's centre, in those units."""
@@ -41,7 +44,7 @@ def grey_size(camera: Camera) -> Size:
 
 def find_features(grey: Image, camera: Camera, level_from_camera: Floats) -> Features:
     """`level_from_camera` is the camera's attitude with a yaw of zero."""
-    camera = camera.resized(grey.shape[1], grey.shape[0])
+    enlarge = camera.width / grey.shape[1], camera.height / grey.shape[0]
     finder = cv2.ORB.create(
         FEATURE_COUNT, nlevels=PYRAMID_LEVELS, edgeThreshold=BORDER_PX, fastThreshold=CORNER_CONTRAST
     )
@@ -49,11 +52,12 @@ def find_features(grey: Image, camera: Camera, level_from_camera: Floats) -> Fea
         finder.detectAndCompute(grey, None) if min(grey.shape) > 2 * BORDER_PX else ((), None)
     )
     if descriptors is None:
-        return Features(np.empty((0, 2)), np.empty((0, 0), np.uint8), 1.0)
-    rays = camera.unproject(np.array([corner.pt for corner in corners]) + 0.5) @ level_from_camera.T
+        return Features(np.empty((0, 2)), np.empty((0, 2)), np.empty((0, 0), np.uint8), 1.0)
+    pixels = (np.array([corner.pt for corner in corners]) + 0.5) * enlarge
+    rays = camera.unproject(pixels) @ level_from_camera.T
     steep = -rays[:, 2] > STEEP_ENOUGH
-    pixel = 1 / camera.fx / max(-level_from_camera[2, 2], STEEP_ENOUGH)
-    return Features(rays[steep, :2] / -rays[steep, 2:], descriptors[steep], pixel)
+    pixel = enlarge[0] / camera.fx / max(-level_from_camera[2, 2], STEEP_ENOUGH)
+    return Features(rays[steep, :2] / -rays[steep, 2:], pixels[steep], descriptors[steep], pixel)
 
 
 def measure_motion(before: Features, after: Features) -> ImageMotion | None:
@@ -88,4 +92,7 @@ def measure_motion(before: Features, after: Features) -> ImageMotion | None:
         travel = travel * (np.median(ratio[agreeing]) if agreeing.any() else 1)
     if agreeing.sum() < LEAST_AGREEING:
         return None
-    return ImageMotion(math.degrees(math.atan2(sin, cos)), float(travel[0]), float(travel[1]))
+    ties = np.hstack([before.pixels[list(pairs.values())], after.pixels[list(pairs)]])[agreeing.ravel() > 0]
+    ties = ties[np.argsort(ties[:, 0], kind="stable")][:: math.ceil(len(ties) / MOST_TIES)].round(1)
+    turn_deg = math.degrees(math.atan2(sin, cos))
+    return ImageMotion(turn_deg, float(travel[0]), float(travel[1]), tuple(map(tuple, ties.tolist())))

@@ -15,6 +15,8 @@ class ImageMotion:
     right: float
     forward: float
     """The camera's travel along this frame's own level axes, in units of its height above the scene."""
+    ties: tuple[tuple[float, ...], ...] = ()
+    """Some features' pixels in the previous frame, then in this one, at the recording's own size."""
 
     def yaw_deg(self, travel_east_north_m: Floats) -> float:
         """This frame's true yaw, given the same travel as the GPS saw it."""

@@ -20,7 +20,9 @@ from edge.inference.manifest import Label
 from edge.mapping.sighted import Sighted
 
 _POSE = "latitude, longitude, time_s, utc, altitude_m, height_m, yaw_deg, pitch_deg, roll_deg, accuracy_m"
-_SHOT = f"key, name, camera, camera_name, drop_m, spaced, turn_deg, motion_right, motion_forward, {_POSE}"
+_SHOT = (
+    f"key, name, camera, camera_name, drop_m, spaced, turn_deg, motion_right, motion_forward, ties, {_POSE}"
+)
 
 
 @dataclass(frozen=True)
@@ -98,10 +100,14 @@ class Record:
     ) -> None:
         """`photos` are by the sighting's place in the frame."""
         count, motion = len(sighted), shot.motion
-        moved = (motion.turn_deg, motion.right, motion.forward) if motion else (None,) * 3
+        moved = (
+            (motion.turn_deg, motion.right, motion.forward, json.dumps(motion.ties))
+            if motion
+            else (None,) * 4
+        )
         named = (shot.key, shot.name, self._camera_id(shot.camera), shot.camera_name)
         frame = self._database.execute(
-            f"INSERT INTO frames (survey, first_sighting, sightings, {_SHOT}) VALUES (?{',?' * 21})",
+            f"INSERT INTO frames (survey, first_sighting, sightings, {_SHOT}) VALUES (?{',?' * 22})",
             (
                 survey.number,
                 first_sighting,
@@ -182,15 +188,17 @@ class Record:
             yield Recorded(frame, shot, sighted, first, numbers[:, 7] > 0)
 
     def _shot(self, row: Sequence[Any]) -> Shot:
-        key, name, camera, camera_name, drop_m, spaced, turn, right, forward = row[:9]
-        latitude, longitude, time_s, utc, *rest = row[9:]
+        key, name, camera, camera_name, drop_m, spaced, turn, right, forward, ties = row[:10]
+        latitude, longitude, time_s, utc, *rest = row[10:]
         if camera is not None and camera not in self._cameras:
             (lens,) = self._database.execute(
                 "SELECT lens FROM cameras WHERE camera = ?", (camera,)
             ).fetchone()
             self._cameras[camera] = Camera.model_validate_json(lens)
         pose = Pose(latitude, longitude, time_s, bool(utc), *rest)
-        motion = None if turn is None else ImageMotion(turn, right, forward)
+        motion = (
+            None if turn is None else ImageMotion(turn, right, forward, tuple(map(tuple, json.loads(ties))))
+        )
         return Shot(
             key,
             name,

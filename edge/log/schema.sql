@@ -47,7 +47,8 @@ CREATE TABLE frames (
     spaced INTEGER,                   -- 0: too near the frame before to adjust poses by
     turn_deg REAL,                    -- measured image motion since the frame before
     motion_right REAL,
-    motion_forward REAL
+    motion_forward REAL,
+    ties TEXT                         -- JSON: features as x, y in the frame before, then x, y in this one
 );
 CREATE INDEX frames_by_key ON frames (key);
 

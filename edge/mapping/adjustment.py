@@ -10,6 +10,7 @@ from edge.geometry.rotations import from_rotation_vectors
 from edge.mapping.edges import Edges, misfit
 from edge.mapping.matching import pose_slopes
 from edge.mapping.sensors import Sensor
+from edge.mapping.ties import gather_ties, tie_equations
 from edge.mapping.tracks import Tracks
 from edge.mapping.views import View
 from edge.mapping.wander import Wander, pose_information
@@ -101,13 +102,16 @@ def adjust(
     prior = np.block([[wander, -pull], [-pull.T, effect.T @ pull + bias.information]])
 
     origins, state = np.array([view.origin_m for view in views]), tracks.state
+    ties = gather_ties(views) if freedoms > 3 else None
     for _ in range(ROUNDS):
         reduced = reduce(origins, corrections, edges, frame, track, tracks, state, noise_scale)
+        information, gradient = reduced.information, reduced.gradient
+        if ties:
+            tied = tie_equations(ties, origins, corrections)
+            information, gradient = information + tied[0], gradient + tied[1]
         system = prior.copy()
-        system[:size, :size] += reduced.information
-        target = np.concatenate(
-            [reduced.information @ corrections.ravel() - reduced.gradient, bias.information @ bias.mean]
-        )
+        system[:size, :size] += information
+        target = np.concatenate([information @ corrections.ravel() - gradient, bias.information @ bias.mean])
         doubt = np.linalg.inv(system)
         solved = doubt @ target
         step = solved[:size].reshape(corrections.shape) - corrections

@@ -134,7 +134,9 @@ class AerialSteering:
         due, found = self._found_again(fit)
         if due < FEWEST_DUE or found >= SURE_SHARE * due:
             return fit
-        nudges = [self._tilt_to_tracks(view), *([self._shift_by(motion, view)] if motion else [])]
+        nudges = [self._shift_by(motion, view)] if motion else []
+        if not view.shot.motion:  # which is surer than any vote of boxes
+            nudges.append(self._tilt_to_tracks(view))
         fits = [self._tracker.fit(view, nudge) for nudge in nudges]
         clearly = [
             each for each in fits if self._holds(each) and each.matching.odds > NUDGE_LEAD * fit.matching.odds

@@ -193,7 +193,7 @@ class Mapper:
             self._watch(followed)
         passed, looks = self._summed_up(followed)
         joined = self._atlas.join(passed)
-        # A lone box may yet be another pass's third view, unless it is doubtful or, on a street, has no range.
+        # A lone box may yet be another pass's third view, unless it is doubtful or on a street.
         kept = joined.landmarks.passes > 0
         if self._sensor is not STREET:
             kept |= joined.landmarks.support >= SURE_SCORE

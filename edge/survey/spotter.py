@@ -16,7 +16,7 @@ from edge.mapping.sighted import Sighted
 
 PHOTO_PX, PHOTO_QUALITY = 128, 80  # about 3 kB: enough to judge a crown, and 200,000 of them fit in a log
 STREET_CROWN = 0.6  # the top share of a street box: below it are passers-by and number plates
-DOUBTFUL = 0.7  # of the model's threshold: boxes down to this are kept, for other views to confirm or not
+DOUBTFUL = 0.85  # of the model's threshold: boxes down to this are kept, for other views to confirm or not
 MOST_BOXES = 2000  # a frame; past it, the best are kept. A closed forest from 120 m shows some 600
 
 
