@@ -49,7 +49,7 @@ def export_detector(
         pad_value=TILING.pad_value,
         gsd_m=settings.gsd_m if settings.view == "aerial" else None,
         frame_px=settings.frame_px if settings.view == "street" else None,
-        threshold=round(checkpoint["figures"]["threshold"], 3),
+        threshold=checkpoint["figures"]["threshold"],
         nms_iou=TILING.nms_iou,
     )
     add_part(out, settings.view, spec, graphs, detector_card(checkpoint, spec))

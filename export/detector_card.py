@@ -26,11 +26,11 @@ CARD = """\
 ## Validation
 
 The validation sets pooled, in FP32, with all classes as one and boxes matched at IoU 0.5. The threshold is
-the one with the best F1 on these same images.
+the one with the best mean F1 over these same sets.
 
 | Threshold | Precision | Recall | F1 | AP50 |
 |---|---|---|---|---|
-| {threshold:.3f} | {precision:.3f} | {recall:.3f} | {f1:.3f} | {average_precision:.3f} |
+| {threshold:.2f} | {precision:.3f} | {recall:.3f} | {f1:.3f} | {average_precision:.3f} |
 """
 
 

@@ -2,10 +2,11 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from typing import TypeAlias
 
 import numpy as np
 
-from edge.arrays import Floats, Mask
+from edge.arrays import Floats, Ints, Mask
 from edge.inference.boxes import intersection_over_union
 from edge.inference.detections import Detections
 
@@ -13,6 +14,11 @@ from edge.inference.detections import Detections
 LOWEST_SCORE = 0.02
 # COCO's sampling of the precision-recall curve.
 RECALL_LEVELS = np.linspace(0, 1, 101)
+# Finer steps would only fit the noise of a validation set.
+THRESHOLDS = np.arange(LOWEST_SCORE, 1, 0.01).round(2)
+
+Pair: TypeAlias = tuple[Detections, Floats]
+"""The boxes found in an image, and those labelled in it."""
 
 
 @dataclass(frozen=True)
@@ -37,27 +43,38 @@ def match(found: Detections, truth_xyxy: Floats, iou: float) -> Mask:
     return right
 
 
-def evaluate(
-    images: Iterable[tuple[Detections, Floats]], threshold: float | None = None, iou: float = 0.5
-) -> Figures:
-    """Pools (found, labelled) pairs. With no threshold, it takes the one with the best F1."""
+def evaluate(images: Iterable[Pair], threshold: float, iou: float = 0.5) -> Figures:
+    score, hits, trees = _ranked(images, iou)
+    boxes = int((score >= threshold).sum())
+    envelope = np.maximum.accumulate((hits[1:] / np.arange(1, len(hits)))[::-1])[::-1]
+    reached = np.searchsorted(hits[1:] / max(trees, 1), RECALL_LEVELS)
+    right = int(hits[boxes])
+    return Figures(
+        threshold=threshold,
+        precision=right / max(boxes, 1),
+        recall=right / max(trees, 1),
+        f1=2 * right / max(boxes + trees, 1),
+        average_precision=float(np.append(envelope, 0)[reached].mean()),
+    )
+
+
+def best_threshold(sets: Iterable[Iterable[Pair]], iou: float = 0.5) -> float:
+    """The score with the best mean F1. Each set counts the same, or the densest forest would decide."""
+    f1_sum = np.zeros(len(THRESHOLDS))
+    for images in sets:
+        score, hits, trees = _ranked(images, iou)
+        boxes = np.searchsorted(-score, -THRESHOLDS, side="right")
+        f1_sum += 2 * hits[boxes] / np.maximum(boxes + trees, 1)
+    best = THRESHOLDS[f1_sum == f1_sum.max()]
+    return float(best[len(best) // 2])
+
+
+def _ranked(images: Iterable[Pair], iou: float) -> tuple[Floats, Ints, int]:
+    """All scores, best first; how many of the best 0, 1, 2... boxes are right; and the number of trees."""
     scores, rights, trees = [np.zeros(0)], [np.zeros(0, bool)], 0
     for found, truth_xyxy in images:
         scores.append(found.score)
         rights.append(match(found, truth_xyxy, iou))
         trees += len(truth_xyxy)
     order = np.argsort(-np.concatenate(scores), kind="stable")
-    score, hits = np.concatenate(scores)[order], np.concatenate(rights)[order].cumsum()
-    if not hits.any():
-        return Figures(LOWEST_SCORE if threshold is None else threshold, 0.0, 0.0, 0.0, 0.0)
-
-    boxes = np.arange(1, len(score) + 1)
-    precision, recall, f1 = hits / boxes, hits / trees, 2 * hits / (boxes + trees)
-    envelope = np.append(np.maximum.accumulate(precision[::-1])[::-1], 0)
-    average = float(envelope[np.searchsorted(recall, RECALL_LEVELS)].mean())
-    if threshold is None:
-        threshold = float(score[f1.argmax()])
-    last = int((score >= threshold).sum()) - 1
-    if last < 0:
-        return Figures(threshold, 0.0, 0.0, 0.0, average)
-    return Figures(threshold, float(precision[last]), float(recall[last]), float(f1[last]), average)
+    return np.concatenate(scores)[order], np.append(0, np.concatenate(rights)[order].cumsum()), trees

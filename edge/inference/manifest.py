@@ -47,7 +47,7 @@ class DetectorSpec(Section):
     frame_px: int | None = Field(default=None, gt=0)
     """Street: frames are scaled until the square root of their area is this."""
     threshold: float = Field(ge=0, le=1)
-    """The score with the best F1 on the validation images."""
+    """The score with the best mean F1 over the validation sets."""
     nms_iou: float = Field(gt=0, le=1)
 
     @model_validator(mode="after")

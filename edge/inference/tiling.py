@@ -19,7 +19,7 @@ class Tiling:
     pad_value: int
     nms_iou: float
     tile_px: int = 1280
-    """The longest side of one pass: a 4K frame over forest needs one, and it takes some tens of MB."""
+    """The longest side of one pass: a 4K frame over forest needs one, and the largest takes about 150 MB."""
     margin_px: int = 128
     """How far a tile sees past the part it answers for: half of a 30 m crown at 12 cm a pixel."""
 

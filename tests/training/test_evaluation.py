@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from edge.inference.detections import Detections
-from training.evaluation import evaluate
+from training.evaluation import best_threshold, evaluate
 
 A, B, ELSEWHERE = [0, 0, 10, 10], [20, 0, 30, 10], [50, 50, 60, 60]
 
@@ -32,6 +32,13 @@ def test_precision_and_recall_at_a_threshold(found, truth, precision, recall):
 
 
 def test_average_precision_and_best_threshold_of_a_worked_case():
-    figures = evaluate([pair([(A, 0.9), (ELSEWHERE, 0.8)], [A]), pair([(ELSEWHERE, 0.1), (B, 0.7)], [B])])
+    images = [pair([(A, 0.9), (ELSEWHERE, 0.8)], [A]), pair([(ELSEWHERE, 0.1), (B, 0.7)], [B])]
+    figures = evaluate(images, best_threshold([images]))
     assert figures.average_precision == pytest.approx((51 + 50 * 2 / 3) / 101)
-    assert (figures.threshold, figures.f1) == (0.7, pytest.approx(0.8))
+    assert (figures.threshold, figures.f1) == (0.41, pytest.approx(0.8))
+
+
+def test_a_small_set_has_as_much_say_in_the_threshold_as_a_large_one():
+    large, small = [pair([(A, 0.9), (ELSEWHERE, 0.4)], [A])] * 20, [pair([(A, 0.3)], [A])]
+    assert best_threshold([large + small]) > 0.4
+    assert best_threshold([large, small]) <= 0.3

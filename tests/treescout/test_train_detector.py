@@ -68,7 +68,7 @@ def test_an_exported_detector_finds_and_grades_new_trees(checkpoint, data, tmp_p
     assert [label.health for label in detector.spec.labels] == ["healthy", "dead"]
 
     scenes = [scene(seed) for seed in range(100, 110)]
-    assert evaluate((detector(image, 0.05), xyxy) for image, xyxy, _ in scenes).f1 > 0.9
+    assert evaluate([(detector(image), xyxy) for image, xyxy, _ in scenes], 0).f1 > 0.9
     image, xyxy, classes = scenes[0]
     found = detector(image)
     nearest = np.abs(found.xyxy[:, None] - xyxy).sum(axis=2).argmin(axis=1)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass, replace
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -21,7 +22,7 @@ from training.detector.examples import Example, load_examples
 from training.detector.loss import detection_loss
 from training.detector.network import SIZE_MULTIPLE_PX, DetectorNetwork, ScoringDetector
 from training.detector.settings import Settings
-from training.evaluation import LOWEST_SCORE, Figures, evaluate
+from training.evaluation import LOWEST_SCORE, Figures, best_threshold, evaluate
 from training.loop import Learner
 from training.yolo import LabelledFolder, read_folder
 
@@ -62,7 +63,7 @@ def train_detector(
     earlier = _resumable(out, settings, class_names) if resume else None
 
     variation = VARIATIONS[settings.view]
-    checks = [example for folder in held_out for example in load_examples(folder, settings, ["tree"])]
+    checks = [load_examples(folder, settings, ["tree"]) for folder in held_out]
     examples = [
         example
         for folder in folders
@@ -139,7 +140,7 @@ def _summary(folder: LabelledFolder) -> dict[str, str | int]:
 
 
 @torch.no_grad()
-def _validate(network: nn.Module, examples: Sequence[Example], device: torch.device) -> Figures:
+def _validate(network: nn.Module, sets: Sequence[Sequence[Example]], device: torch.device) -> Figures:
     scoring = ScoringDetector(network)
 
     def find(tile: Image) -> Detections:
@@ -147,4 +148,5 @@ def _validate(network: nn.Module, examples: Sequence[Example], device: torch.dev
         found = Detections(*(output[0].cpu().numpy() for output in outputs))
         return found[found.score >= LOWEST_SCORE]
 
-    return evaluate((detect_tiled(example.image, find, TILING), example.xyxy) for example in examples)
+    pairs = [[(detect_tiled(each.image, find, TILING), each.xyxy) for each in examples] for examples in sets]
+    return evaluate(chain(*pairs), best_threshold(pairs))
