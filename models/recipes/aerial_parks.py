@@ -17,7 +17,7 @@ from edge.inference.boxes import intersection_over_union
 from training.pictures import read_picture
 from training.yolo import LabelledFile, read_folder
 
-CREDIT = "Synthetic: crowns from the two sets above, on drawn ground. Labelled by construction."
+CREDIT = "Synthetic: larch and Campo Grande training crowns on drawn ground. Labelled by construction."
 SCENES = 400
 SIDE_PX = 384
 GSD_M = 0.12
