@@ -2,6 +2,7 @@
 
 import math
 
+import cv2
 import numpy as np
 
 from edge.arrays import Floats
@@ -65,7 +66,9 @@ def cross_matrices(vectors: Floats) -> Floats:
 
 
 def from_rotation_vectors(radians: Floats) -> Floats:
-    """Rodrigues' formula. Importing SciPy's would add a tenth to a short survey's time."""
+    """Rodrigues' formula. OpenCV's takes only one, and importing SciPy's would slow every start."""
+    if radians.ndim == 1:
+        return cv2.Rodrigues(radians)[0]
     angle = np.sqrt((radians * radians).sum(-1) + 1e-24)[..., None, None]
     axis = cross_matrices(radians) / angle
     rotations: Floats = _IDENTITY + np.sin(angle) * axis + (1 - np.cos(angle)) * (axis @ axis)

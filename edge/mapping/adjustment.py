@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -29,8 +30,14 @@ class Bias:
     mean: Floats
     information: Floats
 
+    @cached_property
+    def covariance(self) -> Floats:
+        return np.linalg.inv(self.information)
+
     def effect(self, view: View) -> Floats:
         """The matrix from all the biases to this frame's turn in the world."""
+        if len(self.cameras) == 1:
+            return view.world_from_camera
         effect, first = np.zeros((3, len(self.mean))), 3 * self.cameras.index(view.shot.camera_name)
         effect[:, first : first + 3] = view.world_from_camera
         return effect

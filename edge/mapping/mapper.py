@@ -54,7 +54,7 @@ class _Pending:
 
 
 class Mapper:
-    """Call `match` and then `update` for each frame, and `finish` at the end."""
+    """For each frame call `match`, `choose_crops` if it has a picture, and `update`; at the end, `finish`."""
 
     def __init__(
         self,
@@ -76,8 +76,8 @@ class Mapper:
         self._take_off_m: float | None = None
         self.lost_frames = self._between = 0
 
-    def match(self, shot: Shot, sighted: Sighted, first_sighting: int) -> Mask:
-        """Follows the frame's sightings, whose ids run from `first_sighting`. Returns those worth a crop."""
+    def match(self, shot: Shot, sighted: Sighted, first_sighting: int) -> None:
+        """Follows the frame's sightings, whose ids run from `first_sighting`."""
         view, tracker = self._path.view(shot, sighted, first_sighting), self._tracker
         if view.serial == 0:
             self._anchor(view)
@@ -98,7 +98,10 @@ class Mapper:
             track[matching.sighting] = tracker.tracks.track[matching.track]
         self._last_seen[shot.camera_name] = view
         self._pending = _Pending(view, track, spaced, ended)
-        return self._chooser.wanted(view, track)
+
+    def choose_crops(self) -> Mask:
+        """Which of the frame's sightings are among their trees' best so far."""
+        return self._chooser.wanted(self._pending.view, self._pending.track)
 
     def update(self, votes: Floats, photographed: Mask) -> None:
         """Takes what the crops showed, and puts the trees that have left the view on the map."""

@@ -6,6 +6,7 @@ import numpy as np
 
 from edge.arrays import Floats, Ints
 from edge.mapping.edges import Edges, misfit
+from edge.mapping.sensors import Sensor
 from edge.mapping.tracks import Tracks
 
 # Log odds of a perfect match against a new tree: the share of all possible boxes that an edge rules out.
@@ -43,22 +44,27 @@ def best_pairs(left: Ints, right: Ints, odds: Floats) -> Ints:
 
 
 def match(
-    edges: Edges, origin_m: Floats, tracks: Tracks, pose_covariance: Floats, noise_scale: float, rounds: int
+    edges: Edges,
+    origin_m: Floats,
+    tracks: Tracks,
+    pose_covariance: Floats,
+    noise_scale: float,
+    sensor: Sensor,
 ) -> Matching:
-    sighting, track = _candidates(edges, origin_m, tracks, pose_covariance, noise_scale)
+    sighting, track = _candidates(edges, origin_m, tracks, pose_covariance, noise_scale, sensor.range_slack)
     step = np.zeros(len(pose_covariance))
     if not len(sighting):
         return Matching(sighting, track, step, 0.0)
     paired = edges[sighting]
     error, slope = misfit(paired, tracks.state[track], origin_m, noise_scale)
     by_tree, by_pose = slope[..., :5], pose_slopes(slope, len(step))
-    shared = by_tree @ tracks.covariance[track]
+    shared = by_tree @ tracks.loosened(track, sensor.range_slack)
     spread = _IDENTITY + shared @ by_tree.swapaxes(1, 2)
     growth = shared @ _growth_slopes(paired, tracks.state[track], origin_m)[..., None]
     used = (np.isfinite(paired.noise_rad) & ~paired.cut).sum(1)
     ceiling = MATCH_ODDS + ODDS_PER_EDGE * used - LONE_PENALTY * (tracks.views[track] == 1)
     pose_information = np.linalg.inv(pose_covariance)
-    for _ in range(rounds):
+    for _ in range(sensor.match_rounds):
         whole = spread + by_pose @ pose_covariance @ by_pose.swapaxes(1, 2)
         left = error + by_pose @ step
         pull = np.linalg.solve(whole, left[..., None])[..., 0]
@@ -88,11 +94,11 @@ def _growth_slopes(edges: Edges, state: Floats, origin_m: Floats) -> Floats:
 
 
 def _candidates(
-    edges: Edges, origin_m: Floats, tracks: Tracks, pose_covariance: Floats, noise_scale: float
+    edges: Edges, origin_m: Floats, tracks: Tracks, pose_covariance: Floats, noise_scale: float, slack: float
 ) -> tuple[Ints, Ints]:
     """Pairs that lie in roughly the same direction."""
     rows = np.flatnonzero(tracks.open)
-    towards, covariance = tracks.state[rows, :3] - origin_m, tracks.covariance[rows, :3, :3]
+    towards, covariance = tracks.state[rows, :3] - origin_m, tracks.loosened(rows, slack)[:, :3, :3]
     distance2 = (towards * towards).sum(1) + 1e-6
     direction = towards / np.sqrt(distance2)[:, None]
     across = (

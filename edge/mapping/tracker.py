@@ -120,7 +120,7 @@ class Tracker:
         else:
             correction[:3] = effect @ self.bias.mean
         covariance = np.diag(self._drift**2 * (1 - kept**2) + 2 * self._jitter**2)
-        covariance[:3, :3] += effect @ np.linalg.solve(self.bias.information, effect.T)
+        covariance[:3, :3] += effect @ self.bias.covariance @ effect.T
         return correction, covariance
 
     def fit(self, view: View, nudge: Floats | float = 0.0, steady: bool = False) -> Fit:
@@ -131,10 +131,10 @@ class Tracker:
         matching = match(
             seen.edges,
             seen.origin_m,
-            self.tracks.loosened(self.sensor.range_slack),
+            self.tracks,
             covariance,
             self.noise_scale,
-            self.sensor.match_rounds,
+            self.sensor,
         )
         return Fit(view, correction + matching.step, matching)
 
@@ -219,7 +219,7 @@ class Tracker:
         """One Kalman step for each track."""
         tracks = self.tracks
         error, slope = misfit(view.edges, tracks.state[row], view.origin_m, self.noise_scale)
-        before = tracks.loosened(self.sensor.range_slack).covariance[row]
+        before = tracks.loosened(row, self.sensor.range_slack)
         shared = slope[..., :5] @ before
         gain = np.linalg.solve(_IDENTITY + shared @ slope[..., :5].swapaxes(1, 2), shared).swapaxes(1, 2)
         tracks.state[row] -= (gain @ error[..., None])[..., 0]

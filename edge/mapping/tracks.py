@@ -1,6 +1,6 @@
 """Trees while they are in view: what is known of each, and what is assumed of a new one."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -54,13 +54,14 @@ class Tracks(Columns):
     open: Mask
     """False once handed on. It still steadies the frames that saw it."""
 
-    def loosened(self, slack: float) -> "Tracks":
-        """With this share of each range in doubt, in the way that leaves its latest box as it was."""
+    def loosened(self, rows: Ints, slack: float) -> Floats:
+        """Covariances with this share of each range in doubt, in a way that keeps its latest box."""
         if not slack:
-            return self
-        growth = slack * self.state
-        growth[:, :3] -= slack * self.last_origin_m
-        return replace(self, covariance=self.covariance + growth[:, :, None] * growth[:, None])
+            return self.covariance[rows]
+        growth = self.state[rows]
+        growth[:, :3] -= self.last_origin_m[rows]
+        loose: Floats = self.covariance[rows] + slack**2 * growth[:, :, None] * growth[:, None]
+        return loose
 
     @property
     def near_canopy(self) -> Mask:

@@ -34,6 +34,7 @@ def new_mapper(tables: MapTables, survey: Survey) -> Mapper:
 def replay(record: Record, survey: Survey, mapper: Mapper, step: Callable[[], None] = lambda: None) -> None:
     for stored in record.frames(survey):
         mapper.match(stored.shot, stored.sighted, stored.first_sighting)
+        mapper.choose_crops()  # so that a resumed survey goes on to choose the same ones
         mapper.update(stored.sighted.votes, stored.photographed)
         step()
 

@@ -86,8 +86,8 @@ class Surveyor:
         return self._record.shot(shot.key) is not None
 
     def add(self, shot: Shot, sighted: Sighted, closer_look: CloserLook | None = None) -> None:
-        wanted = self._mapper.match(shot, sighted, self._next_sighting)
-        votes, photos = closer_look(wanted) if closer_look else (sighted.votes, {})
+        self._mapper.match(shot, sighted, self._next_sighting)
+        votes, photos = closer_look(self._mapper.choose_crops()) if closer_look else (sighted.votes, {})
         sighted = replace(sighted, votes=votes.astype(np.float32) @ self._to_log_labels)
         photographed = np.zeros(len(sighted), bool)
         photographed[list(photos)] = True
