@@ -8,6 +8,7 @@ import numpy as np
 from edge.arrays import Floats, Image, Mask
 from edge.frames.frame import Frame
 from edge.frames.scale_search import search_gsd_m
+from edge.inference.boxes import areas
 from edge.inference.detector import Detector
 from edge.inference.health import HealthRater
 from edge.inference.models import Model
@@ -17,6 +18,7 @@ from edge.mapping.sighted import Sighted
 PHOTO_PX, PHOTO_QUALITY = 128, 80  # about 3 kB: enough to judge a crown, and 200,000 of them fit in a log
 STREET_CROWN = 0.6  # the top share of a street box: below it are passers-by and number plates
 DOUBTFUL = 0.85  # of the model's threshold: boxes down to this are kept, for other views to confirm or not
+FARTHEST_PX = 40  # a smaller street box, at the model's scale, blurs several trees far down the row
 MOST_BOXES = 2000  # a frame; past it, the best are kept. A closed forest from 120 m shows some 600
 
 
@@ -50,7 +52,9 @@ class Spotter:
     def detect(self, frame: Frame) -> Sighted:
         threshold = min(max(self._detector.spec.threshold, 0.01), 0.99)
         found = self._detector(frame.scaled, DOUBTFUL * threshold)
-        found = found[np.arange(min(len(found), MOST_BOXES))]
+        if self._street:
+            found = found[areas(found.xyxy) >= FARTHEST_PX**2]
+        found = found[:MOST_BOXES]
         votes = np.zeros((len(found), len(self.labels)))
         votes[:, : len(self._voting)] = found.class_scores * self._voting
         score = np.interp(found.score, (0, threshold, 1), (0, 0.5, 1))  # one scale for every model

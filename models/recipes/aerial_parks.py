@@ -10,7 +10,7 @@ from pathlib import Path
 
 import cv2
 import numpy as np
-import tomli_w
+import tomlkit
 
 from edge.arrays import Floats, Image
 from edge.inference.boxes import intersection_over_union
@@ -174,7 +174,7 @@ def main(data: Path, work: Path) -> None:
         cv2.imwrite(folder / f"images/{seed}.jpg", image)
         rows = [f"0 {x:.5f} {y:.5f} {width:.5f} {height:.5f}\n" for x, y, width, height in boxes]
         (folder / f"labels/{seed}.txt").write_text("".join(rows))
-    (folder / "dataset.toml").write_text(tomli_w.dumps({"gsd_m": GSD_M, "repeat": 0.8, "credit": CREDIT}))
+    (folder / "dataset.toml").write_text(tomlkit.dumps({"gsd_m": GSD_M, "repeat": 0.8, "credit": CREDIT}))
 
 
 if __name__ == "__main__":

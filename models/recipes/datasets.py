@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 import PIL.Image
-import tomli_w
+import tomlkit
 
 LARCH = (
     "Swedish Forest Agency (2021), Forest Damages - Larch Casebearer 1.0, National Forest Data Lab. "
@@ -39,7 +39,7 @@ def write(folder: Path, images: Iterable[Labelled], **description: float | str) 
     for image, rows in images:
         shutil.copyfile(image, folder / "images" / image.name)
         (folder / "labels" / f"{image.stem}.txt").write_text(rows)
-    (folder / "dataset.toml").write_text(tomli_w.dumps(description))
+    (folder / "dataset.toml").write_text(tomlkit.dumps(description))
 
 
 def as_trees(image: Path) -> Labelled:
