@@ -5,7 +5,7 @@ from contextlib import closing
 import numpy as np
 import pytest
 import rasterio
-from rasterio.transform import from_origin
+from rasterio.transform import Affine
 
 import treescout
 from edge.geometry.camera import Camera, Mount
@@ -128,7 +128,7 @@ def test_nadir_and_oblique_flights_measure_crowns_but_guess_no_heights(tmp_path,
 def test_terrain_gives_aerial_heights(tmp_path):
     profile = {"width": 50, "height": 50, "count": 1, "dtype": "float32", "crs": "EPSG:4326"}
     with rasterio.open(
-        tmp_path / "dem.tif", "w", transform=from_origin(11.99, 57.01, 4e-4, 4e-4), **profile
+        tmp_path / "dem.tif", "w", transform=Affine(4e-4, 0, 11.99, 0, -4e-4, 57.01), **profile
     ) as dem:
         dem.write(np.full((1, 50, 50), GROUND_M, np.float32))
     scene = flight(strips=2)

@@ -31,15 +31,17 @@ def test_the_same_sightings_again_add_nothing(tmp_path):
     assert treescout.read_trees(log) == before
 
 
-@pytest.mark.parametrize("make", [drive, flight])
-def test_a_survey_that_is_cut_keeps_its_trees_and_resumes_to_the_same_map(tmp_path, monkeypatch, make):
+@pytest.mark.parametrize(("make", "frames"), [(drive, 33), (flight, 13)])
+def test_a_survey_that_is_cut_keeps_its_trees_and_resumes_to_the_same_map(
+    tmp_path, monkeypatch, make, frames
+):
     monkeypatch.setattr(surveyor, "COMMIT_S", 0.0)
     whole = treescout.read_trees(make().locate(tmp_path))
     sightings, camera, log = tmp_path / "sightings.csv", tmp_path / "camera.toml", tmp_path / "cut.db"
     with pytest.raises(PowerCutError):
-        treescout.locate(sightings, log, camera=camera, progress=cut_at(13))
+        treescout.locate(sightings, log, camera=camera, progress=cut_at(frames))
     assert 0 < len(treescout.read_trees(log)) < len(whole)
-    assert treescout.locate(sightings, log, camera=camera).frames_skipped == {"already in the log": 13}
+    assert treescout.locate(sightings, log, camera=camera).frames_skipped == {"already in the log": frames}
     assert treescout.read_trees(log) == whole
 
 
