@@ -12,7 +12,10 @@ from edge.geometry.camera import Camera
 from edge.geometry.motion import ImageMotion
 
 GREY_PIXELS = 100_000  # 420×240: motion to a few parts in a thousand, in a few milliseconds
-FEATURE_COUNT = 800
+PHOTO_FEATURES, VIDEO_FEATURES = (
+    800,
+    400,
+)  # chosen video frames share three quarters of their view; photos may not
 PYRAMID_LEVELS = 2  # consecutive frames differ little in scale
 CORNER_CONTRAST = 8  # low, since a shrunken canopy is soft
 BORDER_PX = 16  # the overlap of sparse photos is at their edges
@@ -42,11 +45,13 @@ def grey_size(camera: Camera) -> Size:
     return max(round(camera.width * factor), 1), max(round(camera.height * factor), 1)
 
 
-def find_features(grey: Image, camera: Camera, level_from_camera: Floats) -> Features:
+def find_features(
+    grey: Image, camera: Camera, level_from_camera: Floats, count: int = PHOTO_FEATURES
+) -> Features:
     """`level_from_camera` is the camera's attitude with a yaw of zero."""
     enlarge = camera.width / grey.shape[1], camera.height / grey.shape[0]
     finder = cv2.ORB.create(
-        FEATURE_COUNT, nlevels=PYRAMID_LEVELS, edgeThreshold=BORDER_PX, fastThreshold=CORNER_CONTRAST
+        count, nlevels=PYRAMID_LEVELS, edgeThreshold=BORDER_PX, fastThreshold=CORNER_CONTRAST
     )
     corners, descriptors = (
         finder.detectAndCompute(grey, None) if min(grey.shape) > 2 * BORDER_PX else ((), None)

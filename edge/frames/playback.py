@@ -11,7 +11,14 @@ from edge.errors import InputError
 from edge.frames.canopy import DROP_RANGE_M, Canopy
 from edge.frames.course import Course
 from edge.frames.decoding import AHEAD, Decoding
-from edge.frames.features import Features, find_features, grey_size, measure_motion
+from edge.frames.features import (
+    PHOTO_FEATURES,
+    VIDEO_FEATURES,
+    Features,
+    find_features,
+    grey_size,
+    measure_motion,
+)
 from edge.frames.frame import ALREADY_LOGGED, TOO_CLOSE, Frame, Shot, Skipped
 from edge.frames.picture import Picture
 from edge.frames.scaling import scaled_and_sharp, scaled_size, sharp_size
@@ -104,7 +111,8 @@ class Playback:
         if row not in self._features:
             camera = self._course.camera(row)
             grey = self._picture(row).grey(grey_size(camera))
-            self._features[row] = find_features(grey, camera, self._course.level_from_camera(row))
+            count = PHOTO_FEATURES if self._course.reel.stills else VIDEO_FEATURES
+            self._features[row] = find_features(grey, camera, self._course.level_from_camera(row), count)
         return self._features[row]
 
     def _picture(self, row: int) -> Picture:

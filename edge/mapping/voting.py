@@ -66,7 +66,8 @@ def box_motion(before: View, after: View) -> ImageMotion | None:
         peaks = [vote(turn) for turn in turns]
         best = int(np.argmax([peak.votes for peak in peaks]))
         if peaks[best].clear and math.hypot(*peaks[best].shift) > 3 * MOTION_BLUR:
-            return ImageMotion(float(turns[best]), *map(float, peaks[best].shift))
+            right, forward = peaks[best].shift.tolist()
+            return ImageMotion(float(turns[best]), right, forward)
     return None
 
 

@@ -8,7 +8,7 @@ from treescout.commands.reporting import print_summary, progress_bar
 
 
 @click.command()
-@click.argument("kind", type=click.Choice(["flight", "drive"]), default="flight")
+@click.argument("kind", type=click.Choice(["flight", "drive"]), default="flight", metavar="[flight|drive]")
 @click.option(
     "--log",
     type=click.Path(dir_okay=False, path_type=Path),
