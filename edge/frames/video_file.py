@@ -1,11 +1,12 @@
 """Any frame of a video, decoding as little else as the codec allows."""
 
 import os
+import threading
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from itertools import chain, islice
 from pathlib import Path
-from typing import Any, cast
+from typing import Any
 
 import av
 import numpy as np
@@ -51,6 +52,7 @@ class Video:
         self.path = path
         self._container: InputContainer | None = None
         self._scaler = VideoReformatter()
+        self._workers = threading.local()
         self._frames: Iterator[av.VideoFrame] = iter(())
         self._reached = -1
         """The frame that `_frames` gave last."""
@@ -93,8 +95,11 @@ class Video:
         name, extradata = codec.name, codec.extradata
 
         def decode() -> Picture:
-            decoder = cast(VideoCodecContext, av.CodecContext.create(name, "r"))
-            decoder.extradata, decoder.thread_count = extradata, 1
+            if not hasattr(self._workers, "decoder"):
+                self._workers.decoder = av.CodecContext.create(name, "r")
+                self._workers.decoder.extradata, self._workers.decoder.thread_count = extradata, 1
+            decoder: VideoCodecContext = self._workers.decoder
+            decoder.flush_buffers()
             with suppress(av.FFmpegError):
                 for frame in decoder.decode(packet) or decoder.decode(None):
                     if not frame.is_corrupt:

@@ -10,6 +10,7 @@ from edge.mapping.views import View
 
 CUT_QUALITY = 0.3  # part of a crown is worth this much of a whole one
 FIRST_LOOKS = 2  # whole crowns that are rated whatever their quality: health needs a second opinion
+DECISIVE = 0.8  # a class's probability that another view hardly ever overturns
 BETTER = 1.25  # after those, a view must be this many times better than the best so far
 SURE_SCORE = 0.5  # a detector's own threshold
 NEW_ASPECT_RAD = np.radians(6.0)  # two views closer than this partly repeat one another
@@ -62,6 +63,14 @@ class LookChooser:
             if worth > BETTER * best or (whole < FIRST_LOOKS and not cut):
                 wanted[n], self._taken[each] = True, (whole + (not cut), max(worth, best))
         return wanted
+
+    def note(self, view: View, track: Ints, votes: Floats) -> None:
+        """A tree whose whole crown left no doubt needs no second opinion."""
+        if not self._taken:
+            return
+        for each in track[(votes.max(1, initial=0) >= DECISIVE) & ~view.edges.partial].tolist():
+            if each in self._taken:
+                self._taken[each] = FIRST_LOOKS, self._taken[each][1]
 
     def keep_only(self, tracks: Ints) -> None:
         self._taken = {each: self._taken[each] for each in self._taken.keys() & set(tracks.tolist())}

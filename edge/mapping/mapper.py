@@ -106,6 +106,7 @@ class Mapper:
     def update(self, votes: Floats, photographed: Mask) -> None:
         """Takes what the crops showed, and puts the trees that have left the view on the map."""
         pending, tracker = self._pending, self._tracker
+        self._chooser.note(pending.view, pending.track, votes)
         if pending.spaced or (pending.track >= 0).any():
             self._looks.append(self._looks_of(pending, votes, photographed))
         ended = [*pending.ended, tracker.advance()] if tracker.due else pending.ended
