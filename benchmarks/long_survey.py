@@ -18,7 +18,7 @@ from edge.settings import Settings
 from edge.survey.surveyor import Plan, surveying
 from edge.telemetry.sightings_csv import read_sightings
 
-REPEATS = {"drive": 75, "flight": 155}  # 300 km; 200,000 trees
+REPEATS = {"drive": 75, "flight": 155}  # nearly 300 km; 200,000 trees
 APART_DEG = {"drive": 0.05, "flight": 0.006}  # of longitude, so that each repeat covers new ground
 SEED = 101
 
