@@ -61,11 +61,21 @@ def control_points(shared: Path, scratch: Path) -> str:
     with (scratch / "marks.csv").open("w", newline="") as file:
         rows = csv.writer(file)
         rows.writerow(MARK_COLUMNS)
-        for *_, x, y, name in marks:
+        unmarked = [(np.nan, np.nan, name) for name in stills.keys() - {mark[-1] for mark in marks}]
+        for *_, x, y, name in [*marks, *sorted(unmarked)]:
             pose = photos_track([stills[name].pose]).pose(0)
             where = (pose.time_s, pose.latitude, pose.longitude, pose.altitude_m)
             box = np.array([x, y, x, y], float) + np.array([-1, -1, 1, 1]) * MARK_PX
-            rows.writerow([name, *where, pose.yaw_deg, pose.pitch_deg, pose.roll_deg, *box])
+            rows.writerow(
+                [
+                    name,
+                    *where,
+                    pose.yaw_deg,
+                    pose.pitch_deg,
+                    pose.roll_deg,
+                    *np.where(np.isnan(box), None, box),
+                ]
+            )
     update_camera(scratch / "marks.toml", lens_keys(stills[name].lens))
     treescout.locate(scratch / "marks.csv", scratch / "marks.db", camera=scratch / "marks.toml")
     grid = np.unique(np.array([mark[:2] for mark in marks], float), axis=0)

@@ -158,6 +158,12 @@ class Record:
         )
         return [(name, Camera.model_validate_json(lens)) for name, lens in rows]
 
+    def last_time_s(self, survey: Survey) -> float:
+        (last,) = self._database.execute(
+            "SELECT max(time_s) FROM frames WHERE survey = ?", (survey.number,)
+        ).fetchone()
+        return -np.inf if last is None else float(last)
+
     def frame_count(self, survey: Survey) -> int:
         return int(
             self._database.execute(

@@ -42,6 +42,7 @@ def summed_up(
     if sensor is AERIAL:
         chances = np.maximum(_frames_showing(followed), spaced)
         fewest_views[(chances <= FEWEST_VIEWS) & tracks.near_canopy] = 2
+        chances = np.where(spaced > 1, chances, spaced)  # a lone box is no evidence against the tree it joins
         crown = 2 * radius
         if ground:
             height = top_altitude - ground(positions)

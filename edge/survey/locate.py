@@ -9,6 +9,7 @@ from itertools import count
 from pathlib import Path
 from typing import Literal, TypeAlias, get_args
 
+import numpy as np
 from threadpoolctl import threadpool_limits
 
 from edge.errors import InputError, TreeScoutError
@@ -29,6 +30,7 @@ from edge.telemetry.sightings_csv import read_sightings
 
 Method: TypeAlias = Literal["map", "bearings"]
 DEFAULT_LOG = Path("survey.db")
+USUAL_SCORE = 0.65  # the median that the mapper expects: another detector's lower scores are scaled up to it
 
 
 def locate(source: Path, log: Path | None, method: Method, settings: Settings, progress: Progress) -> Summary:
@@ -56,6 +58,7 @@ def _from_csv(
 ) -> Summary:
     sightings = read_sightings(source, rig, settings)
     sensor = sightings.view if next(iter(sightings))[0].camera else BEARINGS.name
+    boost = max(USUAL_SCORE / max(sightings.usual_score, 1e-6), 1)
     grades = {grade: grade for grade in get_args(Grade)}
     labels = [Label(name=name, health=grades.get(name)) for name in sightings.labels]
     with surveying(log, Plan(sightings.key, source, sensor, labels, settings, {})) as surveyor:
@@ -64,7 +67,7 @@ def _from_csv(
             if surveyor.repeated or surveyor.holds(shot):
                 surveyor.tally.skip(Skipped(ALREADY_LOGGED))
             else:
-                surveyor.add(shot, sighted)
+                surveyor.add(shot, replace(sighted, score=np.minimum(sighted.score * boost, 1)))
                 surveyor.commit_if_due()
             progress(done, len(sightings))
         summary = surveyor.finish(started)

@@ -1,5 +1,6 @@
 """One survey being added to a log: each frame is recorded and mapped, and committed within a second."""
 
+import math
 import sqlite3
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -80,12 +81,18 @@ class Surveyor:
         self._mapper = new_mapper(self._tables, self._survey)
         replay(self._record, self._survey, self._mapper)
         self._next_sighting, self._committed_at = self._record.next_sighting(), time.monotonic()
-        self._unsaved = known is not None
+        self._unsaved, self._logged_until_s = known is not None, self._record.last_time_s(self._survey)
 
     def holds(self, shot: Shot) -> bool:
         return self._record.shot(shot.key) is not None
 
     def add(self, shot: Shot, sighted: Sighted, closer_look: CloserLook | None = None) -> None:
+        if shot.pose.time_s is not None and shot.pose.time_s < self._logged_until_s:
+            self._logged_until_s = -math.inf
+            self.tally.faults.append(
+                f"{self._log}: frames that fill an earlier run's gaps are mapped apart from the rest, "
+                "and add few trees. For the whole map, use a new --log"
+            )
         self._mapper.match(shot, sighted, self._next_sighting)
         votes, photos = closer_look(self._mapper.choose_crops()) if closer_look else (sighted.votes, {})
         sighted = replace(sighted, votes=votes.astype(np.float32) @ self._to_log_labels)

@@ -47,6 +47,10 @@ class SightingsFile:
     _sightings: Floats
     """Score, label number or -1, and a box or else a bearing and range; sorted by frame."""
 
+    @property
+    def usual_score(self) -> float:
+        return float(np.median(self._sightings[:, 0])) if len(self._sightings) else 1.0
+
     def __len__(self) -> int:
         return len(self._order)
 

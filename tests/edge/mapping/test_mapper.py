@@ -193,3 +193,11 @@ def test_finding_the_yaw_again_gives_no_sighting_to_two_trees(tmp_path, paused_a
     with closing(sqlite3.connect(tmp_path / "log.db")) as log:
         rows, sightings = log.execute("SELECT count(*), count(DISTINCT sighting) FROM members").fetchone()
     assert rows == sightings > 0
+
+
+def test_a_detector_whose_scores_are_all_low_still_makes_trees(tmp_path):
+    scene = drive()
+    sightings, camera = scene.write(tmp_path)
+    sightings.write_text(sightings.read_text().replace(",0.8,", ",0.2,"))
+    treescout.locate(sightings, tmp_path / "log.db", camera=camera)
+    assert scene.f1(tmp_path / "log.db") > 0.95

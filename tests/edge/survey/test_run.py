@@ -190,3 +190,12 @@ def test_exact_fixes_are_not_moved_on_a_real_oblique_flight(shared, tmp_path):
         np.array([(t.latitude, t.longitude) for t in trees])
     )
     assert np.nanmedian(abs(surface - [tree.top_altitude_m for tree in trees])) < 5
+
+
+def test_filling_a_gap_later_says_how_to_get_the_whole_map(flown, tmp_path):
+    lines = (flown / "poses.csv").read_text().splitlines(keepends=True)
+    (tmp_path / "poses.csv").write_text("".join(lines[:5] + lines[6:]))
+    treescout.run(flown / "photos", tmp_path / "log.db", telemetry=tmp_path / "poses.csv")
+    summary = treescout.run(flown / "photos", tmp_path / "log.db", telemetry=flown / "poses.csv")
+    assert summary.frames_used == 1
+    assert "use a new --log" in summary.faults[0]
