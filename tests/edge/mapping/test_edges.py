@@ -3,7 +3,7 @@ import pytest
 
 from edge.geometry.camera import Camera
 from edge.geometry.rotations import from_rotation_vectors, world_from_camera
-from edge.mapping.edges import bearing_edges, box_edges, misfit
+from edge.mapping.edges import RANGE_NOISE, bearing_edges, box_edges, misfit
 
 CAMERA = Camera.from_fov(2000, 2000, 90)
 
@@ -31,7 +31,7 @@ def test_a_bearing_is_clockwise_from_north_and_its_range_counts():
     edges = bearing_edges(np.array([90.0, 90.0]), np.array([10.0, 20.0]))
     error, _ = misfit(edges, np.array([[10, 0, 0, 1, 1.0]] * 2), np.zeros(3), 1.0)
     assert abs(error[0]).max() < 1e-9
-    assert error[1, 1] < -3
+    assert error[1, 1] == pytest.approx(-1 / RANGE_NOISE, rel=0.01)  # short by its whole distance
 
 
 @pytest.mark.parametrize("seed", range(10))
