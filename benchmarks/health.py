@@ -15,10 +15,9 @@ import numpy as np
 
 from edge.arrays import Floats, Image, Ints
 from edge.inference.health import HealthRater
-from edge.inference.manifest import Precision
+from edge.inference.manifest import GRADES, Precision
 from edge.inference.models import Model, find_model
 
-GRADES = ["healthy", "damaged", "dead"]
 LARCH_CLASSES = ["other", "healthy", "light_damage", "high_damage"]
 # The far end of what a survey gives: 12 cm a pixel, compressed, with box edges off by this share.
 COARSE_SCALE, COARSE_JPEG_QUALITY, COARSE_BOX_ERROR = 0.5, 75, 0.08

@@ -9,12 +9,12 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 
 from edge.arrays import Floats, Ints
+from edge.columns import stacked
 from edge.frames.frame import Shot
 from edge.geometry.earth import step_m
 from edge.log.database import writing
 from edge.log.map_tables import MapTables
 from edge.log.record import Record, Recorded
-from edge.mapping.columns import stacked
 from edge.mapping.edges import Edges
 from edge.mapping.mapper import Mapper
 from edge.mapping.sensors import Sensor

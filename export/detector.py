@@ -3,13 +3,13 @@
 import math
 from collections.abc import Collection
 from pathlib import Path
-from typing import Any, get_args
+from typing import Any
 
 import cv2
 import numpy as np
 
 from edge.arrays import Image
-from edge.inference.manifest import DetectorSpec, Grade, Label, Precision
+from edge.inference.manifest import GRADES, DetectorSpec, Label, Precision
 from export.detector_card import detector_card
 from export.folder import add_part, check_room, describe_graphs
 from export.onnx_graph import to_int8, to_onnx
@@ -19,7 +19,6 @@ from training.detector.train import CALIBRATION_CROPS, TILING
 from training.pictures import read_picture
 from training.yolo import list_images
 
-GRADES = get_args(Grade)
 # INT8 ranges follow colour and texture far more than scale, so the user's images are all given this size.
 CALIBRATION_SIZE_PX = (384, 384)
 # The last layers are tiny, and rounding them would make boxes and scores move in steps.

@@ -10,10 +10,11 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from edge.arrays import Floats, Ints
 from edge.errors import InputError, first_fault
+from edge.frames.files import PHOTO_SUFFIXES
 
 DESCRIPTION_NAME = "dataset.toml"
 CLASSES_NAME = "classes.txt"
-IMAGE_SUFFIXES = {".jpg", ".jpeg", ".png", ".tif", ".tiff", ".bmp", ".webp"}
+
 # Labelling tools round, so a box may pass the edge a little; further than this it is in other units.
 LARGEST_FRACTION = 1.01
 
@@ -67,7 +68,7 @@ def list_images(folder: Path) -> list[Path]:
     paths = sorted(
         path
         for path in folder.rglob("*")
-        if path.suffix.lower() in IMAGE_SUFFIXES and not path.name.startswith(".")
+        if path.suffix.lower() in PHOTO_SUFFIXES and not path.name.startswith(".")
     )
     if not paths:
         raise InputError(folder, "holds no images")

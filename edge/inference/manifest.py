@@ -1,7 +1,7 @@
 """manifest.json: everything about a model folder that must not be guessed from its files."""
 
 from pathlib import Path
-from typing import Literal, TypeAlias
+from typing import Literal, TypeAlias, get_args
 
 from pydantic import BaseModel, ConfigDict, Field, FiniteFloat, ValidationError, model_validator
 
@@ -10,6 +10,7 @@ from edge.errors import InputError, first_fault
 MANIFEST_NAME = "manifest.json"
 
 Grade: TypeAlias = Literal["healthy", "damaged", "dead"]
+GRADES: tuple[Grade, ...] = get_args(Grade)
 Precision: TypeAlias = Literal["fp32", "int8"]
 View: TypeAlias = Literal["aerial", "street"]
 

@@ -8,8 +8,9 @@ from itertools import product
 import cv2
 
 from edge.arrays import Image
+from edge.columns import stacked
 from edge.inference.boxes import suppress_duplicates
-from edge.inference.detections import Detections, concatenate
+from edge.inference.detections import Detections
 
 
 @dataclass(frozen=True)
@@ -67,7 +68,7 @@ def detect_tiled(image: Image, find: Callable[[Image], Detections], tiling: Tili
         )
         in_view = (found.xyxy[:, 2:] > found.xyxy[:, :2]).all(axis=1)
         parts.append(suppress_duplicates(found[owned & in_view], tiling.nms_iou))
-    return parts[0] if len(parts) == 1 else suppress_duplicates(concatenate(parts), tiling.nms_iou)
+    return parts[0] if len(parts) == 1 else suppress_duplicates(stacked(parts), tiling.nms_iou)
 
 
 def _padded(tile: Image, tiling: Tiling) -> Image:

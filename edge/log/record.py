@@ -38,7 +38,6 @@ class Survey:
 
 @dataclass(frozen=True)
 class Recorded:
-    frame: int
     shot: Shot
     sighted: Sighted
     first_sighting: int
@@ -174,10 +173,10 @@ class Record:
     def frames(self, survey: Survey) -> Iterator[Recorded]:
         labels = len(self.labels())
         frames = self._database.execute(
-            f"SELECT frame, first_sighting, sightings, {_SHOT} FROM frames WHERE survey = ? ORDER BY frame",
+            f"SELECT first_sighting, sightings, {_SHOT} FROM frames WHERE survey = ? ORDER BY frame",
             (survey.number,),
         )
-        for frame, first, count, *rest in frames:
+        for first, count, *rest in frames:
             rows = self._database.execute(
                 """SELECT score, "left", top, "right", bottom, bearing_deg, range_m, jpeg NOT NULL, votes
                 FROM sightings LEFT JOIN photos USING (sighting)
@@ -191,7 +190,7 @@ class Record:
                 sighted = Sighted(numbers[:, 0], votes, xyxy=numbers[:, 1:5])
             else:
                 sighted = Sighted(numbers[:, 0], votes, bearing_deg=numbers[:, 5], range_m=numbers[:, 6])
-            yield Recorded(frame, shot, sighted, first, numbers[:, 7] > 0)
+            yield Recorded(shot, sighted, first, numbers[:, 7] > 0)
 
     def _shot(self, row: Sequence[Any]) -> Shot:
         key, name, camera, camera_name, drop_m, spaced, turn, right, forward, ties = row[:10]

@@ -8,7 +8,7 @@ CREATE TABLE surveys (
     first_sighting INTEGER NOT NULL,
     started TEXT NOT NULL,
     device TEXT NOT NULL,
-    details TEXT NOT NULL,            -- JSON: version, settings, and the models with their hashes
+    details TEXT NOT NULL,            -- JSON: settings, terrain file, and the models with their hashes
     complete INTEGER NOT NULL DEFAULT 0,  -- no frame of the recording remains to be added
     solved_by TEXT                    -- map or bearings; NULL while some of its sightings are not on the map
 );

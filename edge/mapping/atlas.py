@@ -7,8 +7,8 @@ from typing import Protocol
 import numpy as np
 
 from edge.arrays import Floats, Ints, Mask
+from edge.columns import stacked
 from edge.geometry.earth import offsets_m, positions_at
-from edge.mapping.columns import stacked
 from edge.mapping.landmarks import GPS_SHARED, Landmarks, fused, same_pass, shared_frames
 from edge.mapping.matching import best_pairs
 from edge.mapping.sensors import Sensor
@@ -53,7 +53,7 @@ class Atlas:
         fresh = np.arange(len(pool)) < len(passed)
         self._vote(pool, at_m, len(passed))
         absorbed: dict[int, int] = {}
-        shifted, changed = fresh.copy(), fresh.copy()
+        shifted = fresh.copy()
         for _ in range(JOIN_ROUNDS):
             a, b = self._pairs(pool, at_m, fresh, shifted)
             if not len(a):
@@ -64,10 +64,10 @@ class Atlas:
             rest, joined = np.ones(len(pool), bool), np.ones(len(a), bool)
             rest[a] = rest[b] = False
             pool, at_m = stacked([pool[rest], both]), np.concatenate([at_m[rest], at_m[a] + step_m])
-            fresh, changed = np.concatenate([fresh[rest], joined]), np.concatenate([changed[rest], joined])
+            fresh = np.concatenate([fresh[rest], joined])
             shifted = np.concatenate([shifted[rest], shifted[a] & shifted[b]])
-        result = pool[changed]
-        result.latitude, result.longitude = positions_at(origin, at_m[changed]).T
+        result = pool[fresh]
+        result.latitude, result.longitude = positions_at(origin, at_m[fresh]).T
         for old in absorbed:
             while absorbed[old] in absorbed:
                 absorbed[old] = absorbed[absorbed[old]]

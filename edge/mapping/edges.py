@@ -10,9 +10,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from edge.arrays import Floats, Mask
+from edge.columns import Columns
 from edge.geometry.camera import Camera
 from edge.geometry.rotations import cross_matrices
-from edge.mapping.columns import Columns
 
 EDGE_NOISE = 0.055  # of a box's size: a detector's jitter on each edge
 PIXEL_NOISE = 1.0  # pixels: the floor under it

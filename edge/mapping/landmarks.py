@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from edge.arrays import Floats, Mask
-from edge.mapping.columns import Columns
+from edge.columns import Columns
 
 GPS_MEMORY_S = 60.0  # a receiver's error is mostly new after this long
 GPS_SHARED = 0.5  # the share of its variance that passes never average away: multipath, the datum, the mount

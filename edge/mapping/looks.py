@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from edge.arrays import Floats, Ints, Mask
-from edge.mapping.columns import Columns
+from edge.columns import Columns
 from edge.mapping.views import View
 
 CUT_QUALITY = 0.3  # part of a crown is worth this much of a whole one

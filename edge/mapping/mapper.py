@@ -8,11 +8,11 @@ from typing import Protocol
 import numpy as np
 
 from edge.arrays import Floats, Ints, Mask
+from edge.columns import stacked
 from edge.frames.frame import Shot
 from edge.geometry.rotations import wrap_deg
 from edge.mapping.aerial_steering import AerialSteering
 from edge.mapping.atlas import Archive, Atlas, Joined
-from edge.mapping.columns import stacked
 from edge.mapping.landmarks import Landmarks
 from edge.mapping.looks import SURE_SCORE, LookChooser, Looks, quality
 from edge.mapping.passes import Ground, summed_up

@@ -7,9 +7,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from edge.arrays import Floats, Ints, Mask
+from edge.columns import stacked
 from edge.geometry.rotations import from_rotation_vectors
 from edge.mapping.adjustment import MEDIAN_SIGMAS, NO_BIAS, adjust
-from edge.mapping.columns import stacked
 from edge.mapping.edges import bearing_edges, misfit
 from edge.mapping.matching import Matching, match
 from edge.mapping.sensors import AERIAL, BEARINGS, Sensor

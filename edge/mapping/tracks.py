@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from edge.arrays import Floats, Ints, Mask
-from edge.mapping.columns import Columns
+from edge.columns import Columns
 from edge.mapping.edges import Edges
 from edge.mapping.sensors import AERIAL, STREET, Sensor
 

@@ -6,7 +6,6 @@ from collections.abc import Hashable
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import get_args
 
 import numpy as np
 
@@ -18,7 +17,7 @@ from edge.frames.viewpoint import guess_view
 from edge.inference.detections import Detections
 from edge.inference.detector import Detector
 from edge.inference.health import HealthRater
-from edge.inference.manifest import Grade, Label, View
+from edge.inference.manifest import GRADES, Label, View
 from edge.inference.models import Model, find_model
 from edge.inference.session import Provider
 from edge.survey.detect_sources import Subject
@@ -26,7 +25,6 @@ from edge.telemetry.attitude import AERIAL_PITCH_DEG
 
 TRIAL_PICTURES = 4  # of a group, spread through it: one may show only a lawn
 TRIAL_SIDE_PX = 2560  # enough for the finest scale that is tried
-GRADES: tuple[Grade, ...] = get_args(Grade)
 
 
 class Networks:

@@ -2,15 +2,14 @@
 
 import csv
 import sys
-from collections.abc import Iterator
 from contextlib import ExitStack
 from dataclasses import astuple, dataclass, fields, replace
-from itertools import count
 from pathlib import Path, PurePosixPath
 from typing import TextIO
 
 from edge.errors import InputError
 from edge.frames.files import DRAWN_MARKER
+from edge.free_names import free_name
 from edge.telemetry.pose_csv import guarded
 
 DEFAULT_NAME = "detections"
@@ -39,12 +38,11 @@ class Outputs(ExitStack):
 
     def __init__(self, out: Path | None, draw: Path | None) -> None:
         super().__init__()
-        defaults = _numbered(Path(f"{DEFAULT_NAME}.csv"))
-        table = next(each for each in defaults if _is_free(each) and _is_free(each.with_suffix("")))
+        table = free_name(Path(f"{DEFAULT_NAME}.csv"), also="")
         self.out, self.draw = out or table, draw or table.with_suffix("")
         self._streams = self.out == STANDARD_OUTPUT or self.out.is_char_device() or self.out.is_fifo()
         if out and not draw and not self._streams:
-            self.draw = next(filter(_is_free, _numbered(out.parent / f"{out.stem}-pictures")))
+            self.draw = free_name(out.parent / f"{out.stem}-pictures")
         if not self._streams and self.out.exists() and not _holds_detections(self.out):
             raise InputError(self.out, "exists, and is not a table of detections: choose another --out")
         if self.draw.exists() and not self.draw.is_dir():
@@ -59,7 +57,7 @@ class Outputs(ExitStack):
         rows = (replace(box, image_path=guarded(box.image_path), label=guarded(box.label)) for box in boxes)
         csv.writer(self._file, lineterminator="\n").writerows(map(astuple, rows))
         self._file.flush()
-        picture = next(filter(_is_free, _numbered(self.draw / f"{stem}-trees.jpg")))
+        picture = free_name(self.draw / f"{stem}-trees.jpg")
         picture.parent.mkdir(parents=True, exist_ok=True)
         picture.write_bytes(jpeg)
 
@@ -69,22 +67,13 @@ class Outputs(ExitStack):
             (self.draw / DRAWN_MARKER).touch()
         if not self._streams and self.out.exists() and self.out.stat().st_size:
             older = self.out.with_stem(f"{self.out.stem}-old")
-            self.set_aside = self.out.rename(next(filter(_is_free, _numbered(older))))
+            self.set_aside = self.out.rename(free_name(older))
         file = sys.stdout
         if self.out != STANDARD_OUTPUT:
             self.out.parent.mkdir(parents=True, exist_ok=True)
             file = self.enter_context(self.out.open("w", encoding="utf-8", newline=""))
         file.write(HEADER)
         return file
-
-
-def _numbered(path: Path) -> Iterator[Path]:
-    yield path
-    yield from (path.with_stem(f"{path.stem}-{n}") for n in count(2))
-
-
-def _is_free(path: Path) -> bool:
-    return not path.exists() and not path.is_symlink()
 
 
 def _holds_detections(path: Path) -> bool:

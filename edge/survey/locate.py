@@ -15,7 +15,7 @@ from threadpoolctl import threadpool_limits
 from edge.errors import InputError, TreeScoutError
 from edge.frames.frame import ALREADY_LOGGED, Skipped
 from edge.geometry.camera_file import Rig, read_rig
-from edge.inference.manifest import Grade, Label
+from edge.inference.manifest import GRADES, Grade, Label
 from edge.log.database import copy_log, is_sqlite, writing
 from edge.log.map_tables import MapTables
 from edge.log.record import Record
@@ -59,7 +59,7 @@ def _from_csv(
     sightings = read_sightings(source, rig, settings)
     sensor = sightings.view if next(iter(sightings))[0].camera else BEARINGS.name
     boost = max(USUAL_SCORE / max(sightings.usual_score, 1e-6), 1)
-    grades = {grade: grade for grade in get_args(Grade)}
+    grades: dict[str, Grade] = {grade: grade for grade in GRADES}
     labels = [Label(name=name, health=grades.get(name)) for name in sightings.labels]
     with surveying(log, Plan(sightings.key, source, sensor, labels, settings, {})) as surveyor:
         surveyor.tally.skip(Skipped("no position", sightings.unplaced))
@@ -93,8 +93,8 @@ def _from_log(
         record, before, lost = Record(database), sum(health_counts(database).values()), 0
         if rig:
             recalibrate_log(record, rig)
-        for survey in record.surveys():
-            if settings.terrain:
+        if settings.terrain:
+            for survey in record.surveys():
                 record.set_details(survey, survey.details | {"terrain": str(settings.terrain.resolve())})
         frames, done = sum(map(record.frame_count, record.surveys())), count(1)
         if method == "map":

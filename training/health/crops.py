@@ -3,17 +3,15 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import get_args
 
 import numpy as np
 
 from edge.arrays import Floats, Image, Ints, Mask
 from edge.errors import InputError
-from edge.inference.manifest import Grade, Label
+from edge.inference.manifest import GRADES, Grade, Label
 from training.pictures import read_picture, rescale
 from training.yolo import list_images
 
-GRADES = get_args(Grade)
 EITHER = "+"
 # Twice the network's input keeps all the detail that it can use, and bounds memory.
 LARGEST_SIDE_PX = 96

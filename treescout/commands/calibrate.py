@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 
 import click
 
+from treescout.commands.options import FILE
 from treescout.commands.reporting import progress_bar
 
 if TYPE_CHECKING:
@@ -12,7 +13,6 @@ if TYPE_CHECKING:
     from calibration.lens import LensSolution
     from calibration.lens_fit import LensModel
 
-FILE = click.Path(dir_okay=False, path_type=Path)
 GOOD_COVERAGE = 0.6  # of the picture; below this its edges rest on extrapolation
 
 

@@ -4,6 +4,7 @@ from pathlib import Path
 
 import click
 
+from treescout.commands.options import FILE
 from treescout.commands.reporting import print_summary, progress_bar
 
 
@@ -11,7 +12,7 @@ from treescout.commands.reporting import print_summary, progress_bar
 @click.argument("kind", type=click.Choice(["flight", "drive"]), default="flight", metavar="[flight|drive]")
 @click.option(
     "--log",
-    type=click.Path(dir_okay=False, path_type=Path),
+    type=FILE,
     help="A new file for the trees. By default demo-flight.db or demo-drive.db, numbered if that is taken.",
 )
 def demo(kind: str, log: Path | None) -> None:

@@ -5,6 +5,7 @@ from pathlib import Path
 import click
 
 FILE = click.Path(dir_okay=False, path_type=Path)
+FOLDER = click.Path(exists=True, file_okay=False, path_type=Path)
 
 camera = click.option("--camera", type=FILE, help="The lens and its mount, as a camera.toml.")
 pitch = click.option("--pitch", type=float, metavar="DEG", help="0 at the horizon, -90 straight down.")

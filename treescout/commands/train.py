@@ -6,10 +6,10 @@ from typing import Any
 import click
 
 from training.detector.settings import Settings
+from treescout.commands.options import FILE, FOLDER
 from treescout.commands.train_extra import train_extra
 from treescout.commands.train_health import health
 
-FOLDER = click.Path(exists=True, file_okay=False, path_type=Path)
 POSITIVE = click.FloatRange(min=0, min_open=True)
 
 
@@ -24,9 +24,7 @@ train.add_command(health)
 @train.command(context_settings={"show_default": True})
 @click.argument("data", nargs=-1, required=True, type=FOLDER)
 @click.option("--val", multiple=True, type=FOLDER, help="Validate on this folder, not on a tenth of DATA.")
-@click.option(
-    "--out", default="detector.pt", type=click.Path(dir_okay=False, path_type=Path), help="The checkpoint."
-)
+@click.option("--out", default="detector.pt", type=FILE, help="The checkpoint.")
 @click.option("--resume", is_flag=True, help="Continue from the checkpoint at --out.")
 @click.option("--view", default=Settings.view, type=click.Choice(["aerial", "street"]))
 @click.option("--gsd", "image_gsd_m", type=POSITIVE, metavar="METRES", help="Pixel size of aerial images.")

@@ -7,9 +7,9 @@ from typing import Any
 import click
 
 from training.health.settings import Settings
+from treescout.commands.options import FILE, FOLDER
 from treescout.commands.train_extra import train_extra
 
-FOLDER = click.Path(exists=True, file_okay=False, path_type=Path)
 GRADE = click.Choice(["healthy", "damaged", "dead"])
 # A line in a log file about four times a minute, on one core.
 STEPS_BETWEEN_LINES = 100
@@ -32,9 +32,7 @@ def assignments(
 @click.command(context_settings={"show_default": True})
 @click.argument("data", nargs=-1, required=True, type=FOLDER)
 @click.option("--val", multiple=True, type=FOLDER, help="Validate on this folder, not on 15% of DATA.")
-@click.option(
-    "--out", default="health.pt", type=click.Path(dir_okay=False, path_type=Path), help="The checkpoint."
-)
+@click.option("--out", default="health.pt", type=FILE, help="The checkpoint.")
 @click.option("--view", default=Settings.view, type=click.Choice(["aerial", "street"]))
 @click.option(
     "--grade",

@@ -14,7 +14,7 @@ class Columns:
     def __len__(self) -> int:
         return len(next(iter(vars(self).values())))
 
-    def __getitem__(self: T, rows: Ints | Mask) -> T:
+    def __getitem__(self: T, rows: Ints | Mask | slice) -> T:
         return type(self)(*[column[rows] for column in vars(self).values()])
 
 
