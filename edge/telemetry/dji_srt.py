@@ -1,15 +1,19 @@
-"""The subtitle files in which DJI drones log their position beside a video."""
+"""The subtitle files in which DJI drones log their position beside a video.
+
+Cues that differ only in their digits have one shape, with each number in the same place. So the patterns are
+matched once a shape, and NumPy reads the digits of all cues at once.
+"""
 
 import math
 import re
 from collections.abc import Iterable, Iterator
 from datetime import datetime, timezone
-from itertools import chain
+from functools import lru_cache
 from pathlib import Path
 
 import numpy as np
 
-from edge.arrays import Floats, Ints
+from edge.arrays import Bytes, Floats, Ints
 from edge.errors import InputError
 from edge.telemetry.attitude import without_stuck_gimbal
 from edge.telemetry.blocks import blocks
@@ -19,12 +23,13 @@ from edge.telemetry.interpolation import smoothed_if_coarse
 from edge.telemetry.track import FIELDS, Track
 
 COLUMNS = (*FIELDS, "airframe_yaw_deg", "clock_s")
+MOST_CHARACTERS = 17  # of a number: a float holds no more digits
 
 
-def _patterns(*templates: str) -> tuple[re.Pattern[str], ...]:
+def _patterns(*templates: str) -> tuple[re.Pattern[bytes], ...]:
     """`<name>` stands for a number, and a space for any spacing."""
     numbered = (re.sub(r"<(\w+)>", r"(?P<\1>[-+]?\\d{1,9}(?:\\.\\d+)?)", each) for each in templates)
-    return tuple(re.compile(each.replace(" ", r"\s*")) for each in numbered)
+    return tuple(re.compile(each.replace(" ", r"\s*").encode()) for each in numbered)
 
 
 # A cue's dialect is the one whose first pattern it has. Every pattern ends after its number, so that a
@@ -48,8 +53,9 @@ DIALECTS = {
         r"G\.PRY \( <pitch_deg>[^\d,]*, <roll_deg>[^\d,]*, <yaw_deg>[^\d,)]*\)",
     ),
 }
-_CUE_NUMBER = re.compile(r"\n\d+[ \t]*\n")
-_CUE_START = re.compile(r"(\d{1,3}):(\d\d):(\d\d)[,.](\d{3}) *-->")
+_SHAPE = bytes.maketrans(b"123456789", b"000000000")
+_BEFORE_CUE = re.compile(rb"\n(?=0+[ \t]*\n)")
+_CUE_START = re.compile(rb"(?P<time_s>0{1,3}:00:00[,.]000) *-->")
 _CLOCK = re.compile(r"(20\d\d)[-.](\d\d?)[-.](\d\d?) (\d\d?):(\d\d):(\d\d)(?:[,.](\d{3}))?")
 _FLAT_COLOUR = re.compile(r"color_md ?: ?([\w-]{0,9}(?:log|cinelike|hlg)[\w-]{0,9})", re.IGNORECASE)
 
@@ -90,37 +96,52 @@ def _texts(path: Path) -> Iterator[str]:
 
 def _rows(text: str) -> Floats:
     """A row of COLUMNS for each cue."""
-    cues = [cue for cue in _CUE_NUMBER.split(f"\n{text}") if cue.strip()]
-    rows = np.full((len(cues), len(COLUMNS)), np.nan)
-    left = np.arange(len(cues))
-    for position, *others in DIALECTS.values():
-        own = _fill(rows, position, cues, left)
-        for pattern in others:
-            if len(own) and pattern.search(text):
-                _fill(rows, pattern, cues, own)
-        left = np.flatnonzero(np.isnan(rows[:, 1]))
-    timed, starts = _numbers(_CUE_START, cues)
-    rows[timed, 0] = starts @ (3600, 60, 1, 0.001)
+    data = text.encode("ascii", "replace")
+    shapes = _BEFORE_CUE.split(data.translate(_SHAPE))
+    bounds = np.r_[0, (np.fromiter(map(len, shapes), int) + 1).cumsum()]
+    distinct: dict[bytes, int] = {}
+    shape_of = np.array([distinct.setdefault(shape, len(distinct)) for shape in shapes])
+    layouts = np.array(list(map(_layout, distinct)))
+    rows = np.full((len(shapes), len(COLUMNS)), np.nan)
+    for column in np.flatnonzero(layouts[..., 1].any(0)):
+        start, length, divisor = layouts[:, column].T[:, shape_of]
+        digits = _digits(np.frombuffer(data, np.uint8), bounds[:-1] + start, length)
+        np.divide(digits, divisor, out=rows[:, column], where=length > 0)
+    hours, rest = np.divmod(rows[:, 0], 1e7)
+    rows[:, 0] = hours * 3600 + rest // 1e5 * 60 + rest % 1e5 / 1000
+
+    def read_clocks(cues: Ints) -> None:
+        rows[cues, -1] = [_clock_s(text[bounds[n] : bounds[n + 1]]) for n in cues.tolist()]
+
     # A clock that keeps step with the video at both ends is not worth reading in between.
-    ends = [0, -1] if cues else []
-    rows[ends, -1] = [_clock_s(cues[n]) for n in ends]
-    if cues and not np.ptp(rows[ends, -1] - rows[ends, 0]) < STEADY_CLOCK_S:
-        rows[:, -1] = list(map(_clock_s, cues))
+    timed = np.flatnonzero(np.isfinite(rows[:, 0]))
+    read_clocks(ends := np.r_[timed[:1], timed[-1:]])
+    if not (len(ends) and np.ptp(rows[ends, -1] - rows[ends, 0]) < STEADY_CLOCK_S):
+        read_clocks(np.arange(len(rows)))
     return rows
 
 
-def _fill(rows: Floats, pattern: re.Pattern[str], cues: list[str], among: Ints) -> Ints:
-    """Returns those that have the pattern."""
-    found, numbers = _numbers(pattern, cues if len(among) == len(cues) else [cues[n] for n in among])
-    rows[among[found, None], [COLUMNS.index(name) for name in pattern.groupindex]] = numbers
-    return among[found]
+@lru_cache(maxsize=4096)
+def _layout(shape: bytes) -> Ints:
+    """For each of COLUMNS: where its number starts, its length or 0, and what to divide its digits by."""
+    layout = np.zeros((len(COLUMNS), 3), np.int64)
+    dialect = next((patterns for patterns in DIALECTS.values() if patterns[0].search(shape)), ())
+    for found in filter(None, (pattern.search(shape) for pattern in (_CUE_START, *dialect))):
+        for name, whole in found.groupdict().items():
+            number = whole[:MOST_CHARACTERS]
+            decimals = 0 if name == "time_s" else len(number.partition(b".")[2])
+            sign = -1 if number.startswith(b"-") else 1
+            layout[COLUMNS.index(name)] = found.start(name), len(number), sign * 10**decimals
+    return layout
 
 
-def _numbers(pattern: re.Pattern[str], cues: list[str]) -> tuple[Ints, Floats]:
-    matches = list(map(pattern.search, cues))
-    groups = chain.from_iterable(map(re.Match.groups, filter(None, matches)))
-    found = np.flatnonzero(np.fromiter(map(bool, matches), bool, len(matches)))
-    return found, np.fromiter(map(float, groups), float).reshape(-1, pattern.groups)
+def _digits(data: Bytes, starts: Ints, lengths: Ints) -> Ints:
+    """Each stretch's as one whole number, whatever stands between them."""
+    numbers = np.zeros(len(starts), np.int64)
+    for place in range(lengths.max()):
+        digit = data.take(starts + place, mode="clip") - ord("0")
+        numbers = np.where((place < lengths) & (digit < 10), numbers * 10 + digit, numbers)
+    return numbers
 
 
 def _clock_s(text: str) -> float:

@@ -8,7 +8,7 @@ from pathlib import Path
 from edge.errors import InputError
 from edge.telemetry import airdata, nmea
 from edge.telemetry.blocks import refuse_huge
-from edge.telemetry.fingerprint import whole_key
+from edge.telemetry.fingerprint import sampled_key
 from edge.telemetry.pose_csv import PoseTable, is_pose_csv, read_pose_csv
 
 OPENING_BYTES = 65_536  # reaches past a log's comments, and the binary that a receiver sends as it starts
@@ -20,11 +20,11 @@ MAYBE_NMEA_SUFFIXES = (".log", ".txt", ".gps", ".ubx")
 def read_telemetry(path: Path) -> PoseTable:
     """Any but subtitles. The last is kept, since a day's log may serve all of a card's recordings."""
     refuse_huge(path)
-    return _read(path, whole_key(path))
+    return _read(path, (path.stat().st_mtime_ns, sampled_key(path)))
 
 
 @lru_cache(maxsize=1)
-def _read(path: Path, content_key: str) -> PoseTable:
+def _read(path: Path, version: tuple[int, str]) -> PoseTable:
     """Readers are imported as they are needed."""
     suffix, opening = path.suffix.lower(), _opening(path)
     if suffix == ".tlog":

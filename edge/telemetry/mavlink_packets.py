@@ -15,7 +15,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 from pymavlink.dialects.v20 import ardupilotmega as dialect
 
-from edge.arrays import Ints, Mask
+from edge.arrays import Bytes, Ints, Mask
 from edge.telemetry.blocks import blocks
 
 STAMP_BYTES = 8  # before each packet: the ground station's clock in microseconds, big-endian
@@ -23,7 +23,6 @@ V1_START, V1_HEADER, V2_START, V2_HEADER = 0xFE, 6, 0xFD, 10
 LONGEST_PACKET = V2_HEADER + 255 + 2
 FUTURE_BYTES = 32  # that a newer sender may have added to a message
 
-Bytes: TypeAlias = NDArray[np.uint8]
 Packet: TypeAlias = tuple[float, str, int, int, Any]
 """The station's time, the kind, the system, the component and the message."""
 

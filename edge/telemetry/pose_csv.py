@@ -1,15 +1,15 @@
 """The Pose CSV: a position a row, with a time or the name of a photo."""
 
-import csv
 import math
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
-from datetime import datetime, timedelta
 from pathlib import Path
 from typing import Literal, TextIO
 
 import numpy as np
 
+from edge.arrays import Bytes, Floats
 from edge.errors import InputError
 from edge.telemetry import cells
 from edge.telemetry.table import Block, read_table
@@ -27,6 +27,8 @@ RANGES = {
 }
 POSE_COLUMNS = ("date", "time", *RANGES)
 DECIMALS = (8, 8, 3, 3, 4, 4, 4, 3)  # a millimetre, and finer than any gimbal
+WRITTEN_ROWS = 16_384  # at a time
+LARGEST = 1e10  # no pose has a larger number, and its digits would not fit in 64 bits
 SPREADSHEET_DAYS = (36_526, 73_050)  # this century, as a spreadsheet counts dates
 FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
@@ -100,13 +102,17 @@ def joined(path: Path, tracks: Sequence[Track]) -> Track:
 
 
 def write_pose_csv(table: PoseTable, file: TextIO) -> None:
-    """Rows with no position are left out."""
-    writer = csv.writer(file, lineterminator="\n")
-    writer.writerow(["time", *RANGES, "image"])
-    for (time_s, *values), image in zip(table.track.rows.tolist(), table.images, strict=True):
-        if not math.isnan(values[0]):
-            numbers = map(_number_text, values, DECIMALS)
-            writer.writerow([_time_text(time_s, table.track.utc), *numbers, guarded(image)])
+    """Rows with no position are left out. NumPy spells the numbers, ten times as fast as Python would."""
+    file.write(f"time,{','.join(RANGES)},image\n")
+    placed = np.flatnonzero(table.track.placed)
+    for start in range(0, len(placed), WRITTEN_ROWS):
+        rows = placed[start : start + WRITTEN_ROWS]
+        time_s, *values = table.track.take(rows).rows.T
+        columns = _time_text(time_s, table.track.utc), *map(_number_text, values, DECIMALS)
+        parts = [part for column in columns for part in (column, _repeated(b",", len(rows)))]
+        lines = np.vstack([*parts, _repeated(b"%s\n", len(rows))]).T.tobytes().translate(None, b"\0")
+        images = map(table.images.__getitem__, rows.tolist())
+        file.write(lines.decode() % tuple(name and _quoted(guarded(name)) for name in images))
 
 
 def guarded(text: str) -> str:
@@ -118,12 +124,35 @@ def _unguarded(cell: str) -> str:
     return cell[1:] if guarded(cell[1:]) == cell != "" else cell
 
 
-def _number_text(value: float, decimals: int) -> str:
-    return "" if math.isnan(value) else np.format_float_positional(round(value, decimals) + 0.0, trim="-")
+def _quoted(cell: str) -> str:
+    return '"{}"'.format(cell.replace('"', '""')) if re.search('[,"\r\n]', cell) else cell
 
 
-def _time_text(time_s: float, utc: bool) -> str:
-    if not cells.EARLIEST_DATE_S <= abs(time_s) < cells.LATEST_DATE_S:
-        return _number_text(time_s, 3)
-    when = datetime(1970, 1, 1) + timedelta(milliseconds=round(time_s * 1000))
-    return when.isoformat(timespec="milliseconds") + ("+00:00" if utc else "")
+def _repeated(text: bytes, count: int) -> Bytes:
+    """Like each `_text` below, a column of characters for each value, in which a zero stands for none."""
+    return np.broadcast_to(np.frombuffer(text, np.uint8)[:, None], (len(text), count))
+
+
+def _number_text(values: Floats, decimals: int) -> Bytes:
+    known = np.abs(values) < LARGEST
+    if not known.any():
+        return _repeated(b"", len(values))
+    whole = rest = np.rint(np.where(known, np.abs(values), 0) * 10**decimals).astype(np.int64)
+    backwards, begun = [], np.zeros(len(values), bool)
+    for place in range(-decimals, len(str(whole.max() // 10**decimals))):
+        higher = rest // 10
+        digit = (rest - 10 * higher).astype(np.uint8)
+        if place == 0:
+            backwards.append(begun * np.uint8(ord(".")))
+        begun |= digit > 0
+        backwards.append((digit + ord("0")) * (begun if place < 0 else rest > 0 if place else known))
+        rest = higher
+    return np.array([((values < 0) & (whole > 0)) * np.uint8(ord("-")), *reversed(backwards)])
+
+
+def _time_text(time_s: Floats, utc: bool) -> Bytes:
+    dated = (np.abs(time_s) >= cells.EARLIEST_DATE_S) & (np.abs(time_s) < cells.LATEST_DATE_S)
+    when = np.rint(np.where(dated, time_s, 0) * 1000).astype(np.int64).astype("datetime64[ms]")
+    iso = when.astype("S23").view(np.uint8).reshape(len(when), -1).T
+    dates = np.vstack([iso, _repeated(b"+00:00" * utc, len(when))]) * dated
+    return np.vstack([dates, _number_text(np.where(dated, np.nan, time_s), 3)])
