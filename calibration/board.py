@@ -29,8 +29,7 @@ class BoardView:
     pixels: Floats
 
 
-def find_board(name: str, picture: Image) -> BoardView | None:
-    grey = cv2.cvtColor(picture, cv2.COLOR_BGR2GRAY)
+def find_board(name: str, grey: Image) -> BoardView | None:
     if min(grey.shape) < MIN_PICTURE_PX:
         return None
     shrink = min(1.0, SEARCH_PX / max(grey.shape))

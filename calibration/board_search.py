@@ -1,7 +1,7 @@
 """Looking for the board in a folder of photos or through a video."""
 
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Generator
 from contextlib import closing
 from dataclasses import dataclass, field
 from functools import partial
@@ -17,6 +17,7 @@ from edge.frames.photo_file import Photo
 from edge.frames.picture import Size
 from edge.frames.stills import Still, list_stills
 from edge.frames.video_file import Video
+from edge.survey.ahead import in_order
 from edge.survey.summary import Progress
 
 VIDEO_FRAMES = 80  # evenly spread; with some blurred and some alike, this leaves ample views
@@ -50,7 +51,7 @@ def _search_photos(source: Path, progress: Progress | None) -> BoardSearch:
 
 def _photo(still: Still, size: Size, quarter_turns: int) -> Image:
     """Turned like most of the others: a camera that is aimed at the floor tags each photo differently."""
-    upright = Photo(still.path, still.size, 2 * still.size[0]).colour(still.size)
+    upright = Photo(still.path, still.size, 2 * still.size[0]).grey(still.size)
     picture = np.ascontiguousarray(np.rot90(upright, still.quarter_turns - quarter_turns))
     if picture.shape[1::-1] != size:
         sizes = "{}×{}, unlike the other photos' {}×{}".format(*still.size, *size)
@@ -70,18 +71,25 @@ def _search_video(source: Path, progress: Progress | None) -> BoardSearch:
 
 
 def _frame(video: Video, index: int) -> Image:
-    return video.read(index).colour(video.size)
+    return video.read(index).grey(video.size)
 
 
 def _search(search: BoardSearch, pictures: dict[str, Callable[[], Image]], progress: Progress | None) -> None:
-    for done, (name, read) in enumerate(pictures.items(), 1):
-        try:
-            if view := find_board(name, read()):
-                search.views.append(view)
+    """Pictures are read in turn, as a video's must be, and searched on every core."""
+
+    def readable() -> Generator[tuple[str, Image], None, None]:
+        for name, read in pictures.items():
+            try:
+                yield name, read()
+            except InputError as error:
+                if str(error) not in search.faults:
+                    search.faults.append(str(error))
+
+    with closing(in_order(lambda each: find_board(*each) or each[0], readable())) as results:
+        for done, found in enumerate(results, 1):
+            if isinstance(found, BoardView):
+                search.views.append(found)
             else:
-                search.boardless.append(name)
-        except InputError as error:
-            if str(error) not in search.faults:
-                search.faults.append(str(error))
-        if progress:
-            progress(done, len(pictures))
+                search.boardless.append(found)
+            if progress:
+                progress(done, len(pictures))

@@ -24,6 +24,6 @@ def photograph():
         grey = cv2.remap(
             soft, cells.clip(-9, 9999).astype(np.float32), None, cv2.INTER_LINEAR, borderValue=120
         )
-        return cv2.cvtColor(cv2.GaussianBlur(grey, (0, 0), 0.6), cv2.COLOR_GRAY2BGR)
+        return cv2.GaussianBlur(grey, (0, 0), 0.6)
 
     return photograph

@@ -26,14 +26,14 @@ def grid_error_px(view):
     return np.abs(cv2.perspectiveTransform(view.squares[None], warp)[0] - view.pixels).max()
 
 
-@pytest.mark.parametrize("shape", [(1, 1, 3), (5000, 70, 3), (480, 640, 3)])
+@pytest.mark.parametrize("shape", [(1, 1), (5000, 70), (480, 640)])
 def test_noise_holds_no_board(shape):
     assert find_board("", np.random.default_rng(0).integers(0, 255, shape, np.uint8)) is None
 
 
 @pytest.mark.parametrize("square_px", [40, 150])
 def test_corners_are_counted_from_the_corner_of_the_first_pixel(square_px):
-    view = find_board("", cv2.cvtColor(chessboard(square_px), cv2.COLOR_GRAY2BGR))
+    view = find_board("", chessboard(square_px))
     assert len(view.pixels) == 54
     assert view.pixels.min(0) == pytest.approx([2 * square_px] * 2, abs=0.05)
 
@@ -52,6 +52,6 @@ def test_boards_are_found_without_being_described(photograph, pattern, position,
 
 
 def test_a_real_charuco_board_gives_all_its_corners(shared):
-    view = find_board("", cv2.imread(str(shared / "data/devices/calibration/charuco/choriginal.jpg")))
+    view = find_board("", cv2.imread(str(shared / "data/devices/calibration/charuco/choriginal.jpg"), 0))
     assert len(view.pixels) == 24
     assert grid_error_px(view) < 1.5

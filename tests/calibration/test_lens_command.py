@@ -63,7 +63,7 @@ def test_a_video_gives_the_lens(pictures):
     with av.open("board.mp4", "w") as video:
         stream = video.add_stream("mpeg4", 5, width=640, height=480, bit_rate=8_000_000)
         for picture in pictures:
-            video.mux(stream.encode(av.VideoFrame.from_ndarray(picture, "bgr24")))
+            video.mux(stream.encode(av.VideoFrame.from_ndarray(picture, "gray")))
         video.mux(stream.encode())
     assert "0.200 s" in calibrate("lens", "board.mp4").stdout
     assert_saved_the_true_lens()
