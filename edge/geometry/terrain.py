@@ -1,11 +1,7 @@
 """The ground's altitude, from a GeoTIFF of any size and coordinate system."""
 
-import warnings
-from collections.abc import Iterator
-from contextlib import contextmanager
 from functools import lru_cache
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import numpy as np
 from pyproj import CRS, Transformer
@@ -13,15 +9,13 @@ from pyproj.exceptions import ProjError
 
 from edge.arrays import Floats, Ints
 from edge.errors import InputError
-
-if TYPE_CHECKING:
-    from rasterio.io import DatasetReader
+from edge.geometry.rasters import is_placed, opened
 
 TILE_CELLS = 256  # a GeoTIFF's usual block
 KEPT_TILES = 64  # 16 MB, and several drone frames' ground at 10 cm a cell
-GDAL_CACHE_BYTES = 32 << 20  # left alone, GDAL keeps blocks up to a twentieth of the machine's memory
 GROUND_M = (-500.0, 9000.0)  # beyond the Dead Sea and Everest lie only undeclared no-data marks, like -9999
 MIN_KNOWN_WEIGHT = 0.5  # a point is unknown when it lies nearer to cells without data than to those with
+UNPLACED = "not georeferenced: a terrain model needs a coordinate system"
 METRES_IN = {
     **dict.fromkeys(["m", "metre", "metres", "meter", "meters"], 1.0),
     **dict.fromkeys(["cm", "centimetre", "centimeter"], 0.01),
@@ -37,9 +31,11 @@ class Terrain:
         self.path = path
         if not path.is_file():
             raise InputError(path, "no such file")
-        with self._opened() as raster:
-            if raster.crs is None or raster.transform.is_identity or raster.transform.is_degenerate:
-                raise InputError(path, "not georeferenced: a terrain model needs a coordinate system")
+        if not is_placed(path):
+            raise InputError(path, UNPLACED)
+        with opened(path) as raster:
+            if raster.crs is None or raster.transform.is_degenerate:
+                raise InputError(path, UNPLACED)
             if raster.count >= 3:
                 raise InputError(path, f"it has {raster.count} bands, like a photo; a terrain model has one")
             crs = CRS.from_wkt(raster.crs.to_wkt())
@@ -98,24 +94,11 @@ class Terrain:
         """One cell larger than its share, so that a point's four cells are always in one tile."""
         top, left, (width, height) = down * TILE_CELLS, across * TILE_CELLS, self._size.tolist()
         window = (top, min(top + TILE_CELLS + 1, height)), (left, min(left + TILE_CELLS + 1, width))
-        with self._opened() as raster:
+        with opened(self.path) as raster:
             stored = raster.read(1, window=window, masked=True)
         metres = stored.astype(float).filled(np.nan) * self._scale_m + self._offset_m
         metres[(metres < GROUND_M[0]) | (metres > GROUND_M[1])] = np.nan
         return np.pad(metres.astype(np.float32), (0, 1), mode="edge")
-
-    @contextmanager
-    def _opened(self) -> Iterator["DatasetReader"]:
-        """Opening takes a millisecond, and leaves callers nothing to close."""
-        import rasterio
-
-        try:
-            with warnings.catch_warnings(), rasterio.Env(GDAL_CACHEMAX=GDAL_CACHE_BYTES):
-                warnings.simplefilter("ignore", rasterio.errors.NotGeoreferencedWarning)
-                with rasterio.open(self.path.resolve(), driver="GTiff") as raster:
-                    yield raster
-        except rasterio.errors.RasterioError as error:
-            raise InputError(self.path, f"not a readable GeoTIFF: {error.__cause__ or error}") from error
 
     def _unit_m(self, band_unit: str | None, crs: CRS) -> float:
         if band_unit:

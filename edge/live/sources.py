@@ -126,13 +126,6 @@ def running(sources: Sources) -> Iterator[Sources]:
             connection.join()
 
 
-@contextmanager
-def open_sources(config: UnitConfig) -> Iterator[Sources]:
-    """With no log and no model. Nothing waits for an answer: the snapshots tell."""
-    with running(Sources(config)) as sources:
-        yield sources
-
-
 def _receiver(config: UnitConfig) -> Receiver | None:
     if config.telemetry is None:
         return None

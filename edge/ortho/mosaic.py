@@ -15,7 +15,8 @@ from rasterio.io import DatasetReader
 from edge.arrays import Floats, Image, Mask
 from edge.errors import InputError
 from edge.geometry.earth import WGS84
-from edge.ortho.recognition import is_mosaic, opened
+from edge.geometry.rasters import opened
+from edge.ortho.recognition import is_mosaic
 
 COLOURS = ("red", "green", "blue")
 UNSEEN = re.compile(r"nir|infra|edge|lwir|thermal")  # in the name of a band that is none of them

@@ -10,7 +10,7 @@ import pytest
 
 from edge.live import gst_child, stream, video_inputs, watched_folder
 from edge.live.config import unit_config
-from edge.live.sources import open_sources
+from edge.live.sources import Sources, running
 from tests.live_devices import RtspCamera, RtspServer, Trip, film, straight_track, wait_until
 
 RATE, BITS = 10, 8
@@ -20,7 +20,7 @@ RATE, BITS = 10, 8
 def opened(source, **options):
     """Beside a serial port that is not there."""
     options = {"telemetry": "mavlink:/nonexistent/tty", "fov": 60} | options
-    with open_sources(unit_config(None, source=source, **options)) as sources:
+    with running(Sources(unit_config(None, source=source, **options))) as sources:
         yield sources.cameras[0].feed
     assert sources.cameras[0].feed.crash is None
 
