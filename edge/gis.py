@@ -28,6 +28,8 @@ class Features:
     shapes: Shapes | None
     crs: CRS | None
     fields: dict[str, NDArray[Any]]
+    broken: int
+    """How many shapes could not be understood, and are None."""
 
 
 def parse_crs(text: str) -> CRS:
@@ -61,11 +63,10 @@ def read_features(path: Path, layer: str | None = None) -> Features:
     crs = CRS.from_user_input(about["crs"]) if about["crs"] else None
     # A GeoPackage saved with no CRS names a stand-in.
     known = crs and (crs.is_geographic or crs.is_projected) and not crs.name.startswith("Undefined")
-    return Features(
-        None if wkb is None else shapely.from_wkb(wkb, on_invalid="ignore"),
-        crs if known else None,
-        dict(zip(about["fields"], columns, strict=True)),
-    )
+    with np.errstate(invalid="ignore"):
+        shapes = None if wkb is None else shapely.from_wkb(wkb, on_invalid="ignore")
+    broken = 0 if shapes is None else int((shapely.is_missing(shapes) & wkb.astype(bool)).sum())
+    return Features(shapes, crs if known else None, dict(zip(about["fields"], columns, strict=True)), broken)
 
 
 def reprojected(path: Path, shapes: Shapes, source: CRS | None, target: CRS = LONGITUDE_LATITUDE) -> Shapes:
@@ -85,6 +86,8 @@ def reprojected(path: Path, shapes: Shapes, source: CRS | None, target: CRS = LO
 def read_area(path: Path, target: CRS = LONGITUDE_LATITUDE) -> shapely.Geometry:
     """All of a file's polygons as one."""
     features = read_features(path)
+    if features.broken:
+        raise InputError(path, "has a broken outline: each needs three corners, and must end where it began")
     parts = shapely.get_parts([] if features.shapes is None else features.shapes)
     polygons = parts[shapely.get_dimensions(parts) == 2]
     if not len(polygons):

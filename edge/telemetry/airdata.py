@@ -23,19 +23,20 @@ PANNED_DEG = 45.0  # further than it drifts in one flight
 
 
 def read_airdata(path: Path) -> PoseTable:
-    tracks, parts = [], []
+    tracks, parts, faults = [], [], list[str]()
     for block in read_table(path, WANTED, (*FEET, "millisecond")):
         if not {"time", "datetime"} <= block.columns.keys():
             raise InputError(path, "an Airdata export needs its time(millisecond) and datetime(utc) columns")
         tracks.append(_poses(block))
         parts.append(np.column_stack([_clock_s(block), block.numbers(COMPASS), block.numbers("isvideo")]))
+        faults += block.faults
     track = joined(path, tracks)
     clock_s, compass_deg, filming = np.concatenate(parts).T
     time_s = track.time_s + _start_s(path, clock_s, track.time_s)
     track = replace(track, time_s=time_s, yaw_deg=_yaw_deg(track.yaw_deg, compass_deg))
     spans = np.flatnonzero(np.diff(np.r_[False, filming == 1, False])).reshape(-1, 2)
     filming_s = tuple((time_s[start], time_s[min(end, len(time_s) - 1)]) for start, end in spans)
-    return replace(PoseTable.of(track), filming_s=filming_s)
+    return replace(PoseTable.of(track), filming_s=filming_s, faults=tuple(faults))
 
 
 def _poses(block: Block) -> Track:

@@ -2,16 +2,19 @@
 
 import math
 import re
-from datetime import datetime, timezone
+from datetime import datetime
+from functools import lru_cache
 
 UNKNOWN = frozenset({"", "-", "na", "n/a", "#n/a", "nan", "none", "null"})
 EARLIEST_DATE_S = 1e8  # 1973: a smaller time counts from the start of the recording
 LATEST_DATE_S = 1e10  # 2286: a larger number counts milli-, micro- or nanoseconds
 ISO_EXAMPLE = "2026-08-14T09:30:00.5Z"
 
+_EPOCH = datetime(1970, 1, 1)
 _MARKS = str.maketrans({"\N{MINUS SIGN}": "-", "°": None})
 _SPACED_THOUSANDS = re.compile(r"(?<=\d)[\s'\N{RIGHT SINGLE QUOTATION MARK}](?=\d{3}(?!\d))")
 _PLAIN = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?", re.IGNORECASE)
+_SECONDS = re.compile(r"(.*[ T]\d\d?:\d\d):((?:[0-5]\d|60)(?:[.,]\d+)?)((?![\d:.,]).*)")
 _GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}(?P<mark>[.,])\d{3}(?P<more>((?P=mark)\d{3})*([.,]\d+)?)")
 
 
@@ -47,8 +50,15 @@ def moment(cell: str, decimal_mark: str = ".") -> tuple[float, bool]:
     try:
         parsed = datetime.fromisoformat(text.replace("Z", "+00:00"))
     except ValueError:
-        parsed = _spelled_out(text)
-    return parsed.replace(tzinfo=parsed.tzinfo or timezone.utc).timestamp(), parsed.tzinfo is not None
+        if not (parts := _SECONDS.fullmatch(text)):
+            return _spelled_out(text)
+        minute_s, zoned = _spelled_out(f"{parts[1]}:00{parts[3]}")  # which is slow, so once a minute
+        return minute_s + float(parts[2].replace(",", ".")), zoned
+    return _since_1970(parsed)
+
+
+def _since_1970(when: datetime) -> tuple[float, bool]:
+    return (when.timestamp(), True) if when.tzinfo else ((when - _EPOCH).total_seconds(), False)
 
 
 def _counted(count: float) -> tuple[float, bool]:
@@ -58,7 +68,8 @@ def _counted(count: float) -> tuple[float, bool]:
     raise ValueError(f"is too large for a time: write it like {ISO_EXAMPLE}")
 
 
-def _spelled_out(text: str) -> datetime:
+@lru_cache(maxsize=64)
+def _spelled_out(text: str) -> tuple[float, bool]:
     from dateutil import parser  # only files that are not ISO 8601 pay for the import
 
     text = re.sub(r"^(\d{4})[:.](\d\d?)[:.](\d\d?)", r"\1-\2-\3", text)
@@ -79,7 +90,7 @@ def _spelled_out(text: str) -> datetime:
         raise ValueError(f"has no date: write it like {ISO_EXAMPLE}")
     if one != other:
         raise ValueError(f"could be {one:%Y-%m-%d} or {other:%Y-%m-%d}: write the year first")
-    return one
+    return _since_1970(one)
 
 
 def _zone_s(name: str | None, offset_s: int | None) -> int | None:

@@ -18,9 +18,7 @@ ZONE_STEP_S = 900.0  # every time zone is a whole number of quarter hours,
 WIDEST_ZONE_S = 14 * 3600.0  # and at most this far from UTC
 ODD_ZONES_H = (-9.5, -3.5, -2.5, 3.5, 4.5, 5.5, 5.75, 6.5, 8.75, 9.5, 10.5, 12.75, 13.75)
 ODD_ZONE_REACH_H = 2.0  # of the sun's time: elsewhere, such a difference is a clock that is wrong
-GPS_ERA_S = (
-    1024 * 7 * 86400.0
-)  # the satellites' count of weeks starts again, and old receivers go back with it
+GPS_ERA_S = 1024 * 7 * 86400.0  # the count of weeks starts again, and old receivers go back with it
 YEAR_2000_S = 946_684_800.0
 CLOCK_SLACK_S = 120.0  # two clocks of one device agree this well, zone apart
 

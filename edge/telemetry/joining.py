@@ -22,6 +22,7 @@ from edge.telemetry.clocks import (
 )
 from edge.telemetry.interpolation import poses_at, smoothed_if_coarse
 from edge.telemetry.pose_csv import PoseTable
+from edge.telemetry.table import folded
 from edge.telemetry.track import FIELDS, Track
 
 SAME_LENGTH_S = 1.5  # a track this close to a video's length, besides one fix, was logged along with it
@@ -253,5 +254,5 @@ def _rows_by_name(path: Path, images: list[str], names: Sequence[str], neighbour
 
 def _spellings(name: str) -> list[str]:
     """`a/b.jpg`, `b.jpg`, `b`."""
-    path = PurePosixPath(name.replace("\\", "/").casefold())
+    path = PurePosixPath(folded(name).replace("\\", "/"))
     return list(dict.fromkeys([*("/".join(path.parts[n:]) for n in range(len(path.parts))), path.stem]))

@@ -37,6 +37,8 @@ def read_nmea(path: Path) -> PoseTable:
     more = {"altitude_m": rows[:, ALTITUDE], "yaw_deg": rows[:, HEADING], "accuracy_m": rows[:, ACCURACY]}
     track = Track.from_columns(_of_day_s(rows[:, TIME]), True, **place, **more)
     track = replace(track, latitude=np.where(np.isnan(track.time_s), np.nan, track.latitude))
+    if np.isnan(rows).all():
+        raise NoPositionError(path, "no NMEA position sentence, such as GGA or RMC, with a right checksum")
     if not track.placed.any():
         raise NoPositionError(path, "no NMEA sentence has a position: the receiver had no fix")
     dated = np.isfinite(rows[:, DATE] + track.time_s)

@@ -54,13 +54,14 @@ class PoseTable:
 
 
 def read_pose_csv(path: Path) -> PoseTable:
-    tracks, images = [], []
+    tracks, images, faults = [], [], list[str]()
     for block in read_table(path, (*POSE_COLUMNS, "image")):
         if not {"time", "image"} & block.columns.keys():
             raise InputError(path, "no time or image column, so its positions cannot be given to frames")
         tracks.append(block_poses(block))
         images += [_unguarded(name.strip()) for name in block.texts("image")]
-    return PoseTable(joined(path, tracks), images)
+        faults += block.faults
+    return PoseTable(joined(path, tracks), images, faults=tuple(faults))
 
 
 def is_pose_csv(path: Path) -> bool:

@@ -19,7 +19,7 @@ from edge.telemetry.attitude import NO_PITCH, axis_pitch_deg, completed, view_of
 from edge.telemetry.clocks import shifted_track
 from edge.telemetry.fingerprint import key_of, whole_key
 from edge.telemetry.pose_csv import POSE_COLUMNS, block_poses, joined
-from edge.telemetry.table import Block, read_table
+from edge.telemetry.table import Block, folded, read_table
 from edge.telemetry.track import FIELDS, Track
 
 BOX = ("left", "top", "right", "bottom")
@@ -37,6 +37,7 @@ class SightingsFile:
     view: View
     unplaced: int
     """How many frames are left out because they have no position."""
+    faults: list[str]
     _frames: list[tuple[str, str]]
     _order: Ints
     _track: Track
@@ -108,6 +109,7 @@ def read_sightings(path: Path, rig: Rig | None, settings: Settings) -> Sightings
         labels=list(rows.labels),
         view=view_of(pitch_deg),
         unplaced=len(frames) - len(order),
+        faults=rows.faults,
         _frames=frames,
         _order=order[np.argsort(track.time_s[order], kind="stable")],
         _track=track,
@@ -145,6 +147,7 @@ class _Rows:
         self.frames: dict[tuple[str, str], int] = {}
         self.labels: dict[str, int] = {}
         self.boxes = False
+        self.faults: list[str] = []
         self._poses = np.empty((0, len(FIELDS)))
         self._utc = True
         # These grow in place, where joining a list of arrays would need twice the memory.
@@ -153,6 +156,7 @@ class _Rows:
     def add(self, block: Block) -> None:
         if not self.frames:
             self.boxes = _has_boxes(block)
+        self.faults += block.faults
         frame_of = self._frame_numbers(block)
         values = _boxes(block) if self.boxes else _bearings(block)
         score = np.nan_to_num(block.numbers("score", 0, 1), nan=1.0)
@@ -207,7 +211,7 @@ class _Rows:
     def _label_numbers(self, block: Block) -> list[int]:
         texts, numbers = block.texts("label"), {}
         for text in dict.fromkeys(texts):
-            label = text.strip().casefold()
+            label = folded(text).strip().rstrip("\0.")
             numbers[text] = self.labels.setdefault(label, len(self.labels)) if label else -1
         if len(self.labels) > MAX_LABELS:
             raise InputError(block.path, f"more than {MAX_LABELS} different labels: a label names a class")

@@ -2,13 +2,14 @@
 
 import csv
 import re
+import unicodedata
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import islice
 from operator import itemgetter
 from pathlib import Path
-from typing import TypeVar
+from typing import TextIO, TypeVar
 
 import numpy as np
 
@@ -41,7 +42,10 @@ ALIASES = {
     "confidence": "score",
 }
 UNITS = frozenset({"", "m", "metres", "meters", "deg", "degrees", "°", "px", "pixels", "s", "utc", "wgs84"})
-_HEADING = re.compile(r"(.*?)(?:[(\[](.*)[)\]]|[ _](m|deg|px|s|utc|ft|feet|rad))?", re.DOTALL)
+_HEADING = re.compile(
+    r"(.*?)(?:[(\[](.*)[)\]]|[ _](m|metres|meters|deg|degrees|px|pixels|s|utc|ft|feet|rad|radians))?",
+    re.DOTALL,
+)
 
 Parsed = TypeVar("Parsed")
 
@@ -57,6 +61,7 @@ class Block:
     lines: list[int]
     units: dict[str, str] = field(default_factory=dict)
     """As each column's heading states it, if it does."""
+    faults: tuple[str, ...] = ()
 
     def take(self, rows: Sequence[int]) -> "Block":
         return replace(self, rows=[self.rows[n] for n in rows], lines=[self.lines[n] for n in rows])
@@ -101,20 +106,44 @@ def read_table(path: Path, wanted: Sequence[str], more_units: Collection[str] = 
     refuse_huge(path)
     try:
         with path.open(encoding="utf-8-sig", newline="") as file:
-            lines = iter(partial(file.readline, MAX_LINE_CHARACTERS), "")
-            above, separator, header = _find_header(path, lines)
+            lines = _Lines(path, file)
+            above, separator, header = _find_header(path, iter(lines))
             columns = _columns(path, header, {*POSITION, *wanted}, UNITS.union(more_units))
             units = {name: _name_and_unit(header[column])[1] for name, column in columns.items()}
             mark = ""
-            for rows, numbers in _row_blocks(path, lines, separator, header, above):
+            for rows, numbers, faults in _row_blocks(path, lines, separator, header, above):
                 mark = mark or _decimal_mark(rows, [columns[name] for name in POSITION])
-                yield Block(path, columns, mark or ".", rows, numbers, units)
+                yield Block(path, columns, mark or ".", rows, numbers, units, faults)
     except UnicodeDecodeError as error:
         raise InputError(path, "not UTF-8 text: save it as CSV UTF-8") from error
 
 
+def folded(text: str) -> str:
+    """One spelling for all letter cases, and for the ways in which systems store an accent."""
+    return unicodedata.normalize("NFKC", text).casefold()
+
+
+class _Lines:
+    """Each new iterator goes on where the last one stopped."""
+
+    def __init__(self, path: Path, file: TextIO) -> None:
+        self._path, self._lines = (
+            path,
+            enumerate(iter(partial(file.readline, MAX_LINE_CHARACTERS + 2), ""), 1),
+        )
+        self.unfinished = False
+        """The latest has no line end."""
+
+    def __iter__(self) -> Iterator[str]:
+        for number, line in self._lines:
+            if len(line) > MAX_LINE_CHARACTERS and len(line.rstrip("\r\n")) > MAX_LINE_CHARACTERS:
+                raise InputError(self._path, f"line {number}: longer than {MAX_LINE_CHARACTERS:,} characters")
+            self.unfinished = line[-1] not in "\r\n"
+            yield line
+
+
 def _name_and_unit(heading: str) -> tuple[str, str]:
-    parts = _HEADING.fullmatch(heading.strip(" \t#\N{NO-BREAK SPACE}\ufeff").casefold())
+    parts = _HEADING.fullmatch(folded(heading).strip(" \t#\ufeff"))
     assert parts
     name = re.sub(r"[\W_]", "", parts[1])
     return name, (parts[2] or parts[3] or "").replace(" ", "")
@@ -132,7 +161,7 @@ def _find_header(path: Path, lines: Iterator[str]) -> tuple[int, str, list[str]]
                 return number, separator, header
             closest = max(closest, names.intersection(POSITION), key=len)
     missing = " or ".join(name for name in POSITION if name not in closest)
-    raise InputError(path, f"no {missing} column: it needs a header line with {' and '.join(POSITION)}")
+    raise InputError(path, f"no {missing} column in a header within {MAX_TITLE_LINES} lines of its top")
 
 
 def _columns(path: Path, header: list[str], wanted: set[str], units: frozenset[str]) -> dict[str, int]:
@@ -153,12 +182,14 @@ def _columns(path: Path, header: list[str], wanted: set[str], units: frozenset[s
 
 
 def _row_blocks(
-    path: Path, lines: Iterator[str], separator: str, header: list[str], above: int
-) -> Iterator[tuple[list[list[str]], list[int]]]:
+    path: Path, lines: _Lines, separator: str, header: list[str], above: int
+) -> Iterator[tuple[list[list[str]], list[int], tuple[str, ...]]]:
+    """A logger that loses power stops in mid-row, perhaps in mid-number, so such a last row is left out."""
     reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
     rows: list[list[str]] = []
     numbers: list[int] = []
-    width, line = len(header), above
+    width, line, ragged = len(header), above, False
+    faults: tuple[str, ...] = ()
     try:
         for row in reader:
             start, line = line + 1, above + reader.line_num
@@ -172,16 +203,20 @@ def _row_blocks(
                         f"{len(row)} values under {width} headings; put values with {separator!r} in quotes"
                     )
                     raise InputError(path, f"line {start}: {cause}")
+                if len(row) < width and lines.unfinished and rows and not ragged:
+                    faults = (f"{path}: line {start} was cut off, and is left out",)
+                    break
+                ragged |= len(row) < width
                 row += [""] * (width - len(row))
+            if len(rows) == BLOCK_ROWS:
+                yield rows, numbers, ()
+                rows, numbers = [], []
             rows.append(row)
             numbers.append(start)
-            if len(rows) == BLOCK_ROWS:
-                yield rows, numbers
-                rows, numbers = [], []
     except csv.Error as error:
         raise InputError(path, f"line {line + 1}: not CSV: {error}") from error
     if rows:
-        yield rows, numbers
+        yield rows, numbers, faults
 
 
 def _decimal_mark(rows: list[list[str]], columns: list[int]) -> str:

@@ -17,7 +17,7 @@ def read_xmp(packet: bytes) -> dict[str, str]:
     text = packet[:MAX_PACKET_BYTES].decode("utf-8", "replace")
     values: dict[str, str] = {}
     for structure in STRUCTURES:
-        if found := re.search(rf":{structure}\b(.*?)(/>|</[\w-]+:{structure}>)", text, re.DOTALL):
+        if found := re.search(rf":{structure}\b(.{{0,2000}}?)(/>|</[\w-]+:{structure}>)", text, re.DOTALL):
             for _, name, *forms in _PROPERTY.findall(found[1]):
                 values[f"{structure}.{name}"] = "".join(forms).strip()
     for prefix, name, *forms in _PROPERTY.findall(text):

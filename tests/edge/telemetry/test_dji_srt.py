@@ -79,3 +79,11 @@ def test_a_mangled_file_is_read_or_refused(read):
             text[rng.randrange(len(text))] = rng.choice([*"0159\n-.:,[]", ""])
         with suppress(InputError):
             read("".join(text)).at(np.arange(5.0))
+
+
+def test_numbers_of_any_width_and_sign_are_read_exactly(read):
+    rng = random.Random(0)
+    texts = [[f"{rng.uniform(-89, 89):+.{rng.randrange(1, 13)}f}" for _ in range(3)] for _ in range(120)]
+    cue = "{}\n{}:00:07,250 -->\n[latitude: {}] [longitude: {}] [altitude: {}]\n\n"
+    rows = read("".join(cue.format(n, n, *each) for n, each in enumerate(texts))).cues.rows
+    assert rows[:, :4].tolist() == [[3600 * n + 7.25, *map(float, each)] for n, each in enumerate(texts)]

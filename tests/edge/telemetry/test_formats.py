@@ -253,3 +253,8 @@ def test_empty_and_huge_files_are_refused(kind, tmp_path, monkeypatch):
     monkeypatch.setattr(blocks, "MAX_FILE_BYTES", 1000)
     with pytest.raises(InputError, match="larger than 1,000 bytes"):
         read_poses(write(tmp_path / f"a.{kind}", WRITERS[kind](ROWS)))
+
+
+def test_nmea_without_checksums_is_not_blamed_on_the_receiver(tmp_path):
+    with pytest.raises(InputError, match="right checksum"):
+        read_poses(write(tmp_path / "a.nmea", [f"${GGA.format(120000, 1)}\n".encode()]))

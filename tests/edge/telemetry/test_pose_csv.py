@@ -29,6 +29,7 @@ def read(tmp_path):
         "\ufeff" + PLAIN.replace("\n", "\r\n"),
         PLAIN.replace("\n", "\r"),
         PLAIN.replace(",", "\t"),
+        PLAIN.replace("itude,a", "itude_degrees,a").replace("altitude", "altitude\uff08m\uff09"),
         PLAIN.replace(",", " , "),
         PLAIN.replace(",", ";").replace(".", ","),
         "sep=,\nFlight 7, north wood\n\n" + PLAIN + ",,,\n\n# the end\n",
@@ -50,6 +51,8 @@ def test_tables_are_read_as_people_save_them(read, content):
         ("8/14/2026 9:30 AM", False),
         ("14/08/2026 09:30", False),
         ("14 Aug 2026 11:30 UTC+2", True),
+        ("14.08.2026 09:29:60,0", False),
+        ("8/14/2026 9:30:00.0 AM +0000", True),
         ("1786699800", True),
     ],
 )
@@ -73,6 +76,7 @@ def test_spellings_of_a_time(text, utc):
         (PLAIN.replace("2026-08-14T", ""), "has no date"),
         (PLAIN.replace("Z", " CST"), "is not a date and time"),
         (PLAIN.replace("1200", '"1200') + PLAIN, "line 2: a quotation mark is never closed"),
+        pytest.param(PLAIN[:-1] + "0" * 100_000, "line 2: longer than 100,000", id="long"),
         ("time,lat,lon\n46248.3958,1,1\n46248.3959,1,1\n", "count of days"),
     ],
 )
@@ -108,3 +112,22 @@ def test_a_mangled_table_is_read_or_refused(read):
         except InputError:
             continue
         write_pose_csv(table, io.StringIO())
+
+
+def test_a_row_that_a_power_cut_ended_is_left_out(read):
+    row = PLAIN.splitlines()[1]
+    for tail in [*(row[:length] for length in range(1, row.rindex(","))), "\0" * 4096]:
+        table = read(PLAIN + tail)
+        assert (len(table.track), "line 3 was cut off" in table.faults[0]) == (1, True)
+    short = row.rpartition(",")[0]
+    assert len(read(f"{PLAIN}{short}\n{short}").track) == 3  # typed, with its empty cells left off
+
+
+def test_numbers_are_spelled_as_python_would():
+    rng, file = np.random.default_rng(0), io.StringIO()
+    altitude_m = np.r_[0, -1e-9, 1000, -0.5, 0.9996, rng.normal(size=500) * 10.0 ** rng.integers(-4, 9, 500)]
+    ones = np.ones(len(altitude_m))
+    track = Track.from_columns(ones, True, latitude=ones, longitude=ones, altitude_m=altitude_m)
+    write_pose_csv(PoseTable.of(track), file)
+    expected = [np.format_float_positional(round(each, 3) + 0.0, trim="-") for each in altitude_m.tolist()]
+    assert file.getvalue().splitlines()[1:] == [f"1,1,1,{each},,,,,," for each in expected]

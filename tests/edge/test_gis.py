@@ -1,0 +1,24 @@
+import json
+
+import pytest
+
+from edge.errors import InputError
+from edge.gis import read_area
+
+RING = [[8, 49], [9, 49], [9, 50], [8, 49]]
+
+
+def area(tmp_path, *rings):
+    shapes = [ring and {"type": "Polygon", "coordinates": [ring]} for ring in rings]
+    features = [{"type": "Feature", "properties": {}, "geometry": shape} for shape in shapes]
+    (tmp_path / "a.geojson").write_text(json.dumps({"type": "FeatureCollection", "features": features}))
+    return read_area(tmp_path / "a.geojson")
+
+
+def test_a_row_with_no_outline_is_passed_over(tmp_path):
+    assert area(tmp_path, RING, None).area == 0.5
+
+
+def test_a_broken_outline_does_not_shrink_the_area_unnoticed(tmp_path):
+    with pytest.raises(InputError, match="must end where it began"):
+        area(tmp_path, RING, [[1, 1], [2, 1], [2, 2], [1, 2]])
