@@ -1,8 +1,6 @@
 """Changing some keys of one camera in camera.toml, and nothing else in the file."""
 
-import os
 import shutil
-import tempfile
 from collections.abc import Mapping, MutableMapping
 from pathlib import Path
 from typing import Any
@@ -13,7 +11,9 @@ from tomlkit.items import InlineTable
 
 from edge.errors import InputError
 from edge.geometry.camera import Camera
-from edge.geometry.camera_file import parse_rig, read_camera_text
+from edge.geometry.camera_file import parse_rig
+from edge.toml_files import read_toml_text
+from edge.whole_files import written_whole
 
 PIXEL_DECIMALS = 3  # both are a hundred times finer than any calibration
 DISTORTION_DECIMALS = 7
@@ -36,13 +36,19 @@ def update_camera(path: Path, keys: Mapping[str, object], name: str = "") -> Non
     The file is left as it was unless the result is a valid camera file.
     """
     try:
-        document = tomlkit.parse(read_camera_text(path) if path.exists() else "")
+        document = tomlkit.parse(read_toml_text(path) if path.exists() else "")
     except TOMLKitError as error:
         raise InputError(path, f"not valid TOML: {error}") from error
     _set(path, _camera_table(path, document, name), keys)
     text = tomlkit.dumps(document)
     parse_rig(path, text)
-    _replace(path, text)
+    try:
+        with written_whole(path.resolve()) as partial:
+            partial.write_bytes(text.encode())
+            if path.exists():
+                shutil.copymode(path, partial)
+    except OSError as error:
+        raise InputError(path, f"cannot be written: {error.strerror}") from error
 
 
 def _camera_table(path: Path, document: MutableMapping[str, Any], name: str) -> MutableMapping[str, Any]:
@@ -63,8 +69,8 @@ def _set(path: Path, table: MutableMapping[str, Any], keys: Mapping[str, object]
 
 
 def _spelling(table: Mapping[str, Any], key: str) -> str:
-    """The reader ignores capitals, so the user's own spelling is the one to replace."""
-    return next((own for own in table if own.lower() == key), key)
+    """The reader takes several spellings, so the user's own is the one to replace."""
+    return next((own for own in table if own.lower().replace("-", "_") == key), key)
 
 
 def _table(path: Path, parent: MutableMapping[str, Any], key: str) -> MutableMapping[str, Any]:
@@ -74,19 +80,3 @@ def _table(path: Path, parent: MutableMapping[str, Any], key: str) -> MutableMap
     if not isinstance(table, MutableMapping):
         raise InputError(path, f"{key}: should be a table")
     return table
-
-
-def _replace(path: Path, text: str) -> None:
-    target = path.resolve()
-    try:
-        with tempfile.TemporaryDirectory(dir=target.parent, prefix=f".{target.name}.") as folder:
-            draft = Path(folder, target.name)
-            with draft.open("wb") as file:
-                file.write(text.encode())
-                file.flush()
-                os.fsync(file.fileno())
-            if target.exists():
-                shutil.copymode(target, draft)
-            draft.replace(target)
-    except OSError as error:
-        raise InputError(path, f"cannot be written: {error.strerror}") from error

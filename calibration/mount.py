@@ -15,7 +15,7 @@ from calibration.mount_adjustment import adjust_mounts
 from calibration.mount_survey import Mapped, map_afresh
 from edge.arrays import Floats, Ints
 from edge.errors import InputError, TreeScoutError
-from edge.geometry.camera import Camera, Mount
+from edge.geometry.camera import LONGEST_ARM_M, Camera, Mount
 from edge.geometry.camera_file import Rig, read_rig
 from edge.geometry.rotations import mount_angles
 from edge.log.database import reading
@@ -50,8 +50,8 @@ def calibrate_mount(
     progress: Callable[[int, int], None] | None = None,
 ) -> list[MountSolution]:
     """Starts from `out` if it exists, else from the log's own cameras, and writes the mounts to it."""
-    if lever_arm and not np.isfinite(lever_arm).all():
-        raise TreeScoutError("--lever-arm: should be three lengths in metres")
+    if lever_arm and not (np.abs(lever_arm) <= LONGEST_ARM_M).all():
+        raise TreeScoutError(f"--lever-arm: should be three lengths in metres, up to {LONGEST_ARM_M:g}")
     frames, sensor = _longest_survey(log)
     shots = [each.shot for each in frames]
     logged = {shot.camera_name: shot.camera for shot in shots if shot.camera}

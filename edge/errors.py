@@ -4,6 +4,8 @@ from pathlib import Path
 
 from pydantic import ValidationError
 
+_PLAINLY = {"missing": "is missing", "extra_forbidden": "no such key"}
+
 
 class TreeScoutError(Exception):
     """Any fault that is reported to the user rather than being a bug."""
@@ -25,5 +27,5 @@ def first_fault(error: ValidationError) -> str:
     """One line for the first field that pydantic rejected."""
     fault = error.errors()[0]
     field = ".".join(map(str, fault["loc"]))
-    message = fault["msg"].removeprefix("Value error, ")
+    message = _PLAINLY.get(fault["type"], fault["msg"].removeprefix("Value error, "))
     return f"{field}: {message}" if field else message

@@ -2,7 +2,7 @@
 
 import math
 from functools import lru_cache
-from typing import Literal
+from typing import Annotated, Literal
 
 import cv2
 import numpy as np
@@ -16,6 +16,9 @@ UNDISTORT_UNTIL = (cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 50, 1e-8)
 DISTORTION_TERMS = {"pinhole": (0, 4, 5, 8), "fisheye": (0, 4), "equirectangular": (0,)}
 FISHEYE_ROUNDS = 8  # Newton's method has converged on any real lens by then
 FISHEYE_MIN_SLOPE = 0.1  # no lens squeezes its edge tenfold: that is a polynomial about to fold
+LONGEST_ARM_M = 20.0  # an articulated bus: a larger number is in centimetres
+
+Arm = Annotated[float, Field(ge=-LONGEST_ARM_M, le=LONGEST_ARM_M)]
 
 
 class Mount(BaseModel):
@@ -27,9 +30,9 @@ class Mount(BaseModel):
     pitch: float = 0.0
     roll: float = 0.0
     """Degrees, applied in this order about the logged pose's own axes."""
-    lever_arm: tuple[float, float, float] = (0.0, 0.0, 0.0)
+    lever_arm: tuple[Arm, Arm, Arm] = (0.0, 0.0, 0.0)
     """Metres from the antenna to the camera: right, forward and up of the logged yaw."""
-    clock_offset: float = 0.0
+    clock_offset: float = Field(default=0.0, ge=-2e9, le=2e9)
     """Seconds to add to a frame's time to get the GPS time of its exposure."""
 
     @property
@@ -43,8 +46,8 @@ class Camera(BaseModel):
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
-    width: int = Field(gt=0)
-    height: int = Field(gt=0)
+    width: int = Field(gt=0, lt=2**31)
+    height: int = Field(gt=0, lt=2**31)
     fx: float = Field(gt=0)
     fy: float = Field(gt=0)
     cx: float
@@ -58,7 +61,7 @@ class Camera(BaseModel):
     def _whole_sphere_by_default(cls, fields: object) -> object:
         if isinstance(fields, dict) and fields.get("model") == "equirectangular":
             width, height = fields.get("width"), fields.get("height")
-            if isinstance(width, int) and isinstance(height, int):
+            if isinstance(width, int | float) and isinstance(height, int | float):
                 sphere = {"fx": width / math.tau, "fy": height / math.pi, "cx": width / 2, "cy": height / 2}
                 return sphere | fields
         return fields

@@ -4,13 +4,14 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import tomli
 from pydantic import ValidationError
 
 from edge.errors import InputError, first_fault
 from edge.geometry.camera import Camera
+from edge.toml_files import parse_toml, read_toml_text
 
-MAX_FILE_BYTES = 1_000_000  # a rig of twenty cameras takes 5 kB
+SHORTEST_FOCAL = 0.04  # of the picture's width: 171° across a pinhole
+CORNER = 0.05  # of the picture's sides: no lens has its axis this near two of them
 
 
 @dataclass(frozen=True)
@@ -30,38 +31,13 @@ class Rig:
 
 
 def read_rig(path: Path) -> Rig:
-    return parse_rig(path, read_camera_text(path))
-
-
-def read_camera_text(path: Path) -> str:
-    if path.stat().st_size > MAX_FILE_BYTES:
-        raise InputError(path, f"not a camera file: it is larger than {MAX_FILE_BYTES:,} bytes")
-    try:
-        return path.read_bytes().decode("utf-8-sig")
-    except UnicodeDecodeError as error:
-        raise InputError(path, f"not valid TOML in UTF-8: {error}") from error
+    return parse_rig(path, read_toml_text(path))
 
 
 def parse_rig(path: Path, text: str) -> Rig:
-    try:
-        shared = _lower_keys(path, tomli.loads(text))
-    except (tomli.TOMLDecodeError, RecursionError) as error:
-        raise InputError(path, f"not valid TOML: {error}") from error
-    named = shared.pop("cameras", {})
-    if not isinstance(named, dict) or not all(isinstance(own, dict) for own in named.values()):
-        raise InputError(path, "cameras: write each as a table, such as [cameras.left]")
-    tables = {name: _added(shared, _lower_keys(path, own)) for name, own in named.items()} or {"": shared}
+    shared = parse_toml(path, text)
+    tables = {name: _added(shared, own) for name, own in shared.pop("cameras", {}).items()} or {"": shared}
     return Rig(path, {name: _camera(path, name, table) for name, table in tables.items()})
-
-
-def _lower_keys(path: Path, table: dict[str, Any]) -> dict[str, Any]:
-    lowered: dict[str, Any] = {}
-    for key, value in table.items():
-        if key.lower() in lowered:
-            raise InputError(path, f"{key.lower()}: given twice, in different capitals")
-        is_mount = key.lower() == "mount" and isinstance(value, dict)
-        lowered[key.lower()] = _lower_keys(path, value) if is_mount else value
-    return lowered
 
 
 def _added(shared: dict[str, Any], own: dict[str, Any]) -> dict[str, Any]:
@@ -73,7 +49,23 @@ def _added(shared: dict[str, Any], own: dict[str, Any]) -> dict[str, Any]:
 
 
 def _camera(path: Path, name: str, table: dict[str, Any]) -> Camera:
+    place = f"cameras.{name}." if name else ""
+    if isinstance(table.get("model"), str):
+        table = table | {"model": table["model"].strip().lower()}
     try:
-        return Camera.model_validate(table)
+        camera = Camera.model_validate(table)
     except ValidationError as error:
-        raise InputError(path, f"{f'cameras.{name}.' if name else ''}{first_fault(error)}") from error
+        raise InputError(path, f"{place}{first_fault(error)}") from error
+    if cause := _wrong_units(camera):
+        raise InputError(path, f"{place}{cause}")
+    return camera
+
+
+def _wrong_units(camera: Camera) -> str | None:
+    """Data sheets give millimetres, and other programs shares of the picture or offsets from its middle."""
+    if min(camera.fx, camera.fy) < SHORTEST_FOCAL * camera.width:
+        return "fx and fy: too small. They are in pixels: focal length / sensor's width * picture's width"
+    if min(abs(camera.cx / camera.width - 0.5), abs(camera.cy / camera.height - 0.5)) > 0.5 - CORNER:
+        middle = f"{camera.width / 2:g} and {camera.height / 2:g}"
+        return f"cx and cy: should be pixels from the top left corner, near {middle} for this size"
+    return None

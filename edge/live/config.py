@@ -1,32 +1,26 @@
 """unit.toml: everything about a unit, so that it needs no options."""
 
 import ipaddress
+import os
 import re
 from difflib import get_close_matches
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-import tomli
 from pydantic import BaseModel, ConfigDict, Field, PlainValidator, SecretStr, ValidationError, model_validator
 
 from edge.errors import InputError, TreeScoutError, first_fault
 from edge.inference.models import BUNDLED_NAMES
 from edge.live.addresses import CameraAddress, TelemetryAddress, camera_address, telemetry_address
 from edge.settings import Settings
+from edge.toml_files import parse_toml, read_toml_text
 
-MAX_FILE_BYTES = 100_000  # a unit with eight cameras takes 2 kB
 MOST_CAMERAS = 16
 TOKEN = re.compile(r"[A-Za-z0-9._~-]{12,200}")  # too long to guess, and the same in a URL and a cookie
 GIVE_UP_S = 30.0  # for a source typed as an option: longer than a camera takes to start its stream
 PATH_KEYS = ("log", "keep_frames", "camera", "terrain", "model")
 WORD_KEYS = ("mounting", "provider", "format")
-OWN_SETTINGS = (
-    "camera",
-    "pitch",
-    "facing",
-    "fov",
-    "clock_offset",
-)  # those that each camera can have for itself
+OWN_SETTINGS = ("camera", "pitch", "facing", "fov", "clock_offset")  # each camera can have these for itself
 
 _STRICT = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
@@ -114,31 +108,17 @@ def unit_config(path: Path | None, **options: object) -> UnitConfig:
 
 def read_unit_table(path: Path) -> dict[str, Any]:
     """With its paths taken from the file's own folder."""
-    try:
-        with path.open("rb") as file:
-            data = file.read(MAX_FILE_BYTES + 1)
-        if len(data) > MAX_FILE_BYTES:
-            raise InputError(path, f"not a unit.toml: it is larger than {MAX_FILE_BYTES:,} bytes")
-        table = tomli.loads(data.decode("utf-8-sig"))
-    except OSError as error:
-        raise InputError(path, f"cannot be read: {error.strerror}") from error
-    except (UnicodeDecodeError, tomli.TOMLDecodeError, RecursionError) as error:
-        raise InputError(path, f"not valid TOML in UTF-8: {error}") from error
-    table = _tidied(table, path)
-    cameras = table.get("cameras", {})
-    if not isinstance(cameras, dict) or not all(isinstance(own, dict) for own in cameras.values()):
-        raise InputError(path, "cameras: write each as a table, such as [cameras.left]")
-    if cameras:
-        table["cameras"] = {name: _tidied(own, path) for name, own in cameras.items()}
+    table = _tidied(parse_toml(path, read_toml_text(path)), path)
+    if "cameras" in table:
+        table["cameras"] = {name: _tidied(own, path) for name, own in table["cameras"].items()}
     return table
 
 
 def _tidied(table: dict[str, Any], path: Path) -> dict[str, Any]:
-    folder = path.absolute().parent
-    table = {key.lower().replace("-", "_"): value for key, value in table.items()}
+    def located(text: str) -> Path:
+        return path.absolute().parent / os.path.expanduser(text.strip())  # noqa: PTH111 - Path's can raise
+
     for key, value in table.items():
-        if key == "status" and isinstance(value, dict):
-            table[key] = {name.lower(): each for name, each in value.items()}
         if not isinstance(value, str):
             continue
         value = table[key] = value.strip()
@@ -149,9 +129,9 @@ def _tidied(table: dict[str, Any], path: Path) -> dict[str, Any]:
         elif key in PATH_KEYS and not value:
             raise InputError(path, f"{key}: is empty. Give a path, or take the line out")
         elif key in PATH_KEYS:
-            table[key] = str(folder / Path(value).expanduser())
+            table[key] = str(located(value))
         elif key == "source" and value.lower().startswith("watch:"):
-            table[key] = f"watch:{folder / Path(value[len('watch:') :].strip()).expanduser()}"
+            table[key] = f"watch:{located(value.partition(':')[2])}"
     return table
 
 

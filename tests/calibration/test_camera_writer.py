@@ -40,7 +40,7 @@ def test_a_new_lens_keeps_the_mount_however_it_is_written(path, mount):
 
 @pytest.mark.parametrize(
     "cameras",
-    ["[cameras.a]\n[cameras.b]\nfx = 9\n", "cameras = {a = {}, b = {fx = 9}}", "cameras.b.fx = 9\n"],
+    ["[cameras.a]\n[cameras.b]\nfx = 900\n", "cameras = {a = {}, b = {fx = 900}}", "cameras.b.fx = 900\n"],
 )
 def test_only_the_named_camera_of_a_rig_changes(path, cameras):
     path.write_text(LENS + cameras)
@@ -51,8 +51,8 @@ def test_only_the_named_camera_of_a_rig_changes(path, cameras):
 
 def test_a_rigs_only_camera_needs_no_name(path):
     path.write_text("[cameras.a]\n" + LENS)
-    update_camera(path, {"fx": 7})
-    assert read_rig(path).camera("a").fx == 7
+    update_camera(path, {"fx": 700})
+    assert read_rig(path).camera("a").fx == 700
 
 
 def test_a_link_and_permissions_stay(path):
@@ -60,11 +60,11 @@ def test_a_link_and_permissions_stay(path):
     target.write_text(LENS)
     target.chmod(0o640)
     path.symlink_to(target)
-    update_camera(path, {"fx": 7})
+    update_camera(path, {"fx": 700})
     assert (path.is_symlink(), target.stat().st_mode & 0o777, read_rig(target).camera().fx) == (
         True,
         0o640,
-        7,
+        700,
     )
 
 
@@ -85,6 +85,7 @@ def test_any_other_file_is_left_as_it_was(path, content, cause):
     assert path.read_bytes() == content
 
 
-def test_a_missing_folder_is_named(tmp_path):
+def test_a_place_that_cannot_be_written_is_named(path):
+    path.touch()
     with pytest.raises(InputError, match="cannot be written"):
-        update_camera(tmp_path / "none" / "camera.toml", lens_keys(FISHEYE))
+        update_camera(path / "camera.toml", lens_keys(FISHEYE))

@@ -16,7 +16,9 @@ def read(tmp_path):
     return read
 
 
-@pytest.mark.parametrize("text", [LENS, LENS.upper(), "\ufeff" + LENS.replace("\n", "\r\n")])
+@pytest.mark.parametrize(
+    "text", [LENS, (LENS + 'model = "pinhole "').upper(), "\ufeff" + LENS.replace("\n", "\r\n")]
+)
 def test_one_camera_serves_any_name(read, text):
     rig = read(text)
     assert (rig.camera().fy, rig.camera().model) == (501.5, "pinhole")
@@ -50,11 +52,17 @@ def test_a_rig_names_its_cameras_when_asked_for_another(read, name, cause):
         ("", "width"),
         ("width: 640", "not valid TOML"),
         (LENS.encode("utf-16"), "UTF-8"),
-        pytest.param(b" " * 1_000_001, "larger than", id="huge"),
+        pytest.param(b" " * 100_001, "larger than", id="huge"),
         (LENS.replace("500", "-500"), "fx"),
         (LENS.replace("500", "nan"), "fx"),
         (LENS + "FX = 600", "fx: given twice"),
-        (LENS + "focal = 3", "focal"),
+        (LENS + "focal = 3", "focal: no such key"),
+        (LENS.replace("501.5", "4.5"), "fx and fy: .* in pixels"),
+        (LENS.replace("320", "0.5").replace("240", "0.5"), "cx and cy: .* near 320 and 240"),
+        (LENS.replace("320", "640").replace("240", "480"), "cx and cy"),
+        (LENS + "[mount]\nlever-arm = [0, 150, 0]", "mount.lever_arm"),
+        pytest.param("a = " + "[" * 50_000, "not valid TOML", id="nested"),
+        pytest.param("a = " + "9" * 50_000, "not valid TOML", id="long"),
         (LENS + "distortion = [0.1, 0.2]", "a pinhole lens takes 0 or 4 or 5 or 8"),
         (LENS + 'model = "zoom"', "model"),
         (LENS + "cameras = 2", "write each as a table"),

@@ -70,6 +70,8 @@ def test_letter_case_and_spaces_make_no_difference(tmp_path):
         (LONE + "[status]\npitch = 3", "status.pitch: belongs at the top"),
         (VAN + "token = 'hunter2'", "token: belongs under"),
         (LONE + "log = ''", "log: is empty"),
+        (LONE + "pitch = 0\nPitch = 5", "pitch: given twice"),
+        (LONE + 'log = "C:\\Users\\survey.db"', "Write a path with /"),
         (LONE + "pitch = 100", "pitch"),
         (LONE + "area = 'a.gpkg'", "only for recordings"),
         (LONE + "[cameras.a]\nsource = '/dev/video1'", "source: name one camera"),
