@@ -11,6 +11,7 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from edge.errors import InputError, TreeScoutError
+from edge.frames.files import printable
 from edge.gis import SUFFIXES, parse_crs
 from edge.log.database import reading, writing
 from office.changes import UNRATED, changes
@@ -22,6 +23,16 @@ from office.register_check import LEAST_HEIGHT_M, WITHIN_M, checked
 from office.survey_map import read_survey_map
 
 _INSTANT = timedelta(microseconds=1)
+_UNREAD = (
+    ".xls",
+    ".ods",
+    ".gpx",
+    ".kmz",
+    ".dbf",
+    ".shx",
+    ".prj",
+    ".pdf",
+)  # meant as registers, and refused as such
 
 
 @dataclass(frozen=True)
@@ -55,7 +66,7 @@ class Comparison:
 def compare(first: Path, second: Path, out: Path | None, options: RegisterOptions) -> Comparison:
     """Two logs, the earlier first; or a log and a register, in either order."""
     check_target(out, None, [first, second])
-    kinds = (*SUFFIXES, *TEXT_SUFFIXES, *WORKBOOK_SUFFIXES, ".xls", ".ods")
+    kinds = (*SUFFIXES, *TEXT_SUFFIXES, *WORKBOOK_SUFFIXES, *_UNREAD)
     log, register = (second, first) if first.suffix.lower() in kinds else (first, second)
     if register.suffix.lower() not in kinds:
         if options != RegisterOptions():
@@ -84,7 +95,7 @@ def compare(first: Path, second: Path, out: Path | None, options: RegisterOption
         return Comparison(points, [f"{register}: {doubt}, so nothing was saved: check its CRS"], headings)
     if options.save:
         try:  # two wards' registers may share a file's name, or a file
-            _save(log, f"{register.resolve()}|{(options.layer or '').casefold()}", points)
+            _save(log, printable(f"{register.resolve()}|{(options.layer or '').casefold()}"), points)
         except (InputError, OSError) as error:
             return Comparison(points, [f"the matches were not saved in the log: {error}"], headings)
     return Comparison(points, [], headings, log if options.save else None)

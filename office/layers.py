@@ -1,14 +1,11 @@
 """GIS layers and spreadsheets as people save them, read into one shape: rows of text, with geometry."""
 
-import csv
 import re
-import warnings
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import islice
+from functools import lru_cache
 from pathlib import Path
 from typing import TypeAlias
-from zipfile import BadZipFile
 
 import numpy as np
 import shapely
@@ -17,11 +14,11 @@ from pyproj import CRS
 from edge import gis
 from edge.errors import InputError
 from edge.telemetry.blocks import refuse_huge
-from edge.telemetry.table import MAX_TITLE_LINES, SEPARATORS, Block
+from edge.telemetry.table import MAX_TITLE_LINES, Block
+from office.sheets import Row, cell_text, sheet_rows, text_rows
 
 Headings: TypeAlias = Mapping[str, Sequence[str]]
 """Each wanted column's name, and the headings that may stand for it, the likeliest first."""
-_Row: TypeAlias = tuple[int, list[str]]
 
 TEXT_SUFFIXES, WORKBOOK_SUFFIXES = (".csv", ".tsv", ".txt"), (".xlsx", ".xlsm")
 PLACES: Headings = {
@@ -31,7 +28,11 @@ PLACES: Headings = {
     "northing": ("northing", "northings", "north", "y", "y coord", "y coordinate", "point y", "coord y"),
     "wkt": ("wkt", "geometry", "geom", "the geom", "wkt geom"),
 }
-_UNIT = re.compile(r"\s*[(\[].*[)\]]\s*$")
+LONGEST_HEADING = 200
+_UNIT = re.compile(r"[(\[].*[)\]]\s*$")
+_FRACTION = re.compile(r".?[\d\s.,']*([.,])\d+\D?")
+_MAYBE_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}([.,])\d{3}(\1\d{3})*")
+_TOTAL = re.compile(r"(grand )?(totals?|sum)\W*", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -50,7 +51,7 @@ class Layer:
     def shapes_in(self, crs: CRS = gis.LONGITUDE_LATITUDE) -> gis.Shapes:
         if self.shapes is None:
             wanted = "latitude and longitude, easting and northing, or WKT"
-            raise InputError(self.table.path, f"has no positions: it needs columns for {wanted}")
+            raise InputError(self.table.path, f"has no positions: it needs columns headed {wanted}")
         return gis.reprojected(self.table.path, self.shapes, self.crs, crs)
 
 
@@ -64,32 +65,31 @@ def read_layer(path: Path, wanted: Headings, crs: CRS | None = None, layer: str 
     if suffix in gis.SUFFIXES:
         features = gis.read_features(path, layer)
         header = list(features.fields)
-        cells = [map(_text, column.tolist()) for column in features.fields.values()]
+        cells = [map(cell_text, column.tolist()) for column in features.fields.values()]
         rows = [list(row) for row in zip(*cells, strict=True)]
         if not header and features.shapes is not None:
             rows = [[] for _ in features.shapes]
         table = Block(path, _columns(header, wanted), ".", rows, list(range(1, len(rows) + 1)))
         return Layer(table, header, features.shapes, crs or features.crs)
     known = {**PLACES, **wanted}
+
+    def fit(row: Sequence[str]) -> int:
+        return len(_columns(row, known))
+
     if suffix in TEXT_SUFFIXES:
-        table, header = _table(path, _text_rows(path, known), known)
+        numbered = text_rows(path, fit)
     elif suffix in WORKBOOK_SUFFIXES:
-        table, header = _table(path, _sheet_rows(path, known, layer), known)
+        numbered = sheet_rows(path, fit, layer)
     else:
         kinds = ", ".join([*TEXT_SUFFIXES, *WORKBOOK_SUFFIXES, *gis.SUFFIXES])
         raise InputError(path, f"not a kind of file that can be read: save it as one of {kinds}")
+    table, header = _table(path, numbered, known, crs)
     return Layer(table, header, *_shapes(table, crs))
 
 
-def _text(value: object) -> str:
-    """Whole numbers come as floats from a column with gaps, and are still ids."""
-    if isinstance(value, float):
-        return "" if np.isnan(value) else f"{value:.15g}"
-    return "" if value is None else str(value).strip()
-
-
+@lru_cache(4096)
 def _plain(heading: str) -> str:
-    return re.sub(r"[\W_]", "", _UNIT.sub("", heading).casefold())
+    return re.sub(r"[\W_]", "", _UNIT.sub("", heading[:LONGEST_HEADING]).casefold())
 
 
 def _columns(header: Sequence[str], wanted: Headings) -> dict[str, int]:
@@ -101,78 +101,42 @@ def _columns(header: Sequence[str], wanted: Headings) -> dict[str, int]:
     return {name: columns[0] for name, columns in found.items() if columns}
 
 
-def _fit(rows: Iterable[Sequence[str]], known: Headings) -> list[int]:
-    """How much each row looks like the header."""
-    return [len(_columns(row, known)) for row in rows]
-
-
-def _text_rows(path: Path, known: Headings) -> Iterator[_Row]:
-    try:
-        with path.open(encoding="utf-8-sig", newline="") as file:
-            top = [line[: csv.field_size_limit()] for line in islice(file, MAX_TITLE_LINES)]
-            if any("\0" in line for line in top):
-                raise UnicodeError
-
-            def fit(separator: str) -> int:
-                rows = (next(csv.reader([line], delimiter=separator), []) for line in top)
-                return max(_fit(rows, known), default=0)
-
-            file.seek(0)
-            reader = csv.reader(file, delimiter=max(SEPARATORS, key=fit), skipinitialspace=True, strict=True)
-            line = 0
-            for row in reader:
-                yield line + 1, [cell.strip() for cell in row]
-                line = reader.line_num
-    except UnicodeError as error:
-        raise InputError(path, "not UTF-8 text: save it as CSV UTF-8") from error
-    except csv.Error as error:
-        raise InputError(path, f"line {line + 1}: a quotation mark is out of place ({error})") from error
-
-
-def _sheet_rows(path: Path, known: Headings, name: str | None) -> Iterator[_Row]:
-    import openpyxl
-
-    try:
-        with warnings.catch_warnings(), path.open("rb") as file:
-            warnings.simplefilter("ignore")  # of styles and validation rules that it does not keep
-            sheets = openpyxl.load_workbook(file, read_only=True, data_only=True).worksheets
-            fits = {}
-            for sheet in sheets:
-                sheet.reset_dimensions()  # which some programs write wrongly
-                top = [list(map(_text, row)) for row in islice(sheet.values, MAX_TITLE_LINES)]
-                if name is None or sheet.title.casefold() == name.casefold():
-                    fits[sheet] = max(_fit(top, known), default=0)
-            best = [sheet for sheet, fit in fits.items() if fit == max(fits.values())]
-            if not best or (len(best) > 1 and fits[best[0]]):
-                titles = ", ".join(sheet.title for sheet in best or sheets)
-                raise InputError(path, f"its sheets are {titles}: name one with --layer")
-            for line, row in enumerate(best[0].values, 1):
-                yield line, list(map(_text, row))
-    except (BadZipFile, KeyError, SyntaxError) as error:
-        raise InputError(path, "not an Excel workbook, or a damaged one") from error
-
-
-def _table(path: Path, numbered: Iterator[_Row], known: Headings) -> tuple[Block, list[str]]:
-    rows = [row for row in islice(numbered, gis.MOST_FEATURES + 1) if any(row[1])]
-    if next(numbered, None):
-        raise InputError(path, f"more than {gis.MOST_FEATURES:,} rows: split it")
-    fits = _fit([cells for _, cells in rows[:MAX_TITLE_LINES]], known)
+def _table(path: Path, numbered: Iterator[Row], known: Headings, crs: CRS | None) -> tuple[Block, list[str]]:
+    rows = [row for row in numbered if any(row[1])]
+    fits = [len(_columns(cells, known)) for _, cells in rows[:MAX_TITLE_LINES]]
     if not any(fits):
         raise InputError(path, f"no header line names any of {', '.join(known)}")
     top = fits.index(max(fits))
     header = rows[top][1]
     rows = [row for row in rows[top + 1 :] if row[1] != header]
+    if rows and _TOTAL.fullmatch(next(filter(None, rows[-1][1]))):
+        del rows[-1]
     for line, cells in rows:
-        if any(cells[len(header) :]) and path.suffix.lower() in TEXT_SUFFIXES:
+        if any(cells[len(header) :]):
             cause = f"{len(cells)} values under {len(header)} headings; put values with separators in quotes"
             raise InputError(path, f"line {line}: {cause}")
         cells += [""] * (len(header) - len(cells))
-    columns = _columns(header, known)
-    # Coordinates never have thousands marks without a fraction, so they show how the file writes numbers.
+    columns, body = _columns(header, known), [cells for _, cells in rows]
     numeric = [place for name, place in columns.items() if name in PLACES] or list(columns.values())
-    marks = (re.fullmatch(r".?[\d\s.,']*([.,])\d+\D?", cells[n]) for _, cells in rows for n in numeric)
-    mark = next((match[1] for match in marks if match), ".")
-    return Block(path, columns, mark, [cells for _, cells in rows], [line for line, _ in rows]), header
+    mark = _decimal_mark(body, numeric)
+    _drop_thousands(body, [columns[name] for name in ("easting", "northing") if name in columns], mark, crs)
+    mark = mark or _decimal_mark(body, numeric, surely=False) or "."
+    return Block(path, columns, mark, body, [line for line, _ in rows]), header
+
+
+def _decimal_mark(rows: list[list[str]], columns: list[int], surely: bool = True) -> str:
+    """That of the first number with a fraction. 434,221 is not `surely` one."""
+    marks = (_FRACTION.fullmatch(cells[n]) for cells in rows for n in columns)
+    return next((m[1] for m in marks if m and not (surely and _MAYBE_THOUSANDS.fullmatch(m[0]))), "")
+
+
+def _drop_thousands(rows: list[list[str]], columns: list[int], decimal_mark: str, crs: CRS | None) -> None:
+    """434,221 is whole beside 6,399,980, or on a grid, whose origin lies far from its trees."""
+    found = [(cells, n, m) for cells in rows for n in columns if (m := _MAYBE_THOUSANDS.fullmatch(cells[n]))]
+    if (crs and crs.is_projected) or any(grouped[2] for *_, grouped in found):
+        for cells, n, grouped in found:
+            if grouped[1] != decimal_mark:
+                cells[n] = cells[n].replace(grouped[1], "")
 
 
 def _shapes(table: Block, crs: CRS | None) -> tuple[gis.Shapes | None, CRS | None]:
@@ -181,8 +145,13 @@ def _shapes(table: Block, crs: CRS | None) -> tuple[gis.Shapes | None, CRS | Non
     if degrees and not (crs and crs.is_projected):
         points = [table.numbers("longitude", -180, 360), table.numbers("latitude", -90, 90)]
         crs = crs or gis.LONGITUDE_LATITUDE
-    elif grid or degrees:
-        points = [table.numbers(name) for name in (("easting", "northing") if grid else list(PLACES)[:2])]
+    elif grid:
+        points = [table.numbers("easting"), table.numbers("northing")]
+    elif (
+        degrees
+    ):  # some head a grid's columns so; others give the grid that they work in for a file in degrees
+        points = [table.numbers("longitude"), table.numbers("latitude")]
+        crs = crs if (np.abs(points) > 360).any() else gis.LONGITUDE_LATITUDE
     elif "wkt" in table.columns:
         texts = table.texts("wkt")
         shapes = shapely.from_wkt(np.array([text or None for text in texts], object), on_invalid="ignore")

@@ -12,8 +12,9 @@ from pyproj import CRS
 from edge.arrays import Floats, Ints
 from edge.columns import Columns
 from edge.errors import InputError
+from edge.telemetry.cells import UNKNOWN
 from office.inventory import Texts
-from office.layers import Layer, read_layer
+from office.layers import PLACES, Layer, read_layer
 
 
 def _listed(headings: str) -> list[str]:
@@ -35,15 +36,25 @@ HEADINGS = {
     "address": _listed("address, street address, full address, site address, property address, addr"),
     "street": _listed("street, street name, street nam, road, road name, location, site name"),
     "number": _listed("house number, house no, street number, street no, street num"),
-    "height": _listed("height, height m, tree height, height ft, height cm, height range, height in m"),
+    "height": _listed(
+        """height, height m, tree height, tree height m, height metres, height meters, height ft, height feet,
+        height cm, height range, height in m"""
+    ),
     "crown": _listed("crown, crown m, crown width, crown spread, spread, canopy width, canopy wid, canopy"),
 }
+_QUALIFIERS = _listed("tree, gps, wgs84, deg, decimal, dd, coord, grid, map, utm, os, bng, mga, m")
+# Such as Tree_Lat or OS Easting, after the plain ones.
+_PLACES = {
+    name: [*plain, *(f"{a} {b}" for each in plain for q in _QUALIFIERS for a, b in ((q, each), (each, q)))]
+    for name, plain in PLACES.items()
+}
+_NO_VALUE = UNKNOWN | {"<null>"}
 _ADDRESS = re.compile(
     r"\d.*\b(st|street|rd|road|ave?|avenue|dr|drive|ct|court|cres|crescent|lane|ln|pl|place|way|close)\b",
     re.IGNORECASE,
 )
-_UNITS_M = {"ft": 0.3048, "feet": 0.3048, "cm": 0.01}
-_SAMPLED_ROWS = 500
+_UNITS_M = {"ft": 0.3048, "feet": 0.3048, "'": 0.3048, "cm": 0.01}
+_SAMPLED_ROWS, _LONGEST_CELL = 500, 200
 
 
 @dataclass
@@ -64,7 +75,7 @@ def read_register(
 ) -> tuple[Register, dict[str, str]]:
     """`named` gives the headings of the id, species or address. Also returns the heading used for each."""
     chosen = {name: [heading] for name, heading in named.items() if heading}
-    read = read_layer(path, HEADINGS | chosen, crs, layer)
+    read = read_layer(path, _PLACES | HEADINGS | chosen, crs, layer)
     table = read.table
     for name in chosen.keys() - table.columns.keys():
         raise InputError(
@@ -82,15 +93,24 @@ def read_register(
     positions[(positions == 0).all(1)] = np.nan
     if not {"address", "street"} & table.columns.keys():
         table.columns.update(_column_of_addresses(read))
-    species = map(_species, *map(table.texts, ("genus", "species", "common")))
+
+    def texts(name: str) -> list[str]:
+        return ["" if text.casefold() in _NO_VALUE else text for text in table.texts(name)]
+
+    species = map(_species, *map(texts, ("genus", "species", "common")))
     address = (
         whole or f"{number} {street}".strip()
-        for whole, number, street in zip(*map(table.texts, ("address", "number", "street")), strict=True)
+        for whole, number, street in zip(*map(texts, ("address", "number", "street")), strict=True)
     )
+    ids = texts("id")
+    if all(
+        re.fullmatch(r"\d+[.,]0", each) for each in ids if each
+    ):  # from a program that made floats of them
+        ids = [each[:-2] for each in ids]
     register = Register(
         line=np.array(table.lines),
         positions=positions,
-        asset_id=_texts(table.texts("id")),
+        asset_id=_texts(ids),
         species=_texts(species),
         address=_texts(address),
         height_m=_sizes_m(read, "height"),
@@ -114,7 +134,7 @@ def _species(genus: str, species: str, common: str) -> str:
 def _column_of_addresses(read: Layer) -> dict[str, int]:
     rows = read.table.rows[:: len(read) // _SAMPLED_ROWS + 1]
     for place in range(len(read.headings)):
-        if sum(bool(_ADDRESS.search(row[place][:200])) for row in rows) > len(rows) / 2:
+        if sum(bool(_ADDRESS.search(row[place][:_LONGEST_CELL])) for row in rows) > len(rows) / 2:
             return {"address": place}
     return {}
 
@@ -124,11 +144,14 @@ def _sizes_m(read: Layer, name: str) -> Floats:
     heading = read.headings[read.table.columns[name]] if name in read.table.columns else ""
 
     def size_m(text: str) -> float:
-        numbers = [float(each.replace(",", ".")) for each in re.findall(r"\d+(?:[.,]\d+)?", text)]
-        words = re.findall("[a-z]+", f"{text} {heading}".lower())
+        words = re.findall("[a-z]+|'", f"{text} {heading}".lower())
         unit_m = next((_UNITS_M[word] for word in words if word in _UNITS_M), 1)
-        return max(numbers) * unit_m if any(numbers) else np.nan
+        if unit_m == _UNITS_M["cm"]:  # the only unit in which a tree has thousands
+            text = re.sub(r"(?<=\d)[\s.,](?=\d{3}(?!\d))", "", text)
+        numbers = re.findall(r"(?:^-)?\d*[.,]?\d+(?:[eE][-+]?\d+)?", text)
+        size = max((float(each.replace(",", ".")) for each in numbers), default=0)
+        return size * unit_m if size > 0 else np.nan  # 0 and -1 stand for unknown
 
     texts = read.table.texts(name)
-    sizes = {text: size_m(text) for text in set(texts)}
+    sizes = {text: size_m(text[:_LONGEST_CELL]) for text in set(texts)}
     return np.array([sizes[text] for text in texts])

@@ -199,8 +199,29 @@ def test_named_columns_and_refusals(street):
     said = table(*street, "--crs", "27700", "--species", "address")
     assert said[1]["species"] == "2 High St"
     assert "Asset No" in command("compare", *street, "--crs", "27700", "--id", "tag", fails=True).stderr
+    assert "not a finite number" in command("compare", *street, "--within", "nan", fails=True).stderr
     assert "also an input" in command("compare", *street, "--out", street[1], fails=True).stderr
     assert "check its CRS" in command("compare", *street, "--crs", "EPSG:32630").stderr
+
+
+@pytest.mark.parametrize(
+    ("heading", "cell", "height_m"),
+    [
+        ("Height", "1.25e+01", 12.5),
+        ("Height", ".5", 0.5),
+        ("Height", "5-10m", 10),
+        ("Height", "-9999", np.nan),
+        ("Height", "8'", 2.4384),
+        ("Height (cm)", "1 250", 12.5),
+        ("height_cm", "1,250", 12.5),
+        ("Height_Feet", "10", 3.048),
+    ],
+)
+def test_a_register_as_a_database_exports_it(tmp_path, heading, cell, height_m):
+    (tmp_path / "r.csv").write_text(f"ID;Species;Tree_Lat;Lon WGS84;{heading}\n17.0;<Null>;52.25;-1.5;{cell}")
+    register, _ = read_register(tmp_path / "r.csv", None, None, {})
+    assert (*register.asset_id, *register.species, *register.positions[0]) == ("17", None, 52.25, -1.5)
+    assert register.height_m == pytest.approx([height_m], nan_ok=True)
 
 
 def test_a_register_of_crown_outlines(tmp_path):

@@ -1,3 +1,6 @@
+import random
+import zipfile
+
 import numpy as np
 import openpyxl
 import pyogrio
@@ -94,3 +97,83 @@ def test_an_area_is_all_its_polygons_in_degrees(tmp_path):
     assert len(area.geoms) == 2
     with pytest.raises(InputError, match="no polygons"):
         read_area(save(tmp_path / "b.shp", [shapely.Point(EAST, NORTH)]))
+
+
+@pytest.mark.parametrize(
+    ("rows", "crs", "first"),
+    [
+        ('"434,221","261,512"', GRID, (434_221, 261_512)),
+        ("434.221,261.512", GRID, (434_221, 261_512)),
+        ('"400,020","6,399,980"', None, (400_020, 6_399_980)),
+        ('"434,221","261,512.25"', GRID, (434_221, 261_512.25)),
+        ("434.221,261.512\n12.5,3", GRID, (434.221, 261.512)),
+        ("434.221,261.512", None, (434.221, 261.512)),
+    ],
+)
+def test_thousands_in_a_grid_are_no_fraction(tmp_path, rows, crs, first):
+    (tmp_path / "a.csv").write_text(f"x,y\n{rows}\n")
+    assert tuple(shapely.get_coordinates(read_layer(tmp_path / "a.csv", {}, crs).shapes)[0]) == first
+
+
+def test_degrees_stay_degrees_when_a_grid_is_named_and_a_total_is_no_row(tmp_path):
+    for place in "52.25,-1.5", f"{NORTH},{EAST}":
+        (tmp_path / "a.csv").write_text(f"id,species,lat,lon\n7,Ösp,{place}\n,Total:,209,-6\n", "utf-8")
+        check(layer := read_layer(tmp_path / "a.csv", WANTED, GRID))
+        assert len(layer) == 1
+
+
+@pytest.fixture
+def workbook(tmp_path):
+    book = openpyxl.Workbook()
+    for sheet in book.active, book.create_sheet("Last year's"):
+        sheet.append(["ID", "Species", "Lat", "Lon"])
+        sheet.append([7, "Ösp", 52.25, -1.5])
+    sheet.sheet_state = "hidden"
+    book.active["XFD2"].number_format = "0.0"
+    book.save(tmp_path / "a.xlsx")
+    return tmp_path / "a.xlsx"
+
+
+def test_hidden_sheets_and_formatted_blanks_are_passed_over(workbook):
+    check(layer := read_layer(workbook, WANTED))
+    assert len(layer.table.rows[0]) == 4
+
+
+def test_a_damaged_workbook_is_read_or_named(workbook):
+    with zipfile.ZipFile(workbook) as packed:
+        parts = {name: packed.read(name) for name in packed.namelist() if "theme" not in name}
+    whole, rng, refused = workbook.read_bytes(), random.Random(0), 0
+
+    def spoilt(content):
+        at = rng.randrange(len(content))
+        return content[:at] + rng.choice([b"", b"x", b"9", b"\xff"]) + content[at + 1 :]
+
+    for turn in range(100):
+        if turn % 2:
+            workbook.write_bytes(spoilt(whole))
+        else:
+            with zipfile.ZipFile(workbook, "w") as packed:
+                chosen = rng.choice([name for name in parts if name.startswith("xl/")])
+                for name, content in parts.items():
+                    packed.writestr(name, spoilt(content) if name == chosen else content)
+        try:
+            read_layer(workbook, WANTED)
+        except InputError:
+            refused += 1
+    assert 20 < refused < 100
+
+
+@pytest.mark.parametrize(
+    ("head", "line", "times", "cause"),
+    [
+        ("lat,lon\n", "1,2\n", 5_000_000, "more than 5,000,000 rows"),
+        ("lat,lon" + ",a" * 40_000 + "\n", "1,2\n", 3000, "100,000,000 cells"),
+        ("lat,lon\n", "1,", 60_000, "line 2: longer than 100,000"),
+        ("", "(", 99_000, "no header"),
+    ],
+    ids=["rows", "cells", "line", "heading"],
+)
+def test_vast_tables_are_refused(tmp_path, head, line, times, cause):
+    (tmp_path / "a.csv").write_text(head + line * times)
+    with pytest.raises(InputError, match=cause):
+        read_layer(tmp_path / "a.csv", WANTED)
