@@ -51,7 +51,7 @@ def export_trees(
 
 
 def _box(west: float, south: float, east: float, north: float) -> shapely.Geometry:
-    if not (-90 <= south < north <= 90 and max(abs(west), abs(east)) <= 180):
+    if not (-90 <= south < north <= 90 and abs(west) <= 180 and abs(east) <= 180):
         raise TreeScoutError("--area: a box is WEST,SOUTH,EAST,NORTH, in degrees")
     if west <= east:
         return shapely.box(west, south, east, north)

@@ -37,7 +37,7 @@ def write_points(out: Path | None, points: Points, crs: CRS | None = None) -> No
             return write_csv(cast(TextIO, standard_output), points, crs)
     if out.exists() and out.stat().st_size and not _ours(out, points):
         raise InputError(
-            out, f"exists, and holds something other than TreeScout's {points.layer}: choose another --out"
+            out, f"exists, and is not an unchanged export of TreeScout's {points.layer}: choose another --out"
         )
     suffix = out.suffix.lower()
     with written_whole(out) as partial:
@@ -63,4 +63,5 @@ def _ours(out: Path, points: Points) -> bool:
         head = file.read(_HEAD_CHARACTERS)
     if out.suffix.lower() == ".csv":
         return head.partition("\n")[0].replace(",x,y,", ",") == ",".join(csv_header(points))
-    return f'"{MAKER}"' in head or f"<!-- {MAKER} -->" in head
+    marks = f'"generator": "{MAKER}", "name": ', f'creator="{MAKER}"', f"<!-- {MAKER} -->"
+    return any(mark in head for mark in marks)

@@ -55,11 +55,14 @@ def write_geopackage(path: Path, points: Points, crs: CRS | None = None) -> None
 
 
 def holds_only(path: Path, layer: str) -> bool:
-    """Whether it is one of ours, to which nobody has added a layer."""
+    """Whether it is one of ours, in which nobody has added a layer or a style, or edited a tree."""
+    query = """SELECT layer.table_name, layer.description, (SELECT count(*) FROM layer_styles),
+            layer.last_change <= styles.last_change
+        FROM gpkg_contents layer JOIN gpkg_contents styles ON styles.table_name = 'layer_styles'
+        WHERE layer.table_name != 'layer_styles'"""
     try:
         with closing(sqlite3.connect(f"{path.resolve().as_uri()}?mode=ro", uri=True)) as database:
-            query = "SELECT table_name, description FROM gpkg_contents WHERE table_name != 'layer_styles'"
-            return database.execute(query).fetchall() == [(layer, MAKER)]
+            return database.execute(query).fetchall() == [(layer, MAKER, 1, True)]
     except sqlite3.DatabaseError:
         return False
 

@@ -122,7 +122,7 @@ def test_someone_elses_file_is_never_replaced(log, tmp_path, suffix):
     pyogrio.raw.write(
         out,
         None if suffix == "csv" else shapely.to_wkb([shapely.Point(1, 2)]),
-        [np.array(["x"], object)],
+        [np.array(["TreeScout"], object)],
         ["name"],
         layer="trees",
         driver="KML" if suffix == "kml" else None,
@@ -134,6 +134,15 @@ def test_someone_elses_file_is_never_replaced(log, tmp_path, suffix):
     assert out.read_bytes() == before
 
 
+def test_a_geopackage_that_was_edited_is_never_replaced(log, tmp_path):
+    out = tmp_path / "trees.gpkg"
+    for _ in range(2):
+        command("trees", log, "--out", out)
+    added = shapely.to_wkb([shapely.Point(1, 2)])
+    pyogrio.raw.write(out, added, [], [], layer="trees", geometry_type="Point", crs="EPSG:4326", append=True)
+    assert "choose another --out" in command("trees", log, "--out", out, fails=True).stderr
+
+
 @pytest.mark.parametrize(
     ("options", "cause"),
     [
@@ -142,6 +151,8 @@ def test_someone_elses_file_is_never_replaced(log, tmp_path, suffix):
         (["--crs", "nowhere"], "not a coordinate system"),
         (["--health", "sick"], "'sick' is not one of"),
         (["--area", "3,1,2,2"], "west lies east"),
+        (["--area", "1,2,3"], "neither a file nor"),
+        (["--area", "1,2,nan,3"], "a box is"),
         (["--area", "absent.gpkg"], "absent.gpkg"),
     ],
 )

@@ -22,13 +22,13 @@ from treescout.commands import options
 @click.option("--address", metavar="COLUMN", help="Its addresses, likewise.")
 @click.option(
     "--within",
-    type=click.FloatRange(0.1, 50),
+    type=options.Finite(0.1, 50),
     metavar="METRES",
     help="How far a registered tree may be from the mapped one. By default, 5.",
 )
 @click.option(
     "--min-height",
-    type=click.FloatRange(0),
+    type=options.Finite(0),
     metavar="METRES",
     help="Registered trees lower than this are too small to detect. By default, 3.",
 )

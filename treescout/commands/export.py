@@ -8,10 +8,9 @@ from typing import Any
 
 import click
 
-from treescout.commands.options import FOLDER
+from treescout.commands.options import FOLDER, SHARE, Finite
 from treescout.commands.train_health import assignments, grades
 
-SHARE = click.FloatRange(0, 1)
 SIDES_PX = range(8, 8193)
 
 
@@ -58,7 +57,7 @@ def _say(step: str) -> None:
 @click.option("--view", type=click.Choice(["aerial", "street"]), help="What the network was trained on.")
 @click.option(
     "--gsd",
-    type=click.FloatRange(0.001, 10),
+    type=Finite(0.001, 10),
     metavar="METRES",
     help="Aerial: the ground that one pixel of the network's input covered in training.",
 )
@@ -87,7 +86,7 @@ def _say(step: str) -> None:
 @click.option("--threshold", type=SHARE, help="The lowest score of a tree, in place of the source's own.")
 @click.option(
     "--nms-iou",
-    type=click.FloatRange(0, 1, min_open=True),
+    type=Finite(0, 1, min_open=True),
     help="The overlap past which two boxes are one, in place of the source's own.",
 )
 @click.option("--references", type=FOLDER, help="A Siamese net's example crops, a sub-folder for each class.")
@@ -99,8 +98,6 @@ def export(checkpoint: str, out: Path | None, tensorrt: bool, **options: Any) ->
     --tensorrt it may be a model folder or a bundled model's name, whose engines are then built.
     """
     given: dict[str, Any] = {name: each for name, each in options.items() if each or isinstance(each, float)}
-    if any(value != value for value in given.values()):
-        raise click.UsageError("nan is not a number")
     from edge.inference.models import BUNDLED_NAMES, find_model
 
     if tensorrt and not (out or given or Path(checkpoint).is_file()):

@@ -1,6 +1,5 @@
 """The options that say how a detector is trained, for `train detector` and `tune`."""
 
-import math
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
@@ -9,7 +8,7 @@ import click
 from click.core import ParameterSource
 
 from training.detector.settings import NETWORKS, Settings
-from treescout.commands.options import FOLDER
+from treescout.commands.options import FOLDER, SHARE, Finite
 
 if TYPE_CHECKING:
     from training.detector.train import Progress
@@ -19,14 +18,7 @@ if TYPE_CHECKING:
 FINE_TUNING_RATE = 5e-4
 
 
-class Finite(click.FloatRange):
-    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
-        number = super().convert(value, param, ctx)
-        return number if math.isfinite(number) else self.fail(f"{value} is not a finite number", param, ctx)
-
-
 POSITIVE = Finite(min=0, min_open=True)
-SHARE = Finite(0, 1)
 
 # The flag, the field of Settings, the type and the help.
 SETTINGS: list[tuple[str, str, Any, str]] = [

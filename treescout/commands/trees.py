@@ -16,10 +16,7 @@ from treescout.commands.reporting import by_health
 @click.option("--crs", metavar="CRS", help="Such as EPSG:27700. By default, WGS 84 degrees.")
 @click.option("--health", multiple=True, metavar="GRADES", help="Only these, such as damaged,dead.")
 @click.option(
-    "--min-confidence",
-    type=click.FloatRange(0, 1),
-    metavar="0..1",
-    help="Only trees rated at least so surely.",
+    "--min-confidence", type=options.SHARE, metavar="0..1", help="Only trees rated at least so surely."
 )
 @click.option(
     "--area", metavar="FILE|W,S,E,N", help="Only inside a GIS file's polygons, or a box in degrees."
@@ -45,7 +42,11 @@ def trees(
 
 def _box_or_file(area: str) -> Path | tuple[float, float, float, float]:
     try:
-        west, south, east, north = map(float, area.split(","))
+        west, south, east, north = map(float, area.strip("[]() ").replace(",", " ").split())
     except ValueError:
+        if not Path(area).exists():
+            raise click.ClickException(
+                f"--area: {area} is neither a file nor WEST,SOUTH,EAST,NORTH"
+            ) from None
         return Path(area)
     return west, south, east, north
