@@ -14,6 +14,7 @@ from edge.log.database import reading, writing
 from edge.log.faults import DiskFullError
 from edge.log.trees import health_counts
 from edge.survey.summary import Progress
+from office.folders import files_under
 from office.intake import Intake
 from office.merged import become_merged, gone_count, is_merged
 from office.rebuild import rebuild
@@ -92,10 +93,9 @@ def _logs(inputs: Sequence[Path]) -> list[Path]:
         raise TreeScoutError("there are no logs to merge")
     paths = []
     for path in inputs:
-        found = [path]
-        if path.is_dir():
-            found = sorted(each for each in path.rglob("[!.]*.[dD][bB]") if each.is_file())
-            found = [each for each in found if each.name.lower() != "thumbs.db"]  # Windows leaves these about
+        found = (
+            [each for each in files_under(path) if each.suffix.lower() == ".db"] if path.is_dir() else [path]
+        )
         if not found:
             raise InputError(path, "holds no logs: their names end in .db")
         paths += found

@@ -11,26 +11,8 @@ CREATE TABLE sources (                -- the map of one log that `run` or `locat
     glimpses BLOB NOT NULL            -- unconfirmed trees, as little-endian float64 rows of office.glimpses
 );
 
-CREATE TABLE observations (           -- each source's mapped_trees, as they were
-    observation INTEGER PRIMARY KEY,
-    source INTEGER NOT NULL REFERENCES sources,
-    tree_id TEXT NOT NULL,
-    latitude REAL NOT NULL,
-    longitude REAL NOT NULL,
-    error_m REAL NOT NULL,
-    top_altitude_m REAL,
-    height_m REAL,
-    crown_m REAL,
-    health TEXT NOT NULL,
-    label TEXT,
-    health_confidence REAL,
-    species TEXT,
-    views INTEGER NOT NULL,
-    first_seen TEXT,
-    last_seen TEXT,
-    photo INTEGER,                    -- photos.sighting, less the source times 2^32
-    landmark INTEGER NOT NULL         -- in the source
-);
+-- Each source's mapped_trees, as they were. Its photo is photos.sighting, less the source times 2^32.
+CREATE TABLE observations AS SELECT CAST(NULL AS INTEGER) AS source, * FROM mapped_trees WHERE 0;
 CREATE UNIQUE INDEX observations_by_source ON observations (source, landmark);
 
 CREATE TABLE visits (                 -- the health at each visit, of observations that span several

@@ -1,6 +1,5 @@
 """Getting logs off a unit: only what is new, and nothing removed until its copy has been read back."""
 
-import os
 import platform
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -13,6 +12,7 @@ from edge.log.faults import DamagedLogError, LogInUseError, named_faults
 from edge.log.identity import check_is_log
 from edge.log.lock import being_written, sole_writer
 from edge.whole_files import sync_folder
+from office.folders import files_under
 from office.offload_drive import Drive, log_files, opened_drive
 from office.offload_manifest import MANIFEST, Entry, read_manifest, sha256
 
@@ -96,19 +96,11 @@ def _logs_in(source: Path, drive: Path) -> Iterator[Path]:
             check_is_log(source)
         yield real
         return
-    for folder, subfolders, names in os.walk(real, onerror=_unreadable):
-        subfolders[:] = sorted(name for name in subfolders if name[0] != "." and Path(folder, name) != drive)
-        wanted = (name for name in sorted(names) if name[0] != "." and not name.lower().endswith(_NEVER_LOGS))
-        yield from filter(_is_log, (Path(folder, name) for name in wanted))
-
-
-def _unreadable(error: OSError) -> None:
-    if Path(error.filename).name != "lost+found":
-        raise error
+    yield from filter(_is_log, files_under(real, without=drive))
 
 
 def _is_log(path: Path) -> bool:
-    if path.is_symlink() or not path.is_file():
+    if path.name.lower().endswith(_NEVER_LOGS) or path.is_symlink() or not path.is_file():
         return False
     try:
         check_is_log(path)

@@ -25,6 +25,7 @@ from office.offload_manifest import (
 )
 
 INCOMING = ".treescout-incoming"
+DRIVE_FOLDERS = (Path("/media"), Path("/run/media"), Path("/Volumes"))
 FAT32_MOST_BYTES = 2**32 - 1
 MOST_NAME_CHARACTERS = 60  # at four bytes each, with a number and a suffix, within any system's 255
 # What a log only ever gains.
@@ -40,6 +41,8 @@ class Drive:
     def __init__(self, root: Path, unit: str) -> None:
         self.root, self._folder = root, root / _portable(unit)
         self.notes: list[str] = []
+        if _unmounted(root):
+            self.notes.append(f"{root}: is on this computer's own disk. Is the drive plugged in?")
         self._manifest = self._read_or_begin()
 
     def holding(self, source_sha256: str) -> Entry | None:
@@ -152,7 +155,9 @@ class Drive:
 
 @contextmanager
 def opened_drive(root: Path, unit: str) -> Iterator[Drive]:
-    if not root.parent.is_dir():  # making it would fill the unit's own disk
+    if not (
+        root.exists() or (root.parent.is_dir() and not _unmounted(root))
+    ):  # making it would fill the unit's own disk
         raise InputError(root, "no such folder. Is the drive plugged in?")
     root.mkdir(exist_ok=True)
     (root / INCOMING).mkdir(exist_ok=True)  # names the cause if the drive cannot be written
@@ -162,6 +167,13 @@ def opened_drive(root: Path, unit: str) -> Iterator[Drive]:
             yield Drive(root, unit)
     except LogInUseError as error:
         raise InputError(root, "another offload is writing to it") from error
+
+
+def _unmounted(root: Path) -> bool:
+    """It lies where drives appear, and none is there."""
+    real = root.resolve()
+    device = (real if real.exists() else real.parent).stat().st_dev
+    return any(each in real.parents and each.stat().st_dev == device for each in DRIVE_FOLDERS)
 
 
 def _holds_all(later: Path, earlier: Path) -> bool:

@@ -35,7 +35,7 @@ def rebuild(merged: sqlite3.Connection, step: Callable[[], None]) -> None:
     parts = [
         numbers_of(
             source.trees(
-                """observation, coalesce(julianday(first_seen), 9e9), coalesce(julianday(last_seen), 0),
+                """rowid, coalesce(julianday(first_seen), 9e9), coalesce(julianday(last_seen), 0),
                 views, photo NOT NULL, species NOT NULL, top_altitude_m, height_m, crown_m,
                 error_m, latitude, longitude"""
             )
@@ -100,7 +100,7 @@ def _write_trees(merged: sqlite3.Connection, observed: Floats, tree: Ints, trees
     )
 
     def of(chosen: str, value: str) -> str:
-        return f"(SELECT {value} FROM observations WHERE observation = chosen.{chosen})"
+        return f"(SELECT {value} FROM observations WHERE rowid = chosen.{chosen})"
 
     merged.execute(
         f"""INSERT INTO mapped_trees
@@ -118,7 +118,8 @@ def _write_history(merged: sqlite3.Connection, observation: Floats, tree: Ints) 
     """Returns the row of `ratings` that gives each tree its health: its latest rated day's."""
     merged.execute(
         """CREATE TEMP TABLE ratings AS
-        SELECT observation, coalesce(seen, last_seen) AS seen, coalesce(v.health, o.health) AS health,
+        SELECT o.rowid AS observation, coalesce(seen, last_seen) AS seen,
+            coalesce(v.health, o.health) AS health,
             iif(seen ISNULL, o.label, v.label) AS label,
             iif(seen ISNULL, o.health_confidence, v.health_confidence) AS health_confidence,
             coalesce(v.views, o.views) AS views
@@ -162,7 +163,8 @@ def _write_aliases(merged: sqlite3.Connection) -> None:
     merged.execute(
         """INSERT OR IGNORE INTO aliases
         SELECT o.tree_id, m.tree_id
-        FROM belonging JOIN observations o USING (observation) JOIN mapped_trees m ON m.landmark = merged
+        FROM belonging JOIN observations o ON o.rowid = belonging.observation
+            JOIN mapped_trees m ON m.landmark = merged
         WHERE o.tree_id != m.tree_id ORDER BY 1, 2"""
     )
     live = "(SELECT tree_id FROM mapped_trees)"

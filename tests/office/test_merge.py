@@ -279,3 +279,11 @@ def test_a_fault_changes_nothing(tmp_path):
     with pytest.raises(InputError, match=r"damaged\.db"):
         merge([b, damaged], merged)
     assert content(merged) == before
+
+
+def test_a_drive_s_waste_baskets_are_not_merged(tmp_path):
+    for n, folder in enumerate(["van", ".Trash-1000/files", "$RECYCLE.BIN/S-1-5", ".treescout-incoming"]):
+        logged(tmp_path / "usb" / folder / "a.DB", [(30 * n, 0)], key=str(n))
+    (tmp_path / "usb/Thumbs.db").write_bytes(b"of Windows")
+    merge([tmp_path / "usb"], tmp_path / "m.db")
+    assert [tree.tree_id for tree in treescout.read_trees(tmp_path / "m.db")] == ["0-0"]

@@ -252,3 +252,11 @@ def test_bad_input_is_named_before_anything_is_written(log, usb, tmp_path):
 def test_one_offload_writes_to_a_drive_at_a_time(log, usb):
     with offload_drive.opened_drive(usb, "van"), pytest.raises(InputError, match="another offload"):
         offload([log], usb)
+
+
+def test_a_drive_that_is_not_mounted_is_not_made_on_the_unit_s_own_disk(log, usb, tmp_path, monkeypatch):
+    monkeypatch.setattr(offload_drive, "DRIVE_FOLDERS", [tmp_path])
+    assert "plugged in?" in invoke(log, "--to", usb, "--remove").output
+    assert (log.exists(), usb.exists()) == (True, False)
+    usb.mkdir()
+    assert "own disk" in offload([log], usb).notes[0]

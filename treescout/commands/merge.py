@@ -29,10 +29,11 @@ def print_merged(merged: "Merged", elapsed_s: float) -> None:
     grades = by_health(merged.trees)
     change = "" if merged.new_trees == total else f" ({merged.new_trees:+,} from this merge)"
     known = f", {merged.logs_known:,} with no new survey" if merged.logs_known else ""
+    surveys = f"{merged.surveys:,} survey{'s' * (merged.surveys != 1)}"
     lines = [
         f"Trees:  {total:,} in {merged.log}{change}{': ' if total else ''}{grades}",
         f"Logs:   {merged.logs:,} read{known}",
-        f"Joined: {merged.seen_again:,} trees seen again, over {merged.surveys:,} surveys",
+        f"Joined: {merged.seen_again:,} trees seen again, over {surveys}",
         f"Time:   {elapsed_s:.1f} s",
     ]
     if merged.gone:
