@@ -60,14 +60,12 @@ def batch(
 
 def _log_name(recording: Path) -> str:
     """Cards repeat file names, and computers differ in which names they allow."""
-    name = re.sub(r"[^A-Za-z0-9_]+", "-", f"{recording.parent.name}-{recording.stem}")[-NAME_LETTERS:].strip(
-        "-"
-    )
-    return f"{name}-{key_of([bytes(recording)])[:KEY_LETTERS]}.db"
+    name = re.sub(r"[^A-Za-z0-9_]+", "-", f"{recording.parent.name}-{recording.stem}")[-NAME_LETTERS:]
+    return f"{name.strip('-')}-{key_of([bytes(recording)])[:KEY_LETTERS]}.db"
 
 
 def _told(path: Path, error: BaseException) -> str:
-    if isinstance(error, InputError) and error.path == path:
+    if isinstance(error, InputError) and error.path in (path, *path.parents):
         return str(error)
     cause = str(error) if isinstance(error, TreeScoutError | OSError) else repr(error)
     return f"{path}: {cause}"

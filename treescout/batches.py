@@ -1,15 +1,16 @@
 """Makes a batch's jobs: one for each recording on its cards and in its folders."""
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
 from edge.errors import InputError
 from edge.frames.card import Take, find_recordings
+from edge.frames.files import find_media
 from edge.inference.models import BUNDLED_NAMES
-from edge.ortho.recognition import is_mosaic
+from edge.ortho.recognition import is_mosaic, opened
 from edge.settings import Settings
 from edge.survey.summary import Summary
 from office.batch import Batch, batch
@@ -46,17 +47,30 @@ def run_batch(
 
 
 def _recordings(source: Path) -> Iterator[tuple[Path, Path | Take | str]]:
-    """By its first file, each recording, or why it cannot be read."""
-    if is_mosaic(source):
-        yield source, source
-        return
+    """By its first file, each recording or orthomosaic, or why it cannot be read."""
+    maps = {path: bands for path in find_media(source)[0].values() if (bands := _bands_of_map(path))}
+    # A stitcher's folder holds height models too.
+    mosaics = [path for path, bands in maps.items() if bands > 1 or path == source]
+    yield from zip(mosaics, mosaics, strict=True)
     try:
         card = find_recordings(source)
     except InputError as error:
-        yield source, str(error)
+        if error.path not in maps:
+            yield source, str(error)
         return
-    yield from ((take.files[0], take) for take in card.recordings)
-    yield from ((Path(each.fault.partition(": ")[0]), each.fault) for each in card.left_out if each.fault)
+    yield from ((take.files[0], take) for take in card.recordings if not maps.keys() >= set(take.files))
+    for fault in filter(None, (each.fault for each in card.left_out)):
+        if (path := Path(fault.partition(": ")[0])) not in maps:
+            yield path, fault
+
+
+def _bands_of_map(path: Path) -> int:
+    """0 for anything but a sound GeoTIFF."""
+    with suppress(InputError):
+        if is_mosaic(path):
+            with opened(path) as raster:
+                return int(raster.count)
+    return 0
 
 
 def _anywhere(settings: Settings) -> Settings:
@@ -72,6 +86,7 @@ def _survey(recording: Path | Take, settings: Settings, log: Path) -> Summary:
         from edge.survey.run import run
 
         return run(recording, log, settings, lambda done, total: None)
-    from edge.ortho.run import run as run_mosaic
+    from edge.ortho import run as mosaics
 
-    return run_mosaic(recording, log, settings, lambda done, total: None)
+    without_camera = settings.model_copy(update=dict.fromkeys(mosaics.CAMERA_OPTIONS))
+    return mosaics.run(recording, log, without_camera, lambda done, total: None)

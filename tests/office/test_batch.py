@@ -17,6 +17,7 @@ from edge.survey.summary import Summary
 from office import workers
 from office.batch import batch
 from tests.forests import command, forest, logged
+from tests.mosaics import write_mosaic
 from treescout.demo.flight import flight_scene
 from treescout.demo.scene import record
 
@@ -45,17 +46,17 @@ def season(tmp_path_factory):
     return folder
 
 
+def scheduler():
+    from distributed import LocalCluster
+
+    on_loopback = {"dashboard_address": "127.0.0.1:0"}
+    return LocalCluster(n_workers=0, host="127.0.0.1", dashboard_address=None, scheduler_kwargs=on_loopback)
+
+
 @pytest.fixture
 def cluster(tmp_path):
     """A real scheduler on loopback, and two workers in processes of their own."""
-    from distributed import LocalCluster
-
-    with LocalCluster(
-        n_workers=0,
-        host="127.0.0.1",
-        dashboard_address=None,
-        scheduler_kwargs={"dashboard_address": "127.0.0.1:0"},
-    ) as local:
+    with scheduler() as local:
         words = [
             sys.executable,
             "-m",
@@ -107,6 +108,18 @@ def test_a_cluster_that_loses_a_worker_gives_what_local_cores_give(season, clust
     assert trees == treescout.read_trees(tmp_path / "dask.db")
 
 
+def test_orthomosaics_are_found_in_a_folder_and_take_no_camera_options(tmp_path):
+    (season := tmp_path / "season").mkdir()
+    picture = np.random.default_rng(0).integers(1, 255, (200, 200, 3), np.uint8)
+    write_mosaic(season / "north.tif", picture)
+    write_mosaic(season / "dsm.tif", picture[..., :1], photometric="minisblack")
+    (tmp_path / "cut.tif").write_bytes(b"II*")
+    said = command("batch", season, tmp_path / "cut.tif", "--log", tmp_path / "m.db", "--fov", 70, fails=True)
+    assert f"Done:   {season / 'north.tif'}" in said.stderr
+    assert f"Failed: {tmp_path / 'cut.tif'}" in said.stderr
+    assert "1 of 2 could not" in said.stderr
+
+
 def dying_once(marker, log):
     if not marker.exists():
         marker.touch()
@@ -122,15 +135,8 @@ def test_a_local_process_that_dies_is_replaced(tmp_path):
 
 
 def test_a_scheduler_that_is_not_there_or_has_no_workers(monkeypatch):
-    from distributed import LocalCluster
-
     monkeypatch.setattr(workers, "CONNECT_S", 2.0)
-    with LocalCluster(
-        n_workers=0,
-        host="127.0.0.1",
-        dashboard_address=None,
-        scheduler_kwargs={"dashboard_address": "127.0.0.1:0"},
-    ) as local:
+    with scheduler() as local:
         address = local.scheduler_address
         with pytest.raises(TreeScoutError, match="has no workers"), workers.cluster_workers(address, None):
             pass

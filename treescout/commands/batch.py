@@ -41,7 +41,7 @@ def batch(
 ) -> None:
     """Survey many recordings side by side, and merge their logs.
 
-    Each SOURCE is a video, a card, a folder of recordings or an orthomosaic. Run it again to go on after an
+    Each SOURCE is a video, a card, an orthomosaic or a folder of them. Run it again to go on after an
     interruption, or to add new recordings.
     """
     from edge.settings import checked_settings
@@ -65,4 +65,6 @@ def _print_outcome(recording: Path, outcome: "Summary | str") -> None:
     lost = f", {outcome.frames_lost:,} lost" if outcome.frames_lost else ""
     trees = sum(outcome.trees.values())
     lines = [f"Done:   {recording}: {trees:,} trees, {outcome.frames_used:,} frames used{lost}"]
-    click.echo("\n".join([*lines, *(f"Warning: {fault}" for fault in outcome.faults)]), err=True)
+    lines += [f"Warning: {fault}" for fault in outcome.faults]
+    lines += [f"Note:   {note}" for note in outcome.notes]
+    click.echo("\n".join(lines), err=True)
