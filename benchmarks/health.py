@@ -11,24 +11,24 @@ from pathlib import Path
 
 import cv2
 import numpy as np
-from scipy.stats import beta
 
 from edge.inference.health import HealthRater
 from edge.inference.models import find_model
 from edge.inference.references import References
 from edge.inference.verdicts import HEALTHS, verdicts
+from training.evaluation.figures import f1_interval, share_interval
 from training.health.examples import EITHER, find_examples
 
 TIMED_CROWNS, TIMED_RUNS, TIMED_SIDE_PX = 3000, 3, 60
 
 
 def share(right: int, count: int) -> str:
-    low, high = beta.interval(0.95, right + 0.5, count - right + 0.5)
+    low, high = share_interval(right, count - right)
     return f"{right / count:.3f} ({low:.3f} to {high:.3f})"
 
 
 def f1(right: int, wrong: int) -> str:
-    low, high = (2 * each / (1 + each) for each in beta.interval(0.95, right + 0.5, wrong + 1))
+    low, high = f1_interval(right, wrong)
     return f"{2 * right / (2 * right + wrong):.2f} ({low:.2f} to {high:.2f})"
 
 

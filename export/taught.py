@@ -14,6 +14,7 @@ from edge.inference.verdicts import Health
 from export.folder import CARD_NAMES, add_part, part_of
 from export.health_card import meaning
 from training.health.examples import find_examples, one_view
+from training.new_folder import refuse_occupied
 from training.teach.lesson import Lesson, learn
 
 DEFAULT_NAME = "taught"
@@ -48,8 +49,7 @@ def teach(
 ) -> Taught:
     """Teaches from folders of crops or reviewed logs. The arguments are the command's options."""
     folder = Path(out) if out else free_name(Path(DEFAULT_NAME))
-    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
-        raise InputError(folder, "already exists: choose another --out")
+    refuse_occupied(folder)
     examples = find_examples(list(map(Path, sources)))
     given = find_model(Path(model) if isinstance(model, PathLike) else model) if model else None
     view = one_view(examples, given.manifest.view if given else None)

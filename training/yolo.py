@@ -7,7 +7,6 @@ from pathlib import Path
 
 import cv2
 import numpy as np
-import tomli
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from edge.arrays import Floats, Ints, Mask
@@ -15,6 +14,7 @@ from edge.errors import InputError, first_fault
 from edge.frames.files import PHOTO_SUFFIXES
 from edge.frames.picture import Size
 from edge.telemetry.pose_csv import guarded
+from edge.toml_files import parse_toml
 from training.pictures import read_picture
 
 DESCRIPTION_NAME = "dataset.toml"
@@ -127,9 +127,7 @@ def _read_text(path: Path) -> str:
 
 def _read_description(path: Path) -> Description:
     try:
-        return Description.model_validate(tomli.loads(_read_text(path)))
-    except tomli.TOMLDecodeError as error:
-        raise InputError(path, str(error)) from error
+        return Description.model_validate(parse_toml(path, _read_text(path)))
     except ValidationError as error:
         raise InputError(path, first_fault(error)) from error
 

@@ -21,9 +21,9 @@ from office.pairing import one_to_one
 from office.spots import in_space
 from training.evaluation.options import Evaluating
 from training.labels.field_sheet import is_field_sheet, stems_and_plots
-from training.labels.from_tables import CLASSES, classes_of, each_tree, read_rows, refuse_heaps
-from training.labels.options import plain
+from training.labels.rows import CLASSES, classes_of, each_tree, read_rows, refuse_heaps
 from training.labels.scene import Texts
+from training.names import plain
 
 DISTANCES_M = range(1, 11)  # the eucalyptus paper's
 

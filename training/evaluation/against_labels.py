@@ -15,10 +15,10 @@ from training.evaluation.matching import ANY_CLASS, Pair, Truth, confusion
 from training.evaluation.options import Evaluating
 from training.labels.canvas import Canvas
 from training.labels.ground import mark_ground, unlabelled
-from training.labels.options import plain
 from training.labels.reading import read_labels, size_points
 from training.labels.scene import Labels, Scene
 from training.labels.splits import read_sites
+from training.names import plain
 
 MASK_SIDE_PX = 8192  # of the unlabelled ground: a quarter of a metre over 2 km
 

@@ -71,7 +71,6 @@ class Ranking:
         right, boxes = (int(count[0]) for count in self._counts(np.array([threshold])))
         trees = int(self.trees.sum())
         asked, *coco = (self.precision_by_recall(column).mean() for column in range(self.taken.shape[1]))
-        low, high = _share_interval(right + PRIOR, boxes + trees - 2 * right + 2 * PRIOR)
         return Figures(
             threshold=threshold,
             precision=right / max(boxes, 1),
@@ -83,10 +82,9 @@ class Ranking:
             trees=trees,
             boxes=boxes,
             right=right,
-            precision_interval=_share_interval(right + PRIOR, boxes - right + PRIOR),
-            recall_interval=_share_interval(right + PRIOR, trees - right + PRIOR),
-            # The paper samples U / (U + V) from two gamma laws: that is 2B / (1 + B) for B of a beta law.
-            f1_interval=(2 * low / (1 + low), 2 * high / (1 + high)),
+            precision_interval=share_interval(right, boxes - right),
+            recall_interval=share_interval(right, trees - right),
+            f1_interval=f1_interval(right, boxes + trees - 2 * right),
         )
 
     def curve(self) -> Curve:
@@ -165,6 +163,12 @@ def best_threshold(sets: Iterable[Iterable[Pair]], iou: float = 0.5) -> float:
     return float(best[len(best) // 2])
 
 
-def _share_interval(some: float, others: float) -> Interval:
-    low, high = betaincinv(some, others, TAILS).tolist()
+def share_interval(some: float, others: float) -> Interval:
+    low, high = betaincinv(some + PRIOR, others + PRIOR, TAILS).tolist()
     return low, high
+
+
+def f1_interval(right: int, wrong: int) -> Interval:
+    """The paper samples U / (U + V) from two gamma laws: that is 2B / (1 + B) for B of a beta law."""
+    low, high = share_interval(right, wrong + PRIOR)
+    return 2 * low / (1 + low), 2 * high / (1 + high)

@@ -20,10 +20,10 @@ from office.layers import read_layer
 from training.evaluation.figures import LOWEST_SCORE
 from training.labels.canvas import Canvas
 from training.labels.finding import boxes_on
-from training.labels.from_tables import EDGES, IMAGE, boxes_of, rows_by_image
 from training.labels.image_files import Names
-from training.labels.options import plain
+from training.labels.rows import EDGES, IMAGE, boxes_of, rows_by_image
 from training.labels.scene import Scene, Texts
+from training.names import plain
 
 NAMINGS = {"label": ("label", "class"), "health": ("health",), "species": ("species",)}
 

@@ -6,13 +6,13 @@ from dataclasses import asdict
 from os import PathLike, fspath
 from pathlib import Path
 
-from edge.errors import InputError
 from edge.log.identity import is_sqlite
 from edge.whole_files import written_whole
 from training.evaluation.against_inventory import PositionScores, against_inventory
 from training.evaluation.against_labels import BoxScores, against_labels
 from training.evaluation.options import Evaluating
 from training.labels.options import checked
+from training.new_folder import refuse_occupied
 
 
 def evaluate(
@@ -31,8 +31,7 @@ def evaluate(
     if folder:
         from training.evaluation import plots  # before the work, in case Matplotlib is missing
 
-        if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
-            raise InputError(folder, "already exists: give --out a new or empty folder")
+        refuse_occupied(folder)
     if path.suffix.lower() in (".csv", ".db"):
         path.stat()
     scores: BoxScores | PositionScores

@@ -2,15 +2,15 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
-from itertools import chain
 from typing import TypeAlias
 
 import numpy as np
-from scipy.spatial import KDTree
+import shapely
 
 from edge.arrays import Floats, Ints, Mask
 from edge.inference.boxes import areas
 from edge.inference.detections import Detections
+from training.labels.scene import outlines
 
 ANY_OVERLAP = 0.0
 """As an IoU: boxes match if they share any area, as in the black-pine paper."""
@@ -107,10 +107,7 @@ def _shared_areas(first: Floats, second: Floats) -> tuple[Ints, Ints, Floats]:
     """The rows of each pair of boxes that share area, and that area. A forest has too many for a table."""
     if not (len(first) and len(second)):
         return np.zeros(0, int), np.zeros(0, int), np.zeros(0)
-    reach = ((first[:, 2:] - first[:, :2]).max(axis=1) + (second[:, 2:] - second[:, :2]).max()) / 2
-    near = KDTree(_centres(second)).query_ball_point(_centres(first), reach, p=np.inf)
-    rows = np.repeat(np.arange(len(first)), list(map(len, near)))
-    columns = np.fromiter(chain.from_iterable(near), int)
+    rows, columns = shapely.STRtree(outlines(second)).query(outlines(first))
     one, other = first[rows].astype(float), second[columns].astype(float)
     shared = areas(np.hstack([np.maximum(one[:, :2], other[:, :2]), np.minimum(one[:, 2:], other[:, 2:])]))
     return rows[shared > 0], columns[shared > 0], shared[shared > 0]

@@ -9,9 +9,10 @@ import numpy as np
 from edge.arrays import Floats, Image, Mask
 from edge.errors import InputError
 from edge.frames.picture import Size
+from edge.geometry.rasters import opened
 from edge.ortho.borders import unmarked_border
 from edge.ortho.mosaic import Mosaic
-from edge.ortho.recognition import is_mosaic, opened
+from edge.ortho.recognition import is_mosaic
 from edge.telemetry.photo_tags import read_tags
 from training.labels.scene import Scene
 from training.pictures import read_picture

@@ -12,12 +12,14 @@ from edge.errors import InputError
 from training.labels.canvas import Canvas
 from training.labels.contact_sheet import draw_contact_sheet
 from training.labels.ground import mark_ground
-from training.labels.options import Converting, checked, plain
+from training.labels.options import Converting, checked
 from training.labels.reading import read_labels, size_points
 from training.labels.scene import Labels
 from training.labels.splits import SHARES, deal, read_sites
 from training.labels.tiles import Tile, common_gsd_m, cut
 from training.labels.writing import write_tiles
+from training.names import plain
+from training.new_folder import refuse_occupied
 from training.yolo import read_splits
 
 SHEET_NAME = "contact-sheet.png"
@@ -45,8 +47,7 @@ def convert_labels(
 ) -> Converted:
     """The keywords are the command's options. `out` appears whole, or not at all."""
     chosen, paths, folder = checked(Converting, options), list(map(Path, sources)), Path(out)
-    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
-        raise InputError(folder, "already exists: give --out a new or empty folder")
+    refuse_occupied(folder)
     labels = read_labels(paths, chosen)
     if unused := chosen.new_names.keys() - set(map(plain, labels.given_names)):
         raise InputError(

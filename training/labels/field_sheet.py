@@ -13,8 +13,9 @@ from edge.errors import InputError
 from edge.geometry.earth import WGS84
 from edge.gis import Shapes
 from office.layers import PLACES, Headings, Layer, read_layer
-from training.labels.options import Reading, plain
+from training.labels.options import Reading
 from training.labels.scene import disc
+from training.names import plain
 
 _CENTRE = ("plot", "centre", "center", "plot centre", "plot center")
 PLOT_COLUMNS: Headings = {

@@ -7,9 +7,10 @@ import numpy as np
 from pydantic import BaseModel, FiniteFloat, ValidationError
 
 from edge.errors import InputError, first_fault
-from training.labels.from_voc import fit_to
+from edge.telemetry.blocks import refuse_huge
 from training.labels.image_files import ImageFiles, split_of
 from training.labels.scene import Labels, Scene, trees_of
+from training.labels.stated_size import fit_to
 
 
 class _Image(BaseModel):
@@ -39,7 +40,10 @@ class _Coco(BaseModel):
 
 def is_coco(path: Path) -> bool:
     """GeoJSON may have the same suffix."""
-    return path.suffix.lower() == ".json" and b'"annotations"' in path.read_bytes()
+    if path.suffix.lower() != ".json":
+        return False
+    refuse_huge(path)
+    return b'"annotations"' in path.read_bytes()
 
 
 def read_coco(path: Path, source: Path, images: Path | None) -> Labels:

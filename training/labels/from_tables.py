@@ -1,7 +1,5 @@
 """Labels in a table: DeepForest's CSV in pixels, or a GIS layer or field sheet over orthomosaics."""
 
-from collections import defaultdict
-from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -9,46 +7,29 @@ import numpy as np
 import shapely
 
 from edge import gis
-from edge.arrays import Floats, Ints, Mask
+from edge.arrays import Floats, Mask
 from edge.errors import InputError
 from edge.frames.files import sibling
 from edge.ortho.mosaic import Mosaic
 from edge.ortho.recognition import SUFFIXES
-from edge.telemetry.cells import UNKNOWN
-from edge.telemetry.pose_csv import guarded
 from edge.telemetry.table import Block
-from office.layers import Headings, Layer, read_layer
+from office.layers import Layer
 from training.labels.canvas import size_of
-from training.labels.field_sheet import FIELD_COLUMNS, is_field_sheet, stems_and_plots, with_measures
+from training.labels.field_sheet import is_field_sheet, stems_and_plots
 from training.labels.image_files import ImageFiles
-from training.labels.options import Reading, plain
-from training.labels.scene import UNNAMED, Labels, Scene, Texts, Trees, outlines, trees_of
-from training.labels.symptoms import SPRUCE, SYMPTOMS, grades
+from training.labels.options import Reading
+from training.labels.rows import (
+    EDGES,
+    boxes_of,
+    classes_of,
+    each_tree,
+    read_rows,
+    refuse_heaps,
+    rows_by_image,
+)
+from training.labels.scene import Labels, Scene, Texts, Trees, outlines, trees_of
 
-EDGES: Headings = {
-    "xmin": ("xmin", "left", "minx"),
-    "ymin": ("ymin", "top", "miny"),
-    "xmax": ("xmax", "right", "maxx"),
-    "ymax": ("ymax", "bottom", "maxy"),
-}
-IMAGE: Headings = {"image": ("image path", "image", "filename", "file name", "image name", "file")}
-SITE: Headings = {"site": FIELD_COLUMNS["site"]}
-CLASSES = ("label", "class", "class name", "category", "health", "condition", "vitality", "status", "species")
-
-NO_CLASS = (UNKNOWN - {"none"}) | {"?"}  # "none" is a degree of damage
 MOST_BEYOND = 0.1  # of a picture's trees: a few may be slips, and are left out
-HEAP = 3  # rows to a position: a tree may have a few stems or visits, but a plot has more trees
-
-
-def read_rows(path: Path, reading: Reading, classes: Sequence[str] = CLASSES) -> Layer:
-    wanted = {**EDGES, **IMAGE, **FIELD_COLUMNS, **SYMPTOMS, "species": ("species", "tree species")}
-    wanted["class"] = [reading.class_column] if reading.class_column else classes
-    layer = with_measures(read_layer(path, wanted, reading.named_crs, reading.layer))
-    if reading.class_column and "class" not in layer.table.columns:
-        raise InputError(path, f"has no column {reading.class_column!r}, only {', '.join(layer.headings)}")
-    if not len(layer):
-        raise InputError(path, "holds no labelled trees")
-    return layer
 
 
 def read_table(path: Path, reading: Reading) -> Labels:
@@ -60,65 +41,6 @@ def read_table(path: Path, reading: Reading) -> Labels:
     else:
         labels = _on_mosaics(layer, names, background, reading)
     return replace(labels, notes=notes + labels.notes)
-
-
-def refuse_heaps(layer: Layer) -> None:
-    """A field sheet whose headings were not recognised would put all of a plot's trees at its centre."""
-    places = [] if layer.shapes is None else list(filter(None, layer.shapes))
-    if places and len(layer) > HEAP * len(set(places)):
-        cause = f"its {len(layer):,} rows have only {len(set(places)):,} different positions"
-        raise InputError(layer.table.path, f"{cause}: a field sheet needs columns named distance and azimuth")
-
-
-def each_tree(shapes: gis.Shapes) -> tuple[gis.Shapes, Ints]:
-    """With their rows. A crown in several pieces is one tree, but each of several points is its own."""
-    several = shapely.get_type_id(shapes) == shapely.GeometryType.MULTIPOINT
-    points, rows = shapely.get_parts(np.where(several, shapes, None), return_index=True)  # type: ignore[call-overload]
-    return np.r_[shapes[~several], points], np.r_[np.flatnonzero(~several), rows]
-
-
-def boxes_of(table: Block) -> Floats:
-    """NaN for empty cells or four zeros, by which DeepForest lists a picture with no trees."""
-    xyxy = np.column_stack([table.numbers(edge) for edge in EDGES])
-    for row in np.flatnonzero(np.isnan(xyxy).any(1) & ~np.isnan(xyxy).all(1))[:1]:
-        raise table.fault(row, "a box needs all of xmin, ymin, xmax and ymax")
-    xyxy[~xyxy.any(1)] = np.nan
-    if np.isfinite(xyxy).any() and not ((xyxy > 1) | (xyxy < 0)).any():
-        raise InputError(table.path, "its boxes are fractions of the picture: give them in pixels")
-    return xyxy
-
-
-def rows_by_image(table: Block) -> dict[str, list[int]]:
-    rows = defaultdict(list)
-    for row, name in enumerate(table.texts("image")):
-        if not name:
-            raise table.fault(row, "it names no image")
-        rows[name[1:] if guarded(name[1:]) == name else name].append(row)
-    return rows
-
-
-def classes_of(layer: Layer, reading: Reading, notes: list[str]) -> tuple[Texts, Mask]:
-    """Each row's class, which is empty where it is unknown, and whether the tree counts as background."""
-    table = layer.table
-    background = np.zeros(len(layer), bool)
-    scored = "colour" in table.columns and not {"azimuth", "defoliation"}.isdisjoint(table.columns)
-    if reading.rule or (scored and not reading.class_column):
-        names = grades(table, reading.rule or "a", reading.scale)
-        species = np.array(list(map(plain, table.texts("species"))))
-        spruce = np.array([bool(SPRUCE.search(each)) for each in species])
-        graded = spruce if (spruce & (names != "")).any() else np.isin(species, species[names != ""])
-        background = (species != "") & ~graded
-        names[background] = ""
-        others = f"; {background.sum():,} of other species are background" * bool(background.any())
-        notes.append(f"Trees are graded by symptom rule {(reading.rule or 'a').upper()}{others}")
-        return names, background
-    if not any(table.texts("class")):
-        return np.full(len(layer), UNNAMED, object), background
-    if plain(heading := layer.headings[table.columns["class"]]) != "label" and not reading.class_column:
-        notes.append(f"Classes are from the column {heading!r}; --class-column chooses another")
-    return np.array(
-        ["" if text.casefold() in NO_CLASS else text for text in table.texts("class")], object
-    ), background
 
 
 def _trees(xyxy: Floats, names: Texts, table: Block) -> Trees:

@@ -43,11 +43,20 @@ def _class_names(folders: list[Path]) -> list[str] | None:
         for path in [*folder.glob(CLASSES_NAME), *folder.glob("*.names")]:
             return read_class_names(path)
         for path in sorted(folder.glob("*.y*ml")):
-            try:
-                names = yaml.safe_load(path.read_bytes())["names"]
-                return [str(names[number]) for number in range(len(names))]
-            except yaml.YAMLError as error:
-                raise InputError(path, f"not YAML: {' '.join(str(error).split())}") from error
-            except (KeyError, TypeError):
-                continue
+            if names := _names_in_yaml(path):
+                return names
     return None
+
+
+def _names_in_yaml(path: Path) -> list[str] | None:
+    try:
+        content = yaml.load(path.read_bytes(), yaml.BaseLoader)  # all as text: a class may be `no` or `01`
+    except (yaml.YAMLError, RecursionError) as error:
+        raise InputError(path, f"not YAML: {' '.join(str(error).split())}") from error
+    if not isinstance(content, dict) or not (names := content.get("names")):
+        return None
+    if isinstance(names, dict):
+        names = [names.get(str(number)) for number in range(len(names))]
+    if not isinstance(names, list) or not all(isinstance(name, str) and name for name in names):
+        raise InputError(path, "`names` should list the classes' names, or number them from 0")
+    return names

@@ -7,8 +7,8 @@ from scipy.sparse.csgraph import connected_components
 
 from edge.arrays import Floats, Ints
 from edge.telemetry.fingerprint import sampled_key
-from training.labels.options import plain
 from training.labels.tiles import Tile
+from training.names import plain
 
 RUNS = 10  # of pictures with no site: few, since photos on both sides of a run's end may overlap
 ROBOFLOW_COPY = ".rf."  # in the names of a picture's augmented copies, after the part that they share

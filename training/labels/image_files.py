@@ -1,6 +1,5 @@
 """Finds the pictures that labels name, which have seldom stayed where the labelling tool saw them."""
 
-import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable
 from functools import cached_property
@@ -10,6 +9,7 @@ from pathlib import Path, PurePosixPath
 
 from edge.errors import InputError
 from edge.frames.files import PHOTO_SUFFIXES
+from edge.telemetry.table import folded
 
 SPLIT_FOLDERS = {"train": "train", "val": "val", "valid": "val", "validation": "val", "test": "test"}
 PICTURE_FOLDERS = ("images", "JPEGImages")
@@ -35,7 +35,8 @@ class Names:
             )
             for known, its_parts, its_suffix in self._by_stem.get(parts[0], [])
         }
-        return [known for known, fit in fits.items() if fit == max(fits.values())]
+        best = max(fits.values(), default=None)
+        return [known for known, fit in fits.items() if fit == best]
 
 
 class ImageFiles:
@@ -43,7 +44,7 @@ class ImageFiles:
         self._source = source
         home = source.resolve() if source.is_dir() else source.resolve().parent
         # COCO keeps annotations/instances_val2017.json beside val2017/.
-        part = source.stem.rpartition("_")[2]
+        part = source.stem.rpartition("_")[2].strip(".") or "images"
         beside = [home / part, *(home.parent / name for name in (f"images/{part}", *PICTURE_FOLDERS, part))]
         self._folders = [images] if images else [home, home / "images", *beside]  # any may be a link
 
@@ -70,6 +71,6 @@ def split_of(path: Path) -> str:
 
 def _parts(name: str) -> tuple[list[str], str]:
     """The stem and then the folders, innermost first; and the suffix."""
-    path = PurePosixPath(unicodedata.normalize("NFC", name.strip()).casefold().replace("\\", "/"))
+    path = PurePosixPath(folded(name.strip()).replace("\\", "/"))
     suffix = path.suffix if path.suffix in PHOTO_SUFFIXES else ""
     return [path.name.removesuffix(suffix), *path.parts[-2::-1]], suffix

@@ -1,7 +1,6 @@
 """What a user can say about labels: how to read them, and how to cut and split them."""
 
 import re
-import unicodedata
 from pathlib import Path
 from typing import Literal, TypeAlias, TypeVar
 
@@ -11,6 +10,7 @@ from pyproj import CRS
 from edge.errors import TreeScoutError, first_fault
 from edge.gis import parse_crs
 from edge.survey.detect import GSD_RANGE_M
+from training.names import plain
 
 Rule: TypeAlias = Literal["a", "b"]
 Scale: TypeAlias = Literal["paloheina", "ruokolahti"]
@@ -96,8 +96,3 @@ def checked(kind: type[Options], options: dict[str, object]) -> Options:
     except ValidationError as error:
         option, _, cause = first_fault(error).partition(":")
         raise TreeScoutError(f"--{option.replace('_', '-')}:{cause}") from error
-
-
-def plain(name: str) -> str:
-    """Names that differ only in letter case, spacing, hyphens or a last full stop are one name."""
-    return re.sub(r"[\s_]+|(?<=\w)-(?=\w)|(?<=\w)\.$", "", unicodedata.normalize("NFKC", name).casefold())

@@ -20,9 +20,10 @@ from training.labels.from_coco import is_coco, read_coco
 from training.labels.from_tables import read_table
 from training.labels.from_voc import read_voc
 from training.labels.from_yolo import read_yolo
-from training.labels.options import Reading, plain
+from training.labels.options import Reading
 from training.labels.scene import Labels, Scene, Trees
 from training.labels.squares import squares
+from training.names import plain
 
 MOST_CLASSES = 500  # more than a city has species: the column holds ids or remarks
 

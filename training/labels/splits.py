@@ -11,12 +11,13 @@ from edge.arrays import Floats, Ints
 from edge.errors import InputError, TreeScoutError
 from office.layers import read_layer
 from training.labels.canvas import Canvas
-from training.labels.from_tables import IMAGE, SITE, rows_by_image
 from training.labels.groups import groups_of, unplaced, with_gaps
 from training.labels.image_files import SPLIT_FOLDERS, Names
-from training.labels.options import Converting, plain
+from training.labels.options import Converting
+from training.labels.rows import IMAGE, SITE, rows_by_image
 from training.labels.scene import Labels
 from training.labels.tiles import Tile
+from training.names import plain
 from training.yolo import SPLITS
 
 SHARES = (70.0, 15.0, 15.0)

@@ -9,8 +9,9 @@ from edge.arrays import Floats
 from edge.errors import InputError
 from edge.telemetry.table import Block
 from office.layers import Headings
-from training.labels.options import Rule, Scale, plain
+from training.labels.options import Rule, Scale
 from training.labels.scene import Texts
+from training.names import plain
 
 SYMPTOMS: Headings = {
     "colour": ("crown colour", "crown color", "colour", "color", "discoloration", "discolouration"),
