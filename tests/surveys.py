@@ -33,6 +33,8 @@ class Scene:
     cameras: dict = field(default_factory=lambda: {"": WIDE})
     origin: tuple = (57.0, 12.0)
     reach_m: float = 40.0
+    size_power: float = 0.0
+    """Boxes are too large by their range over 20 m, to this power."""
 
     def __post_init__(self):
         self.logged = self.poses.copy()
@@ -78,7 +80,12 @@ class Scene:
         for n in np.flatnonzero(np.hypot(*(self.trees[:, :2] - pose[1:3]).T) < self.reach_m):
             east, north, height, crown = self.trees[n]
             half_height = height / 2 if pose[3] < 10 else crown * 0.35
-            points = BALL * (crown / 2, crown / 2, half_height) + (east, north, height - half_height)
+            swelling = (np.hypot(east - pose[1], north - pose[2]) / 20) ** self.size_power
+            points = swelling * BALL * (crown / 2, crown / 2, half_height) + (
+                east,
+                north,
+                height - half_height,
+            )
             pixels = camera.project((points - pose[1:4]) @ axes)
             box = np.r_[pixels.min(0), pixels.max(0)]
             if (

@@ -12,10 +12,8 @@ from edge.geometry.camera import Camera
 from edge.geometry.motion import ImageMotion
 
 GREY_PIXELS = 100_000  # 420×240: motion to a few parts in a thousand, in a few milliseconds
-PHOTO_FEATURES, VIDEO_FEATURES = (
-    800,
-    400,
-)  # chosen video frames share three quarters of their view; photos may not
+# Chosen video frames share three quarters of their view; photos may not.
+PHOTO_FEATURES, VIDEO_FEATURES = 800, 400
 PYRAMID_LEVELS = 2  # consecutive frames differ little in scale
 CORNER_CONTRAST = 8  # low, since a shrunken canopy is soft
 BORDER_PX = 16  # the overlap of sparse photos is at their edges

@@ -248,10 +248,8 @@ class Video:
                     if self._reached < 0:
                         raise self._damage(index)
                     return frame
-        self._damaged_key, self._reached = (
-            key,
-            -1,
-        )  # all that follows, up to the next key frame, depends on it
+        # All that follows, up to the next key frame, depends on it.
+        self._damaged_key, self._reached = key, -1
         raise self._damage(index)
 
     def _decoded(self, packets: Iterator[Any]) -> Iterator[av.VideoFrame]:

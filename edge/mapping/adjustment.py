@@ -8,7 +8,7 @@ import numpy as np
 
 from edge.arrays import Floats, Ints
 from edge.geometry.rotations import from_rotation_vectors
-from edge.mapping.edges import Edges, misfit
+from edge.mapping.edges import OPPOSITE_EDGE, Edges, misfit
 from edge.mapping.matching import pose_slopes
 from edge.mapping.sensors import Sensor
 from edge.mapping.ties import gather_ties, tie_equations
@@ -98,6 +98,7 @@ def adjust(
     bias: Bias,
     wanders: Sequence[Wander],
     noise_scale: float,
+    size_doubt: float,
 ) -> Adjusted:
     """`frame` and `track` are each sighting's rows. Every track has a sighting, and at most one a frame."""
     size, freedoms = corrections.size, corrections.shape[1]
@@ -111,7 +112,7 @@ def adjust(
     origins, state = np.array([view.origin_m for view in views]), tracks.state
     ties = gather_ties(views) if freedoms > 3 else None
     for _ in range(ROUNDS):
-        reduced = reduce(origins, corrections, edges, frame, track, tracks, state, noise_scale)
+        reduced = reduce(origins, corrections, edges, frame, track, tracks, state, noise_scale, size_doubt)
         information, gradient = reduced.information, reduced.gradient
         if ties:
             tied = tie_equations(ties, origins, corrections)
@@ -141,13 +142,17 @@ def reduce(
     tracks: Tracks,
     state: Floats,
     noise_scale: float,
+    size_doubt: float,
 ) -> Reduced:
     frames, freedoms = corrections.shape
     turned = edges.turned(from_rotation_vectors(corrections[:, :3])[frame])
     origins_m = origins_m + corrections[:, 3:] if freedoms > 3 else origins_m
     error, slope = misfit(turned, state[track], origins_m[frame], noise_scale)
     rows = np.concatenate([slope[..., :5], error[..., None], pose_slopes(slope, freedoms)], 2)
-    products = (rows / (1 + (error / OUTLIER_SIGMAS) ** 2)[..., None]).swapaxes(1, 2) @ rows
+    if size_doubt:  # what opposite edges' errors have in common is an error of size
+        both_seen = ~(edges.cut | edges.cut[:, OPPOSITE_EDGE])
+        rows -= size_doubt * both_seen[..., None] * (rows + rows[:, OPPOSITE_EDGE]) / 2
+    products = (rows / (1 + (rows[..., 5:6] / OUTLIER_SIGMAS) ** 2)).swapaxes(1, 2) @ rows
 
     own = _sums(products[:, :5, :6], track, len(state))
     covariance = np.linalg.inv(own[..., :5] + tracks.prior_information)

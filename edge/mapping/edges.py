@@ -23,6 +23,7 @@ RANGE_NOISE = 0.45  # of a rough range; sharp bearings scale all noise down, and
 POSITION_NOISE_M = 0.08  # the fix's jitter, which is all that is left of the error on a tiny, near box
 SMALL_ERROR_RAD = 0.08  # past this, a tree is probably at quite another range than its state says
 WIDEST_ABOVE_CENTRE = 0.24  # of a street tree's half-height: where its crown touches the box's sides
+OPPOSITE_EDGE = [2, 3, 0, 1]
 
 # Two points close to the middle of the left, top, right and bottom edges, clockwise, then the centre.
 _SAMPLES = np.array(

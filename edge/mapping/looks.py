@@ -52,9 +52,8 @@ class LookChooser:
     def wanted(self, view: View, track: Ints) -> Mask:
         wanted = np.zeros(len(track), bool)
         cuts = view.edges.partial
-        unpromising = (track >= view.first_sighting) & (
-            cuts | (view.score < SURE_SCORE)
-        )  # and often never seen again
+        # A new tree that is cut or doubtful is often never seen again.
+        unpromising = (track >= view.first_sighting) & (cuts | (view.score < SURE_SCORE))
         rows = np.flatnonzero((track >= 0) & ~unpromising)
         for n, each, worth, cut in zip(
             *(a.tolist() for a in (rows, track[rows], quality(view)[rows], cuts[rows])), strict=True

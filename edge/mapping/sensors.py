@@ -30,6 +30,9 @@ class Sensor:
     """The share of a track's range that is doubted anew each frame: boxes far down a row can mislead it."""
     trees_per_m2: float
     """The density of trees not yet mapped, against which a revisit's join is weighed."""
+    size_doubt: float = 0.0
+    """The share of an error in a box's size that the adjustment ignores. Detectors draw a near street tree
+    too small and a far one too large, which would stretch its range however many views there are."""
 
     @property
     def wanders(self) -> list[Wander]:
@@ -71,6 +74,7 @@ STREET = Sensor(
     match_rounds=1,
     range_slack=0.15,
     trees_per_m2=0.001,
+    size_doubt=0.5,
 )
 BEARINGS = Sensor(
     name="bearings",

@@ -128,14 +128,7 @@ class Tracker:
         correction, covariance = self.expected(view)
         correction, covariance = correction + nudge, covariance * (0.1 if steady else 1.0)
         seen = corrected(view, correction)
-        matching = match(
-            seen.edges,
-            seen.origin_m,
-            self.tracks,
-            covariance,
-            self.noise_scale,
-            self.sensor,
-        )
+        matching = match(seen.edges, seen.origin_m, self.tracks, covariance, self.noise_scale, self.sensor)
         return Fit(view, correction + matching.step, matching)
 
     def take(self, fit: Fit) -> Ints:
@@ -247,6 +240,7 @@ class Tracker:
             self._bias_prior,
             self._wanders,
             self.noise_scale,
+            self.sensor.size_doubt,
         )
         for held, correction in zip(frames, adjusted.corrections, strict=True):
             held.correction = correction
@@ -272,9 +266,8 @@ class Tracker:
         ).T
 
     def _measure_noise(self, error: Floats, views: Ints) -> None:
-        fitted = (
-            2.0 if self.sensor is BEARINGS else 1.25
-        )  # of a track's sightings, the worth that its fit uses up
+        # Of a track's sightings, the worth that its fit uses up.
+        fitted = 2.0 if self.sensor is BEARINGS else 1.25
         error = (abs(error) / np.sqrt(np.maximum(1 - fitted / views, 0.1))[:, None])[views >= 3]
         error = error[error > 0]
         if len(error):

@@ -64,6 +64,7 @@ def _from_csv(
     labels = [Label(name=name, health=grades.get(name)) for name in sightings.labels]
     with surveying(log, Plan(sightings.key, source, sensor, labels, settings, {})) as surveyor:
         surveyor.tally.skip(Skipped("no position", sightings.unplaced))
+        surveyor.tally.faults += sightings.faults
         for done, (shot, sighted) in enumerate(sightings, 1):
             if surveyor.repeated or surveyor.holds(shot):
                 surveyor.tally.skip(Skipped(ALREADY_LOGGED))

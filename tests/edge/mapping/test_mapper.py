@@ -49,6 +49,11 @@ def test_street_cameras_and_places(tmp_path, options):
     assert scene.f1(scene.locate(tmp_path)) > 0.95
 
 
+def test_boxes_that_are_too_small_close_by_hardly_move_street_trees(tmp_path):
+    scene = drive(size_power=0.15)
+    assert scene.f1(scene.locate(tmp_path), reach_m=1.0) > 0.9
+
+
 @pytest.mark.parametrize("roll", [90, 180])
 def test_a_street_camera_on_its_side_or_head(tmp_path, roll):
     scene = drive()
