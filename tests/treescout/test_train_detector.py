@@ -175,6 +175,15 @@ def test_fine_tuning_starts_where_the_earlier_detector_ended(checkpoint, data, t
     assert saved(out)["trained_on"][0]["images"] < 11
 
 
+def test_a_slimmed_detector_keeps_what_it_knew_and_can_be_fine_tuned_again(checkpoint, data, tmp_path):
+    slimming = ["--network", "slim", "--start", checkpoint]
+    succeed("train", "detector", data, *QUICK, "--steps", 2, *slimming, "--out", tmp_path / "slim.pt")
+    assert saved(tmp_path / "slim.pt")["class_means"]["ap50"] > 0.8
+    succeed("export", tmp_path / "slim.pt", "--out", tmp_path / "model", "--precision", "fp32")
+    succeed("train", "detector", data, *BRIEF, "--start", tmp_path / "model", "--out", tmp_path / "again.pt")
+    assert saved(tmp_path / "again.pt")["settings"]["network"] == "slim"
+
+
 def test_fine_tuning_takes_the_view_of_a_bundled_model(torch, data, tmp_path):
     succeed(
         "train", "detector", data, *BRIEF, "--start", "street", "--frame-px", 96, "--out", tmp_path / "s.pt"

@@ -13,8 +13,9 @@ from training.backbone import BACKBONE, PIXEL_MEAN
 from training.checkpoint import read_checkpoint
 from training.detector.cells import SIZE_MULTIPLE_PX, ScoringDetector, ScoringEnsemble
 from training.detector.csp import SIZES, CspNetwork
-from training.detector.network import DetectorNetwork
+from training.detector.network import SLIM_WIDTHS, DetectorNetwork
 from training.detector.settings import SHAPING, Settings
+from training.detector.slimming import slim
 from training.detector.transformer import TransformerNetwork
 
 # Neighbouring crowns seldom overlap by more than this, and two boxes on one crown nearly always do.
@@ -25,7 +26,10 @@ def build_network(name: str, class_count: int, pretrained: bool = False) -> nn.M
     """The CSP family has no pretrained weights under a licence that we can use."""
     if name in SIZES:
         return CspNetwork(class_count, SIZES[name])
-    return (TransformerNetwork if name == "dinov2" else DetectorNetwork)(class_count, pretrained)
+    network = (TransformerNetwork if name == "dinov2" else DetectorNetwork)(class_count, pretrained)
+    if name == "slim":
+        slim(network, SLIM_WIDTHS)
+    return network
 
 
 def read_detector(path: Path) -> dict[str, Any]:
@@ -83,7 +87,8 @@ def saved_tiling(checkpoint: dict[str, Any]) -> Tiling:
 def describe_network(checkpoint: dict[str, Any]) -> tuple[str, str]:
     """For a model card: what the network is, and where its first weights came from."""
     settings = Settings(**checkpoint["settings"])
-    network = "MobileNetV4 (small) with a stride-8 anchor-free head"
+    size = "small, slimmed" if settings.network == "slim" else "small"
+    network = f"MobileNetV4 ({size}) with a stride-8 anchor-free head"
     start = f"timm's `{BACKBONE}` (Apache-2.0, trained on ImageNet)" if settings.pretrained else "Random"
     if settings.network in SIZES:
         network, start = f"CSP backbone and PAN neck sized as {settings.network}, without anchors", "Random"

@@ -21,9 +21,10 @@ from training.detector.cells import SIZE_MULTIPLE_PX, ScoringDetector, heads
 from training.detector.data import Data, summarise, without_repeats
 from training.detector.examples import Example, load_examples
 from training.detector.loss import label_loss, teacher_loss
-from training.detector.network import DetectorNetwork
+from training.detector.network import SLIM_WIDTHS, DetectorNetwork
 from training.detector.saved import TILING, build_network, check_alike, read_detector, saved_networks
 from training.detector.settings import HOW_RUN, Settings
+from training.detector.slimming import slim
 from training.detector.start import read_start, start_from
 from training.detector.transformer import rate_factor
 from training.detector.validation import Scores, fitness, predict, score
@@ -177,16 +178,20 @@ def _placed(network: nn.Module, device: torch.device) -> nn.Module:
 def _first_network(
     settings: Settings, names: list[str], examples: Sequence[Example], samples: Tensor, resuming: bool
 ) -> nn.Module:
-    fresh = not (resuming or settings.start)
-    network = build_network(settings.network, len(names), pretrained=settings.pretrained and fresh)
+    start = read_start(settings.start) if settings.start and not resuming else None
+    pretrained = settings.pretrained and not (resuming or start)
+    kind = start.settings["network"] if start else "treescout" if pretrained else settings.network
+    slimming = (kind, settings.network) == ("treescout", "slim")
+    if start and kind != settings.network and not slimming:
+        raise InputError(Path(str(settings.start)), f"is a {kind} network, not a {settings.network} one")
+    network = build_network(kind if slimming else settings.network, len(names), pretrained)
     sides_px = np.concatenate([np.sqrt(areas(example.xyxy)) / example.zoom for example in examples])
     for head in heads(network):
         head.start_boxes_at(max(float(np.median(sides_px)), 1.0))
-    if settings.start and not resuming:
-        start = read_start(settings.start)
-        if (kind := start.settings["network"]) != settings.network:
-            raise InputError(Path(settings.start), f"is a {kind} network, not a {settings.network} one")
+    if start:
         start_from(start, network, names, samples)
+    if slimming:
+        slim(network, SLIM_WIDTHS, samples)
     if settings.freeze and (settings.pretrained or settings.start) and isinstance(network, DetectorNetwork):
         network.freeze_first_layers()
     return network

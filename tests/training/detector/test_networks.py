@@ -19,7 +19,7 @@ def test_the_sizes_are_those_of_the_black_pine_paper(torch, name, millions):
     assert millions - 0.7 < count / 1e6 < millions
 
 
-@pytest.mark.parametrize("name", ["treescout", "yolov5n", "yolov4-p5", "dinov2"])
+@pytest.mark.parametrize("name", ["treescout", "slim", "yolov5n", "yolov4-p5", "dinov2"])
 def test_the_loss_and_the_network_number_cells_alike(torch, name):
     from training.detector.batches import as_batch
     from training.detector.cells import heads
@@ -84,8 +84,9 @@ def test_a_network_started_from_a_bundled_model_answers_as_it_does_even_in_train
     session = open_session(model.folder, {"fp32": model.manifest.detector.variants["fp32"]}, "cpu", 1)
     xyxy, score, _ = session.run(images)
 
-    network = build_network("treescout", 2)
-    start_from(read_start("aerial"), network, ["oak", "ash"], torch.from_numpy(images))
+    start = read_start("aerial")
+    network = build_network(start.settings["network"], 2)
+    start_from(start, network, ["oak", "ash"], torch.from_numpy(images))
     with torch.no_grad():
         own_xyxy, own_score, _ = ScoringDetector(network.train())(torch.from_numpy(images))
     np.testing.assert_allclose(own_score, score, atol=0.02)
