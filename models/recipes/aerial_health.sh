@@ -15,7 +15,7 @@ treescout train health "$train"/* --val "$work/test/jallasvag" \
     --repeat "$train/larch/high_damage=1.2" --repeat "$train/neon/healthy=2" \
     --repeat "$train/larch_ground/ground=1.3" \
     --favour "$train/larch/healthy=9" --favour "$train/larch/high_damage=1.3" --favour "$train/neon/dead=3" \
-    --steps 7000 --out "$work/health.pt"
+    --disguise 1 --steps 7000 --out "$work/health.pt"
 treescout export "$work/health.pt" --out "$work/model"
 for set in jallasvag jallasvag-coarse jallasvag-ground neon neon-red soap-061 campo-grande; do
     python "$here/../../benchmarks/health.py" "$work/model" "$work/test/$set"

@@ -6,6 +6,6 @@ data=${1:?give the data folder} work=${2:?give a new work folder} here=$(dirname
 
 python "$here/street_health_crops.py" "$data" "$work"
 treescout train health "$work"/train/* --val "$work/val" --view street \
-    --steps 400 --learning-rate 0.001 --out "$work/health.pt"
+    --disguise 1 --steps 400 --learning-rate 0.001 --out "$work/health.pt"
 treescout export "$work/health.pt" --out "$work/model"
 python "$here/../../benchmarks/health.py" "$work/model" "$work/test"

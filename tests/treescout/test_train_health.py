@@ -69,6 +69,12 @@ def test_the_seed_decides_the_checkpoint_and_loading_it_runs_no_code(torch, data
     assert not torch.equal(references[0], references[2])
 
 
+def test_the_papers_loss_and_optimiser_learn(data, tmp_path):
+    options = "--loss", "margin", "--optimiser", "sgd", "--learning-rate", 0.01, "--steps", 30
+    result = treescout("train", "health", data, "--val", data, *QUICK, *options, "--out", tmp_path / "a.pt")
+    assert all(f"/{name}: 6 of 6" in result.stderr for name in COLOURS)
+
+
 def test_a_checkpoint_is_never_overwritten(checkpoint, data):
     before = checkpoint.read_bytes()
     result = treescout("train", "health", data, *QUICK, "--out", checkpoint)
@@ -89,7 +95,7 @@ def test_a_truncated_crop_is_refused_by_name(data, tmp_path):
     [
         ("--grade", "red", "expected CLASS=GRADE"),
         ("--grade", "red=ill", "'ill' is not one of"),
-        ("--grade", "blue=dead", "no class folder has that name"),
+        ("--grade", "blue=dead", "no class has that name"),
         ("--repeat", "{data}=2", "needs a class folder"),
         ("--repeat", "{data}/red=nan", "must be from 0.001 to 1000"),
     ],

@@ -8,7 +8,9 @@ from torch.nn.functional import affine_grid, avg_pool2d, grid_sample, interpolat
 
 # Crops are held this much larger than the network's input, so that a tight box still has full detail.
 HELD_SCALE = 4 / 3
-# A quarter of each batch gets each. A 4 m crown held at 64 px is then seen at 6 to 13 cm a pixel.
+# The other crops get this much of the changes of colour and box, and keep their detail.
+MILD = 1 / 3
+# A quarter of the disguised crops gets each. A 4 m crown held at 64 px is then seen at 6 to 13 cm a pixel.
 RESOLUTIONS = (1, 1, 0.75, 0.5)
 # Each edge of a detector's box strays by about this share of the crown's width.
 BOX_ERROR = 0.08
@@ -30,10 +32,13 @@ def held_px(crop_px: int) -> int:
 
 
 class Augmenter:
-    """Takes and gives crops as (batch, rows, columns, BGR). `upright` ones are mirrored but never turned."""
+    """Takes and gives crops as (batch, rows, columns, BGR). `upright` ones are mirrored but never turned.
 
-    def __init__(self, crop_px: int, upright: bool, device: torch.device) -> None:
-        self._crop_px, self._upright, self._device = crop_px, upright, device
+    The last `disguised` share of each batch passes for another camera's.
+    """
+
+    def __init__(self, crop_px: int, upright: bool, disguised: float, device: torch.device) -> None:
+        self._crop_px, self._upright, self._disguised, self._device = crop_px, upright, disguised, device
         self._luma = torch.tensor(LUMA, device=device).view(1, 3, 1, 1)
         self._balance = torch.tensor(WHITE_BALANCE_ERROR, device=device).view(1, 3, 1, 1)
         steps = torch.arange(BLOCK_PX, device=device)
@@ -43,15 +48,17 @@ class Augmenter:
         self._coarseness = 1 + (steps + steps[:, None]) / 2
 
     def __call__(self, held: Tensor) -> Tensor:
-        coloured = self._recolour(held.permute(0, 3, 1, 2).float())
-        grids = self._loose_boxes(len(held))
-        parts = [
-            grid_sample(self._coarsen(part, share), grid, padding_mode="reflection", align_corners=False)
-            for part, grid, share in zip(
-                coloured.chunk(len(RESOLUTIONS)), grids.chunk(len(RESOLUTIONS)), RESOLUTIONS, strict=False
-            )
+        pixels, mild = held.permute(0, 3, 1, 2).float(), round(len(held) * (1 - self._disguised))
+        strength = torch.where(torch.arange(len(held), device=self._device) < mild, MILD, 1).view(-1, 1, 1)
+        pixels = torch.lerp(pixels, self._recolour(pixels), strength[..., None])
+        shares = zip(pixels[mild:].tensor_split(len(RESOLUTIONS)), RESOLUTIONS, strict=True)
+        parts = [pixels[:mild], *(self._coarsen(part, share) for part, share in shares if len(part))]
+        grids = torch.split(self._loose_boxes(BOX_ERROR * strength), list(map(len, parts)))
+        crops = [
+            grid_sample(part, grid, padding_mode="reflection", align_corners=False)
+            for part, grid in zip(parts, grids, strict=True)
         ]
-        return torch.cat(parts).permute(0, 2, 3, 1).round().clamp(0, 255).to(torch.uint8).contiguous()
+        return torch.cat(crops).permute(0, 2, 3, 1).round().clamp(0, 255).to(torch.uint8).contiguous()
 
     def _uniform(self, count: int, low: float, high: float) -> Tensor:
         return torch.empty(count, 1, 1, 1, device=self._device).uniform_(low, high)
@@ -77,9 +84,10 @@ class Augmenter:
         grey = (self._cosines.T @ kept @ self._cosines).transpose(2, 3).reshape(grey.shape)
         return torch.where(self._uniform(count, 0, 1) < COMPRESSED_SHARE, grey + tint, pixels)
 
-    def _loose_boxes(self, count: int) -> Tensor:
+    def _loose_boxes(self, error: Tensor) -> Tensor:
+        count = len(error)
         # A crop runs from -1 to 1. Its two edges stray, which moves its centre and changes its width.
-        centre, half = math.sqrt(2) * BOX_ERROR * torch.randn(2, count, 2, 1, device=self._device)
+        centre, half = math.sqrt(2) * error * torch.randn(2, count, 2, 1, device=self._device)
         heads = torch.rand(3, count, 1, 1, device=self._device) < 0.5
         mirror, upend = 1 - 2 * heads[:2].float()
         axes = torch.eye(2, device=self._device) * (1 + half)

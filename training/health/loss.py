@@ -1,4 +1,4 @@
-"""Contrastive losses, each over every pair of crops in a batch."""
+"""What training minimises. The contrastive losses are over every pair of crops in a batch."""
 
 import torch
 from torch import Tensor
@@ -36,6 +36,12 @@ def margin_loss(embeddings: Tensor, candidates: Tensor, same_crop: Tensor) -> Te
     squared = squared_distances(embeddings).clamp(min=torch.finfo().eps)
     shortfall = (MARGIN - squared.sqrt()).clamp(min=0)
     return (_mean(squared, alike & alike.T) + _mean(shortfall.square(), unlike)) / 2
+
+
+def class_loss(embeddings: Tensor, candidates: Tensor) -> Tensor:
+    """A softmax, with an axis of the embedding for each class. It needs no partner, so it learns sooner."""
+    scores = embeddings @ torch.eye(embeddings.shape[1], candidates.shape[1], device=embeddings.device)
+    return (scores.logsumexp(1) - scores.masked_fill(~candidates, EXCLUDED).logsumexp(1)).mean()
 
 
 def twin_loss(embeddings: Tensor, same_crop: Tensor) -> Tensor:

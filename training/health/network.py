@@ -139,6 +139,11 @@ class Branch(nn.Module):
         return torch.cat([self.health(features), self.look(features)], 1)
 
     @torch.no_grad()
+    def centre(self, features: Tensor) -> None:
+        """Moves the mean of these features' embeddings to zero."""
+        self.head[-1].get_parameter("bias").sub_(self.health(features).mean(0))
+
+    @torch.no_grad()
     def fit_look(self, features: Tensor) -> None:
         """Sets the look to these features' main directions, half whitened, as long as the health part."""
         mean = features.mean(0)

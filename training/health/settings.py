@@ -30,6 +30,8 @@ class Settings:
     freeze: bool = False
     """Train only the layers after the convolutions."""
     loss: LossName = "neighbours"
+    disguise: float = 0.25
+    """The share of crops that are varied as much as cameras differ. More costs accuracy on like crops."""
     optimiser: Literal["adamw", "sgd"] = "adamw"
     steps: int = 1000
     minutes: float | None = None

@@ -19,7 +19,7 @@ from training.detector.train import curves_path
 from training.health.augment import Augmenter, held_px
 from training.health.crops import Crops, Tally, hold_out, name_labels, read_crops
 from training.health.examples import Examples, one_view, square_crops
-from training.health.loss import margin_loss, neighbour_loss, twin_loss
+from training.health.loss import class_loss, margin_loss, neighbour_loss, twin_loss
 from training.health.network import ARCHITECTURES, Branch, load_branch
 from training.health.references import example_references, fit_references, fit_temperature
 from training.health.settings import Settings
@@ -42,7 +42,7 @@ EMBEDDING_BATCH = 128
 # A run is validated and saved this many times, but not more often than the second figure.
 SAVES, FEWEST_STEPS_BETWEEN_SAVES = 5, 50
 # These decide what the weights mean, so a resumed run must repeat them.
-FIXED = ("network", "pretrained", "freeze", "loss", "optimiser", "batch", "seed")
+FIXED = ("network", "pretrained", "freeze", "loss", "disguise", "optimiser", "batch", "seed")
 
 
 class Draws:
@@ -125,14 +125,15 @@ def train_health(
     if earlier:
         learner.restore(earlier["learner"])
         curves = earlier["curves"]
-    draws = Draws(crops, repeats, favours, Augmenter(crop_px, view == "street", device), device)
+    augmenter = Augmenter(crop_px, view == "street", settings.disguise, device)
+    draws = Draws(crops, repeats, favours, augmenter, device)
     while True:
         _learn_until_a_save(learner, draws, settings, on_step)
         affordable = int(REFERENCE_SHARE * learner.step * settings.batch / (1 if learner.finished else SAVES))
         count = min(
             MOST_REFERENCE_DRAWS, REFERENCE_DRAWS_PER_CROP * len(crops), max(affordable, CALIBRATION_CROPS)
         )
-        fitted, right = _classifier(cast(Branch, learner.average), draws, count, checks, settings.seed)
+        fitted, right = _classifier(cast(Branch, learner.average), draws, count, checks, settings)
         tallies = _tally(checks, right, validation or data)
         for tally in tallies:
             curves.setdefault(tally.name, []).append((learner.step, tally.right / tally.crops))
@@ -175,28 +176,37 @@ def _learn_until_a_save(
 
 
 def _loss(branch: Branch, draws: Draws, settings: Settings) -> Tensor:
-    twins = settings.loss == "neighbours"
-    drawn = draws.choose(settings.batch // 2).repeat(2) if twins else draws.choose(settings.batch)
+    # The disguised crops, which come last, are second views of the first ones.
+    twins = int(settings.batch * min(settings.disguise, 0.5)) if settings.loss == "neighbours" else 0
+    drawn = draws.choose(settings.batch - twins)
+    drawn = torch.cat([drawn, drawn[:twins]])
     pixels, candidates, same_crop = draws.vary(drawn), draws.candidates[drawn], drawn[:, None] == drawn
     with fast_precision(pixels.device):
         features = branch.features(pixels).float()
+    embeddings = branch.health(features)
+    if settings.loss == "margin":
+        # Uncentred, the embeddings start so close together that this loss has almost no slope.
+        return margin_loss(embeddings - embeddings.mean(0), candidates, same_crop)
+    loss = neighbour_loss(embeddings, candidates, same_crop) + class_loss(embeddings, candidates)
     if not twins:
-        return margin_loss(branch.health(features), candidates, same_crop)
-    by_class = neighbour_loss(branch.health(features), candidates, same_crop)
-    return by_class + TWIN_WEIGHT * twin_loss(branch.projector(features), same_crop)
+        return loss
+    paired = [*range(twins), *range(-twins, 0)]
+    return loss + TWIN_WEIGHT * twin_loss(branch.projector(features[paired]), same_crop[paired][:, paired])
 
 
 @torch.no_grad()
 def _classifier(
-    branch: Branch, draws: Draws, count: int, checks: Crops, seed: int
+    branch: Branch, draws: Draws, count: int, checks: Crops, settings: Settings
 ) -> tuple[dict[str, Any], Mask]:
     """What a checkpoint needs beside the weights, and which validation crops it gets right."""
     # Each folder's first crop joins them, since a class that is never drawn could have no reference.
     drawn = torch.cat([draws.choose(count), draws.firsts])
     features = torch.cat([branch.features(draws.vary(part)) for part in torch.split(drawn, EMBEDDING_BATCH)])
+    if settings.loss == "margin":
+        branch.centre(features)
     branch.fit_look(features)
     embeddings, candidates = branch.health(features).cpu().numpy(), draws.candidates[drawn].cpu().numpy()
-    start = example_references(embeddings, candidates, np.random.default_rng(seed))
+    start = example_references(embeddings, candidates, np.random.default_rng(settings.seed))
     weights = draws.favours[drawn.cpu().numpy()]
     references = fit_references(embeddings, candidates, weights, start, REFERENCE_STIFFNESS)
     unseen = torch.split(torch.from_numpy(checks.pixels), EMBEDDING_BATCH)
@@ -232,7 +242,7 @@ def _resumable(out: Path, about: dict[str, Any]) -> dict[str, Any]:
     if not earlier.get("learner"):
         raise InputError(out, "has finished training, so there is nothing to --resume")
     for name, value in about["settings"].items():
-        if (was := earlier["settings"][name]) != value:
+        if (was := earlier["settings"].get(name, value)) != value:
             raise InputError(out, f"was started with {name} {was}: --resume needs the same")
     if any(earlier[key] != about[key] for key in ("view", "labels", "data")):
         raise InputError(out, "was started on other crops or classes: --resume needs the same")

@@ -1,13 +1,13 @@
 """What each folder of examples means, and which of a model's own classes outlive the lesson."""
 
-import re
 from collections.abc import Mapping, Sequence
 
 from edge.errors import InputError
 from edge.inference.manifest import Label
 from edge.inference.verdicts import HEALTHS, NO_SPECIES, Health, is_species
-from training.health.crops import graded_label
+from training.health.crops import graded_label, refuse_strangers
 from training.health.examples import Examples
+from training.names import plain
 
 NO_SPECIES_NAMES = ("other", "unknown")
 
@@ -20,14 +20,13 @@ def name_classes(
 ) -> list[Label]:
     """A label for each. A source in which no class has a grade holds species."""
     for option, given in ("--grade", grades), ("--species", species):
-        if unknown := sorted(set(map(_plain, given)) - {_plain(each.name) for each in examples}):
-            raise InputError(examples[0].source, f"{option} names {unknown[0]}, but no class has that name")
-    grade_of = {_plain(name): grade for name, grade in grades.items()}
-    species_of = {_plain(name): each for name, each in species.items()}
-    meant = {_plain(label.name): label for label in (*(graded_label(each, each) for each in HEALTHS), *known)}
+        refuse_strangers(option, given, examples)
+    grade_of = {plain(name): grade for name, grade in grades.items()}
+    species_of = {plain(name): each for name, each in species.items()}
+    meant = {plain(label.name): label for label in (*(graded_label(each, each) for each in HEALTHS), *known)}
 
     def stated(each: Examples) -> Label | None:
-        name = _plain(each.name)
+        name = plain(each.name)
         label = None if each.species else meant.get(name)
         if name in grade_of:
             label = graded_label(label.name if label else each.name, grade_of[name])
@@ -43,7 +42,7 @@ def name_classes(
             choices = f"--grade {each.name}={'|'.join(HEALTHS)}, or --species {each.name}=NAME"
             raise InputError(each.path, f"is beside folders of grades and is not one: give {choices}")
         label = label or _species_label(each.name, known)
-        first = next((other for other in labels if _plain(other.name) == _plain(label.name)), label)
+        first = next((other for other in labels if plain(other.name) == plain(label.name)), label)
         if is_species(first) != is_species(label):
             raise InputError(each.path, "is the name of both a grade and a species")
         labels.append(first)
@@ -66,9 +65,5 @@ def merge_classes(taught: Sequence[Label], known: Sequence[Label], keep: bool) -
 
 
 def _species_label(name: str, known: Sequence[Label]) -> Label:
-    new = Label(name=name, species=NO_SPECIES if _plain(name) in NO_SPECIES_NAMES else name.replace("_", " "))
-    return next((each for each in known if is_species(each) and _plain(each.name) == _plain(name)), new)
-
-
-def _plain(name: str) -> str:
-    return re.sub(r"[\s_-]+", " ", name.casefold()).strip()
+    new = Label(name=name, species=NO_SPECIES if plain(name) in NO_SPECIES_NAMES else name.replace("_", " "))
+    return next((each for each in known if is_species(each) and plain(each.name) == plain(name)), new)

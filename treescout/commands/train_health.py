@@ -45,7 +45,7 @@ grades = click.option(
 
 @click.command(context_settings={"show_default": True})
 @click.argument("data", nargs=-1, required=True, type=SOURCE)
-@click.option("--val", multiple=True, type=SOURCE, help="Validate on this, not on 15% of DATA.")
+@click.option("--val", multiple=True, type=SOURCE, help="Validate on this, not on a part of DATA.")
 @click.option("--out", default="health.pt", type=FILE, help="The checkpoint.")
 @click.option("--resume", is_flag=True, help="Continue from the checkpoint at --out.")
 @click.option("--view", type=click.Choice(["aerial", "street"]), help="[default: aerial, or a log's view]")
@@ -79,6 +79,13 @@ grades = click.option(
     default=Settings.loss,
     type=click.Choice(get_args(LossName)),
     help="margin is the eucalyptus paper's contrastive loss.",
+)
+@click.option(
+    "--disguise",
+    default=Settings.disguise,
+    type=click.FloatRange(0, 1),
+    metavar="SHARE",
+    help="Make this share of the crops look like another camera's. Raise it to survey with other cameras.",
 )
 @click.option("--optimiser", default=Settings.optimiser, type=click.Choice(["adamw", "sgd"]))
 @click.option("--steps", default=Settings.steps, type=click.IntRange(min=1))
@@ -114,5 +121,5 @@ def health(data: tuple[Path, ...], val: tuple[Path, ...], out: Path, resume: boo
     for tally in tallies:
         console.print(f"{tally.name}: {tally.right} of {tally.crops} validation crops right")
     if not val:
-        console.print("Validated on the last of each class. For an honest figure, give --val another site.")
+        console.print("Validated on a part of each class. For an honest figure, give --val another site.")
     console.print(f"Saved {out} and {curves_path(out)}. Next: treescout export {out} --out FOLDER")

@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 
 from edge.errors import InputError
-from training.health.crops import hold_out, name_labels, read_crops
+from training.health.crops import Crops, hold_out, name_labels, read_crops
 from training.health.examples import find_examples
 
 
@@ -43,6 +43,22 @@ def test_the_last_crops_are_held_out_but_never_a_folders_only_one(tmp_path):
     training, validation = crops[~hold_out(crops)], crops[hold_out(crops)]
     assert np.bincount(training.folder).tolist() == [1, 1, 17]
     assert [crop.max() for crop in validation.pixels] == [1, 17, 18, 19]
+
+
+def test_a_large_folder_gives_runs_from_all_its_parts():
+    held = hold_out(Crops(np.zeros(5001), np.zeros(5001), np.zeros(5001, int)))[1:].reshape(10, 500)
+    assert held[:, -20:].all()
+    assert not held[:, :-20].any()
+
+
+def test_a_class_is_one_however_each_folder_spells_it(tmp_path):
+    folders = []
+    for site, names in ("a", ["Red crown", "dead"]), ("b", ["red_crown", "Dead"]):
+        (tmp_path / site).mkdir()
+        folders += folders_of(tmp_path / site, dict.fromkeys(names, 1))
+    labels = name_labels(folders, {"red-crown": "damaged"})
+    assert [label.name for label in labels] == ["Red crown", "dead"]
+    assert read_crops(folders, labels, 8, 1).candidates.argmax(1).tolist() == [0, 1, 1, 0]
 
 
 @pytest.mark.parametrize(

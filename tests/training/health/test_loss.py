@@ -1,3 +1,5 @@
+import math
+
 import pytest
 
 A, B, C, A_OR_B = [1, 0, 0], [0, 1, 0], [0, 0, 1], [1, 1, 0]
@@ -51,3 +53,11 @@ def test_each_view_must_be_nearest_its_twin(torch):
     crop = torch.tensor([0, 1, 0, 1])
     assert twin_loss(torch.tensor([EAST, WEST, EAST, WEST]), crop[:, None] == crop) < 0.001
     assert twin_loss(torch.tensor([EAST, WEST, WEST, EAST]), crop[:, None] == crop) > 10
+
+
+def test_the_softmax_takes_either_class_of_a_partial_label(torch):
+    from training.health.loss import class_loss
+
+    embedding = torch.tensor([[0.0, 0, 0, 9]])
+    assert class_loss(embedding, torch.tensor([A]).bool()) == pytest.approx(math.log(3))
+    assert class_loss(embedding, torch.tensor([A_OR_B]).bool()) == pytest.approx(math.log(3 / 2))
