@@ -4,10 +4,6 @@ python benchmarks/orthomosaic.py TILES [--megapixels 100 --megapixels 1000]
 """
 
 import math
-import os
-import subprocess
-import sys
-import time
 from itertools import cycle, product
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -16,6 +12,7 @@ import click
 import numpy as np
 import rasterio
 from rasterio.transform import Affine
+from scenes import print_header, print_row, timed_command
 
 import treescout
 from training.pictures import read_picture
@@ -41,16 +38,6 @@ def write_forest(path: Path, tiles: Path, side: int, pixel_m: float, layout: str
             raster.write(row.transpose(2, 0, 1), window=((top, top + TILE_PX), (0, side)))
 
 
-def measured_run(mosaic: Path, log: Path) -> tuple[float, float, float]:
-    """Seconds on the clock and of the processor, and peak megabytes, of the whole command."""
-    started = time.monotonic()
-    command = [sys.executable, "-m", "treescout", "run", mosaic, "--log", log]
-    process = subprocess.Popen(command, stderr=subprocess.DEVNULL)
-    _, status, usage = os.wait4(process.pid, 0)
-    assert status == 0
-    return time.monotonic() - started, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024
-
-
 @click.command()
 @click.argument("tiles", type=click.Path(exists=True, path_type=Path))
 @click.option("--megapixels", multiple=True, default=[100, 1000])
@@ -59,19 +46,16 @@ def measured_run(mosaic: Path, log: Path) -> tuple[float, float, float]:
 )
 @click.option("--gsd", default=0.05)
 def main(tiles: Path, megapixels: list[int], layouts: list[str], gsd: float) -> None:
-    print(f"| Layout | Megapixels | Hectares | Trees | Clock, s | CPU, s | Peak memory, MB |\n{'|---' * 7}|")
+    print_header("Layout", "Megapixels", "Hectares", "Trees", "Clock, s", "CPU, s", "Peak memory, MB")
     for layout, size in product(layouts, megapixels):
         side = math.ceil(math.sqrt(size) * 1000 / TILE_PX) * TILE_PX
         with TemporaryDirectory() as folder:
             mosaic, log = Path(folder, "forest.tif"), Path(folder, "forest.db")
             write_forest(mosaic, tiles, side, gsd, layout)
-            clock_s, cpu_s, peak_mb = measured_run(mosaic, log)
+            clock_s, cpu_s, peak_mb = timed_command("run", mosaic, "--log", log)
             trees = len(treescout.read_trees(log))
-        print(
-            f"| {layout} | {side**2 / 1e6:,.0f} | {(side * gsd) ** 2 / 1e4:.0f} | {trees:,} "
-            f"| {clock_s:.1f} | {cpu_s:.1f} | {peak_mb:.0f} |",
-            flush=True,
-        )
+        sizes = f"{side**2 / 1e6:,.0f}", f"{(side * gsd) ** 2 / 1e4:.0f}", f"{trees:,}"
+        print_row(layout, *sizes, f"{clock_s:.1f}", f"{cpu_s:.1f}", f"{peak_mb:.0f}")
 
 
 if __name__ == "__main__":

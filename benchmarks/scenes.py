@@ -1,10 +1,8 @@
 """What the benchmarks share: surveys with known trees, their scorer, a timer and tables."""
 
 import importlib
-import os
 import subprocess
 import sys
-import time
 from pathlib import Path
 from types import ModuleType
 from typing import NamedTuple
@@ -33,16 +31,17 @@ class Took(NamedTuple):
     megabytes: float
 
 
-def timed_command(*arguments: object) -> Took:
-    """A `treescout` command, from start to exit. Not for Windows."""
-    started, command = time.perf_counter(), [sys.executable, "-m", "treescout", *map(str, arguments)]
-    with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True) as process:
-        said = process.stderr.read()
-        _, status, usage = os.wait4(process.pid, 0)
-    if status:
-        raise click.ClickException(said)
-    megabytes = usage.ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10)
-    return Took(time.perf_counter() - started, usage.ru_utime + usage.ru_stime, megabytes)
+def timed_python(*arguments: object, serves: bool = False) -> Took:
+    """From start to exit, or to its first line of output if it `serves`. Not for Windows."""
+    stopwatch = [sys.executable, Path(__file__).with_name("stopwatch.py"), *["--serves"] * serves]
+    done = subprocess.run([*stopwatch, *map(str, arguments)], capture_output=True, text=True)
+    if done.returncode:
+        raise click.ClickException(done.stderr)
+    return Took(*map(float, done.stdout.split()))
+
+
+def timed_command(*arguments: object, serves: bool = False) -> Took:
+    return timed_python("-m", "treescout", *arguments, serves=serves)
 
 
 def print_row(*cells: object) -> None:
