@@ -31,6 +31,7 @@ UNITS = np.array([*[np.degrees(1)] * 3, 1.0])
 USEFUL = np.array([0.3, 0.3, 0.3, 0.04])  # the standard error within which a term counts as determined
 ROUGH = np.array([1.5, 1.5, 1.5, 0.1])  # or within which it does if it is plainly not its old value
 GROSS_RAD = np.radians(10.0)  # a turn too large to solve as a small one
+STEEP_DEG = 45.0  # from here on, a mount's yaw and roll are more and more one angle
 
 
 @dataclass(frozen=True)
@@ -49,51 +50,70 @@ def calibrate_mount(
     lever_arm: tuple[float, float, float] | None,
     progress: Callable[[int, int], None] | None = None,
 ) -> list[MountSolution]:
-    """Starts from `out` if it exists, else from the log's own cameras, and writes the mounts to it."""
+    """Starts from the log's cameras, with whatever `out` says of them, and writes the mounts to it."""
     if lever_arm and not (np.abs(lever_arm) <= LONGEST_ARM_M).all():
         raise TreeScoutError(f"--lever-arm: should be three lengths in metres, up to {LONGEST_ARM_M:g}")
     frames, sensor = _longest_survey(log)
-    shots = [each.shot for each in frames]
-    logged = {shot.camera_name: shot.camera for shot in shots if shot.camera}
-    rig = read_rig(out) if out.exists() else Rig(out, logged)
-    start = {name: rig.camera(name) for name in logged}
-    if lever_arm:
-        start = {name: _with(camera, lever_arm=lever_arm) for name, camera in start.items()}
-
-    cameras, names = dict(start), list(start)
+    logged = {each.shot.camera_name: each.shot.camera for each in frames if each.shot.camera}
+    rig = read_rig(out) if out.exists() else None
+    arm = {"lever_arm": lever_arm} if lever_arm else {}
+    start = {}
+    for name, camera in logged.items():
+        own = rig.camera(name) if rig else camera
+        start[name] = _with(own, **camera.mount.model_dump() | own.mount.model_dump(exclude_unset=True) | arm)
     with threadpool_limits(1, "blas"):
-        for done in range(ROUNDS):
-            if progress:
-                progress(done * len(frames), ROUNDS * len(frames))
-            mapped = map_afresh(frames, recalibrated(shots, Rig(out, cameras)), sensor)
-            if mapped is None or len(mapped.views) < FEWEST_FRAMES:
-                raise InputError(log, "too few trees were followed to measure a mount")
-            camera = np.array([names.index(view.shot.camera_name) for view in mapped.views])
-            change, error = _change(mapped, camera, len(names), sensor)
-
-            cameras = {
-                name: _changed(cameras[name], (change * (error < np.inf))[n]) for n, name in enumerate(names)
-            }
-            if (abs(change) < error)[np.isfinite(error)].all() and np.isfinite(error).any():
-                break
-    moved = np.array(
-        [[getattr(cameras[n].mount, t) - getattr(start[n].mount, t) for t in TERMS] for n in names]
-    )
-    known = (error * UNITS <= USEFUL) | ((abs(moved) > 3 * error * UNITS) & (error * UNITS <= ROUGH))
-    if not known.any():
+        cameras, errors = _adjusted(log, frames, sensor, Rig(out, start), progress)
+    solutions = [
+        _solution(name, start[name], cameras[name], errors[n] * UNITS) for n, name in enumerate(start)
+    ]
+    if all(len(each.undetermined) == len(TERMS) for each in solutions):
         raise InputError(log, "the survey determines neither angles nor clock: pass the same trees both ways")
-
-    solutions = []
-    for n, name in enumerate(names):
-        unknown = [term for term, sure in zip(TERMS, known[n], strict=True) if not sure]
-        solved = _with(cameras[name], **{term: getattr(start[name].mount, term) for term in unknown})
-        solutions.append(
-            MountSolution(
-                name, solved, dict(zip(TERMS, (2 * error[n] * UNITS).tolist(), strict=True)), unknown
-            )
-        )
-    _save(out, solutions, out.exists())
+    for each in solutions:
+        # A zero that nothing measured is left out: written, it would count as known.
+        terms = each.camera.mount.model_dump(mode="json")
+        stated = each.camera.mount.model_dump(exclude_defaults=True) | arm
+        if rig:
+            stated |= rig.camera(each.name).mount.model_dump(exclude_unset=True)
+        mount = {t: terms[t] for t in terms if t in stated or (t in TERMS and t not in each.undetermined)}
+        update_camera(out, ({} if rig else lens_keys(each.camera)) | {"mount": mount}, each.name)
     return solutions
+
+
+def _adjusted(
+    log: Path, frames: list[Recorded], sensor: Sensor, start: Rig, progress: Callable[[int, int], None] | None
+) -> tuple[dict[str, Camera], Floats]:
+    """The cameras, and for each the standard errors of TERMS."""
+    cameras, names, shots = start.cameras, list(start.cameras), [each.shot for each in frames]
+    for done in range(ROUNDS):
+        if progress:
+            progress(done * len(frames), ROUNDS * len(frames))
+        mapped = map_afresh(frames, recalibrated(shots, Rig(start.path, cameras)), sensor)
+        if mapped is None or len(mapped.views) < FEWEST_FRAMES:
+            raise InputError(log, "too few trees were followed to measure a mount")
+        camera = np.array([names.index(view.shot.camera_name) for view in mapped.views])
+        change, error = _change(mapped, camera, len(names), sensor)
+        known = np.isfinite(error)
+        cameras = {name: _changed(cameras[name], (change * known)[n]) for n, name in enumerate(names)}
+        if known.any() and (abs(change) < error)[known].all():
+            break
+    return cameras, error
+
+
+def _solution(name: str, start: Camera, solved: Camera, error: Floats) -> MountSolution:
+    """With what the survey does not determine put back."""
+    steep = abs(start.mount.pitch) > STEEP_DEG or abs(solved.mount.pitch) > STEEP_DEG
+    moved = np.array([getattr(solved.mount, term) - getattr(start.mount, term) for term in TERMS])
+    if steep:
+        moved[:3] = Rotation.from_matrix(start.mount.rotation.T @ solved.mount.rotation).as_rotvec(
+            degrees=True
+        )
+    known = (error <= USEFUL) | ((abs(moved) > 3 * error) & (error <= ROUGH))
+    unknown = [term for term, sure in zip(TERMS, known, strict=True) if not sure]
+    if steep:
+        camera = _changed(start, moved * known / UNITS)
+    else:
+        camera = _with(solved, **{term: getattr(start.mount, term) for term in unknown})
+    return MountSolution(name, camera, dict(zip(TERMS, (2 * error).tolist(), strict=True)), unknown)
 
 
 def _longest_survey(log: Path) -> tuple[list[Recorded], Sensor]:
@@ -139,9 +159,3 @@ def _changed(camera: Camera, change: Floats) -> Camera:
 
 def _with(camera: Camera, **terms: object) -> Camera:
     return camera.model_copy(update={"mount": Mount.model_validate(camera.mount.model_dump() | terms)})
-
-
-def _save(out: Path, solutions: list[MountSolution], existing: bool) -> None:
-    for each in solutions:
-        lens = {} if existing else lens_keys(each.camera)
-        update_camera(out, lens | {"mount": each.camera.mount.model_dump(mode="json")}, each.name)

@@ -6,6 +6,7 @@ import numpy as np
 
 from edge.arrays import Floats
 from edge.geometry.camera import Mount
+from edge.geometry.rotations import mount_rotation
 from edge.inference.manifest import View
 from edge.settings import Settings
 from edge.telemetry.heading import headings_deg
@@ -13,6 +14,7 @@ from edge.telemetry.track import Track
 
 AERIAL_PITCH_DEG = -20.0  # a vehicle's camera is never tilted further down, nor a surveying drone's less
 AERIAL_SHARE = 0.25  # a drone also looks ahead while it flies to its site, but a van never looks down
+REFINED_DEG = 10.0  # a measured mount this near to --pitch and --facing is a better value for them
 NO_PITCH = "the camera's pitch is not recorded: give --pitch (-90 is straight down, 0 is level)"
 
 
@@ -58,4 +60,15 @@ def on_airframe(mount: Mount, settings: Settings) -> Mount | None:
     if settings.pitch is None and "pitch" not in mount.model_fields_set:
         return None
     stated = {"pitch": settings.pitch, "yaw": settings.facing}
-    return mount.model_copy(update={name: value for name, value in stated.items() if value is not None})
+    given = mount.model_copy(update={name: value for name, value in stated.items() if value is not None})
+    return mount if _refines(mount, given, settings.facing is not None) else given
+
+
+def _refines(mount: Mount, given: Mount, faced: bool) -> bool:
+    """People type whole degrees, and `calibrate mount` writes hundredths."""
+    if "pitch" not in mount.model_fields_set or not (mount.yaw % 1 or mount.pitch % 1 or mount.roll % 1):
+        return False
+    if not faced:
+        return abs(mount.pitch - given.pitch) < REFINED_DEG
+    apart = mount.rotation.T @ mount_rotation(given.yaw, given.pitch, 0)
+    return bool((np.trace(apart) - 1) / 2 > np.cos(np.radians(REFINED_DEG)))

@@ -3,9 +3,12 @@ import pytest
 from click.testing import CliRunner
 
 import treescout
+from calibration.camera_writer import lens_keys, update_camera
 from edge.geometry.camera import Mount
 from edge.geometry.camera_file import read_rig
-from tests.surveys import WIDE, drive
+from edge.settings import Settings
+from edge.telemetry.attitude import on_airframe
+from tests.surveys import WIDE, drive, flight
 from treescout.cli import main
 
 
@@ -46,6 +49,7 @@ def test_one_straight_road_cannot_give_the_clock(tmp_path):
     camera = read_rig(out).camera()
     assert (camera.mount.clock_offset, camera.mount.lever_arm) == (0, (0, 1, 0))
     assert camera.mount.yaw == pytest.approx(3, abs=0.5)
+    assert "clock_offset" not in out.read_text()  # or a live run would take its delay as known
     assert camera.fx == pytest.approx(WIDE.fx)
 
 
@@ -55,3 +59,25 @@ def test_a_survey_with_too_little_in_it_is_refused(tmp_path):
     assert result.exit_code == 1
     assert "log.db: too few trees" in result.stderr
     assert not (tmp_path / "new.toml").exists()
+
+
+def test_a_camera_fixed_under_an_airframe_keeps_its_measured_tilt(tmp_path):
+    """Straight down, a small tilt sideways is a large yaw and an opposite roll, which hold only together."""
+    true = Mount(yaw=40, pitch=-86, roll=-38)
+    scene = flight(pitch=0, cameras={"": WIDE.model_copy(update={"mount": true})})
+    logged = WIDE.model_copy(update={"mount": Mount(pitch=-90)})
+    sightings, camera = scene.write(tmp_path, logged_cameras={"": logged})
+    treescout.locate(sightings, tmp_path / "log.db", camera=camera)
+    update_camera(out := tmp_path / "lens.toml", lens_keys(WIDE))
+    result = CliRunner().invoke(main, ["calibrate", "mount", str(tmp_path / "log.db"), "--out", str(out)])
+    assert result.exit_code == 0, result.output
+    used = on_airframe(read_rig(out).camera().mount, Settings(pitch=-90, facing=0))
+    assert used.rotation[:, 2] == pytest.approx(true.rotation[:, 2], abs=np.radians(0.4))
+    assert used.rotation == pytest.approx(
+        true.rotation, abs=np.radians(2.5)
+    )  # it cannot give the compass's 2°
+
+
+@pytest.mark.parametrize("typed", [Mount(pitch=-85), Mount(pitch=-45.37)])
+def test_pitch_replaces_a_mount_that_was_not_measured_for_it(typed):
+    assert on_airframe(typed, Settings(pitch=-90)).pitch == -90

@@ -47,3 +47,4 @@ def mount(log: Path, out: Path, lever_arm: tuple[float, float, float] | None) ->
             err=True,
         )
     click.echo(f"Saved {out}. To apply it: treescout locate {log} --camera {out}", err=True)
+    click.echo("Give later runs this --camera, with the same --pitch and --facing as before.", err=True)
