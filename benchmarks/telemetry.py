@@ -1,8 +1,11 @@
-"""Prints the CPU time in which each kind of telemetry of one long drive is read.
+"""Prints the CPU time in which each kind of telemetry of one long drive is read, and printed by `track`.
 
 python -m benchmarks.telemetry [--hours 10] [--rate 10] [KIND]...
 """
 
+import resource
+import subprocess
+import sys
 import tempfile
 import time
 from pathlib import Path
@@ -17,20 +20,32 @@ from tests.recorders import WRITERS, write
 @click.command()
 @click.argument("kinds", nargs=-1, type=click.Choice(list(WRITERS)))
 @click.option("--hours", default=10.0)
-@click.option("--rate", default=10, help="Positions a second.")
-def main(kinds: tuple[str, ...], hours: float, rate: int) -> None:
-    seconds = np.arange(round(hours * 3600 * rate)) / rate
-    rows = np.column_stack([1_780_390_800 + seconds, 49 + np.sin(seconds / 900) / 20, 8 + seconds / 9000])
-    print("| Format | MB | CPU s |\n|---|---|---|")
+@click.option("--rate", type=int, help="Positions a second. By default 10, and 30 in subtitles.")
+def main(kinds: tuple[str, ...], hours: float, rate: int | None) -> None:
+    print("| Format | Positions a second | MB | Read, CPU s | `track`, CPU s |\n|---|---|---|---|---|")
     with tempfile.TemporaryDirectory() as folder:
         for kind in kinds or WRITERS:
+            hertz = rate or (30 if kind == "srt" else 10)
+            seconds = np.arange(round(hours * 3600 * hertz)) / hertz
+            rows = np.column_stack(
+                [1_780_390_800 + seconds, 49 + np.sin(seconds / 900) / 20, 8 + seconds / 9000]
+            )
             path = write(Path(folder, f"drive.{kind}"), WRITERS[kind](rows.tolist()))
             started = time.process_time()
             track = read_poses(path).track
-            spent_s = time.process_time() - started
+            read_s = time.process_time() - started
             assert np.allclose(track.rows[:, :3], rows, rtol=0, atol=1e-2)
-            print(f"| {kind} | {path.stat().st_size / 1e6:.0f} | {spent_s:.1f} |", flush=True)
+            megabytes = path.stat().st_size / 1e6
+            print(
+                f"| {kind} | {hertz} | {megabytes:.0f} | {read_s:.1f} | {command_s(path):.1f} |", flush=True
+            )
             path.unlink()
+
+
+def command_s(path: Path) -> float:
+    before = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
+    subprocess.run([sys.executable, "-m", "treescout", "track", path], stdout=subprocess.DEVNULL, check=True)
+    return sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - before
 
 
 if __name__ == "__main__":

@@ -84,7 +84,7 @@ def _spelled_out(text: str) -> tuple[float, bool]:
             for default, first in zip(defaults, day_first, strict=True)
         )
         one.utcoffset()  # raises for an offset of more than a day
-    except (ValueError, OverflowError):
+    except (ValueError, ArithmeticError):
         raise ValueError(f"is not a date and time: write it like {ISO_EXAMPLE}") from None
     if one.year != other.year:
         raise ValueError(f"has no date: write it like {ISO_EXAMPLE}")

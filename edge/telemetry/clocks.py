@@ -3,14 +3,17 @@
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from edge.arrays import Floats
-from edge.frames.frame import Shot
 from edge.telemetry.cells import EARLIEST_DATE_S
 from edge.telemetry.interpolation import poses_at
 from edge.telemetry.track import Track
+
+if TYPE_CHECKING:
+    from edge.frames.frame import Shot  # which would load OpenCV for every log that is read
 
 REACH_S = 2.0  # a vehicle holds its speed and course about this long past its last fix
 LOST_M_S = 10.0  # beyond that the position is held, and its error grows at a survey's usual speed
@@ -65,7 +68,7 @@ def shifted_track(frames: Track, shift_s: float) -> Track:
     return Track.from_rows(rows, frames.utc)
 
 
-def shifted_shots(shots: Sequence[Shot], shift_s: Mapping[str, float]) -> list[Shot]:
+def shifted_shots(shots: Sequence["Shot"], shift_s: Mapping[str, float]) -> list["Shot"]:
     """The same shots in the same order, with a shift for each `camera_name` applied to their poses."""
     by_camera = defaultdict(list)
     for n, shot in enumerate(shots):

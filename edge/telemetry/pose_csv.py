@@ -28,7 +28,6 @@ RANGES = {
 POSE_COLUMNS = ("date", "time", *RANGES)
 DECIMALS = (8, 8, 3, 3, 4, 4, 4, 3)  # a millimetre, and finer than any gimbal
 WRITTEN_ROWS = 16_384  # at a time
-LARGEST = 1e10  # no pose has a larger number, and its digits would not fit in 64 bits
 SPREADSHEET_DAYS = (36_526, 73_050)  # this century, as a spreadsheet counts dates
 FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
@@ -135,7 +134,7 @@ def _repeated(text: bytes, count: int) -> Bytes:
 
 
 def _number_text(values: Floats, decimals: int) -> Bytes:
-    known = np.abs(values) < LARGEST
+    known = np.abs(values) < 10.0 ** (18 - decimals)  # the digits of 64 bits
     if not known.any():
         return _repeated(b"", len(values))
     whole = rest = np.rint(np.where(known, np.abs(values), 0) * 10**decimals).astype(np.int64)

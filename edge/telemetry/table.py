@@ -85,7 +85,8 @@ class Block:
         except ValueError:
             values = np.array(self.parsed(name, self.texts(name), cells.number))
         for row in np.flatnonzero((values < least) | (values > most))[:1]:
-            raise self.fault(row, f"{name} {self.texts(name)[row]!r} should be from {least:g} to {most:g}")
+            cell = self.texts(name)[row][:60]
+            raise self.fault(row, f"{name} {cell!r} should be from {least:g} to {most:g}")
         return values
 
     def parsed(self, name: str, texts: list[str], parse: Callable[[str, str], Parsed]) -> list[Parsed]:

@@ -22,6 +22,7 @@ FIELDS = (
     "roll_deg",
     "accuracy_m",
 )
+LARGEST = np.array([1e12, 90, 180, 20_000, 20_000, 720, 720, 720, 1e12])  # of each; beyond lies only damage
 
 
 class NoPositionError(InputError):
@@ -47,9 +48,8 @@ class Track:
     def from_rows(cls, rows: Floats | Sequence[Sequence[float | None]], utc: bool) -> "Track":
         """From rows in the order of FIELDS. Receivers write 0,0 until they have a fix."""
         columns = np.array(rows, float).reshape(-1, len(FIELDS)).T.copy()
-        columns[np.isinf(columns)] = np.nan
-        latitude, longitude = np.abs(columns[1:3])
-        columns[1:3, ~((latitude <= 90) & (longitude <= 180) & (latitude + longitude > 0))] = np.nan
+        columns[np.abs(columns) > LARGEST[:, None]] = np.nan
+        columns[1:3, ~(np.abs(columns[1]) + np.abs(columns[2]) > 0)] = np.nan
         return cls(**dict(zip(FIELDS, columns, strict=True)), utc=utc)
 
     @classmethod

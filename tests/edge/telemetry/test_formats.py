@@ -258,3 +258,10 @@ def test_empty_and_huge_files_are_refused(kind, tmp_path, monkeypatch):
 def test_nmea_without_checksums_is_not_blamed_on_the_receiver(tmp_path):
     with pytest.raises(InputError, match="right checksum"):
         read_poses(write(tmp_path / "a.nmea", [f"${GGA.format(120000, 1)}\n".encode()]))
+
+
+@pytest.mark.parametrize("kind", ["gpx", "srt"])
+def test_an_impossible_altitude_is_unknown(kind, tmp_path):
+    text = b"".join(WRITERS[kind](ROWS[:2])).replace(b"140.0", b"99999999.0", 1)
+    track = read_poses(write(tmp_path / f"a.{kind}", [text])).track
+    assert track.altitude_m == pytest.approx([np.nan, 140], nan_ok=True)

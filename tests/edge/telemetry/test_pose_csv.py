@@ -74,6 +74,7 @@ def test_spellings_of_a_time(text, utc):
         (PLAIN.replace(".", ","), "line 2: 7 values under 4 headings"),
         (PLAIN.replace("2026-08-14T", "01/02/2026 "), "line 2: .* could be 2026-02-01 or 2026-01-02"),
         (PLAIN.replace("2026-08-14T", ""), "has no date"),
+        (PLAIN.replace("T09", "T" + "9" * 40), "is not a date and time"),
         (PLAIN.replace("Z", " CST"), "is not a date and time"),
         (PLAIN.replace("1200", '"1200') + PLAIN, "line 2: a quotation mark is never closed"),
         pytest.param(PLAIN[:-1] + "0" * 100_000, "line 2: longer than 100,000", id="long"),
@@ -125,7 +126,7 @@ def test_a_row_that_a_power_cut_ended_is_left_out(read):
 
 def test_numbers_are_spelled_as_python_would():
     rng, file = np.random.default_rng(0), io.StringIO()
-    altitude_m = np.r_[0, -1e-9, 1000, -0.5, 0.9996, rng.normal(size=500) * 10.0 ** rng.integers(-4, 9, 500)]
+    altitude_m = np.r_[0, -1e-9, 1000, -0.5, 0.9996, rng.normal(size=500) * 10.0 ** rng.integers(-4, 4, 500)]
     ones = np.ones(len(altitude_m))
     track = Track.from_columns(ones, True, latitude=ones, longitude=ones, altitude_m=altitude_m)
     write_pose_csv(PoseTable.of(track), file)

@@ -24,7 +24,7 @@ b,2,50.0002,8,0,-90,1,2,3,4,0.25,
 @pytest.fixture
 def read(tmp_path):
     def read(text, rig=RIG, **options):
-        (tmp_path / "sightings.csv").write_text(text)
+        (tmp_path / "sightings.csv").write_text(text, "utf-8")
         return read_sightings(tmp_path / "sightings.csv", rig, Settings(**options))
 
     return read
@@ -38,6 +38,11 @@ def test_rows_are_gathered_into_frames_in_time_order(read):
     assert (second.pose.latitude, second.pose.roll_deg, second.camera) == (50.0002, 0, LENS)
     assert seen.xyxy[:, 0].tolist() == [10, 50, 1]
     assert (seen.score.tolist(), seen.votes.tolist()) == ([0.5, 1, 0.25], [[1, 0], [0, 1], [0, 0]])
+
+
+def test_spellings_of_a_label_are_one_label(read):
+    text = BOXES.replace("Dead", "De\N{COMBINING ACUTE ACCENT}péri.").replace("dead", "dépéri")
+    assert read(text).labels == ["dépéri", "healthy"]
 
 
 def test_bearings_need_no_camera(read):
