@@ -8,6 +8,7 @@ from functools import lru_cache
 UNKNOWN = frozenset({"", "-", "na", "n/a", "#n/a", "nan", "none", "null"})
 EARLIEST_DATE_S = 1e8  # 1973: a smaller time counts from the start of the recording
 LATEST_DATE_S = 1e10  # 2286: a larger number counts milli-, micro- or nanoseconds
+LONGEST_CELL = 100  # characters; reading a longer one could take minutes
 ISO_EXAMPLE = "2026-08-14T09:30:00.5Z"
 
 _EPOCH = datetime(1970, 1, 1)
@@ -20,6 +21,8 @@ _GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}(?P<mark>[.,])\d{3}(?P<more>((?P=mark)\
 
 def number(cell: str, decimal_mark: str) -> float:
     """NaN for a cell that says there is no value."""
+    if len(cell.strip()) > LONGEST_CELL:
+        raise ValueError("is too long for a number")
     text = _SPACED_THOUSANDS.sub("", cell.translate(_MARKS).strip())
     if text.casefold() in UNKNOWN:
         return math.nan
@@ -39,6 +42,8 @@ def number(cell: str, decimal_mark: str) -> float:
 def moment(cell: str, decimal_mark: str = ".") -> tuple[float, bool]:
     """Seconds since 1970, or NaN, and whether they are known to be UTC."""
     text = cell.strip()
+    if len(text) > LONGEST_CELL:
+        raise ValueError(f"is not a date and time: write it like {ISO_EXAMPLE}")
     if ":" not in text:
         try:
             seconds = number(text, decimal_mark)

@@ -19,6 +19,7 @@ from edge.telemetry import cells
 from edge.telemetry.blocks import refuse_huge
 
 MAX_LINE_CHARACTERS = 100_000  # a flight recorder's widest header has 5,000
+LONGEST_HEADING = 200  # of one column; the rest is not looked at
 MAX_TITLE_LINES = 50  # how far down the header is looked for
 BLOCK_ROWS = 2048  # enough for NumPy to pay off, few enough to stay in the processor's cache
 POSITION = ("latitude", "longitude")
@@ -144,7 +145,7 @@ class _Lines:
 
 
 def _name_and_unit(heading: str) -> tuple[str, str]:
-    parts = _HEADING.fullmatch(folded(heading).strip(" \t#\ufeff"))
+    parts = _HEADING.fullmatch(folded(heading[:LONGEST_HEADING]).strip(" \t#\ufeff"))
     assert parts
     name = re.sub(r"[\W_]", "", parts[1])
     return name, (parts[2] or parts[3] or "").replace(" ", "")
@@ -155,9 +156,9 @@ def _find_header(path: Path, lines: Iterator[str]) -> tuple[int, str, list[str]]
     for number, line in enumerate(islice(lines, MAX_TITLE_LINES), 1):
         if "\0" in line:
             raise InputError(path, "not UTF-8 text: save it as CSV UTF-8")
-        for separator in SEPARATORS:
+        for separator in SEPARATORS if re.search("lat|lon|lng", folded(line)) else ():
             header = next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
-            names = {ALIASES.get(name, name) for name, _ in map(_name_and_unit, header)}
+            names = {ALIASES.get(name, name) for name, _ in map(_name_and_unit, set(header))}
             if names.issuperset(POSITION):
                 return number, separator, header
             closest = max(closest, names.intersection(POSITION), key=len)
