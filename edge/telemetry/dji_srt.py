@@ -13,17 +13,18 @@ from pathlib import Path
 
 import numpy as np
 
-from edge.arrays import Bytes, Floats, Ints
+from edge.arrays import Floats, Ints
 from edge.errors import InputError
 from edge.telemetry.attitude import without_stuck_gimbal
 from edge.telemetry.blocks import blocks
 from edge.telemetry.clocks import zone_s
 from edge.telemetry.cues import STEADY_CLOCK_S, Cues
+from edge.telemetry.digits import numbers_at
 from edge.telemetry.interpolation import smoothed_if_coarse
 from edge.telemetry.track import FIELDS, Track
 
 COLUMNS = (*FIELDS, "airframe_yaw_deg", "clock_s")
-MOST_CHARACTERS = 17  # of a number: a float holds no more digits
+NUMBERS = (*COLUMNS, "hours", "minutes")  # of a cue's start, whose seconds are its time_s at first
 
 
 def _patterns(*templates: str) -> tuple[re.Pattern[bytes], ...]:
@@ -55,7 +56,7 @@ DIALECTS = {
 }
 _SHAPE = bytes.maketrans(b"123456789", b"000000000")
 _BEFORE_CUE = re.compile(rb"\n(?=0+[ \t]*\n)")
-_CUE_START = re.compile(rb"(?P<time_s>0{1,3}:00:00[,.]000) *-->")
+_CUE_START = re.compile(rb"(?P<hours>0{1,3}):(?P<minutes>00):(?P<time_s>00[,.]000) *-->")
 _CLOCK = re.compile(r"(20\d\d)[-.](\d\d?)[-.](\d\d?) (\d\d?):(\d\d):(\d\d)(?:[,.](\d{3}))?")
 _FLAT_COLOUR = re.compile(r"color_md ?: ?([\w-]{0,9}(?:log|cinelike|hlg)[\w-]{0,9})", re.IGNORECASE)
 
@@ -102,13 +103,12 @@ def _rows(text: str) -> Floats:
     distinct: dict[bytes, int] = {}
     shape_of = np.array([distinct.setdefault(shape, len(distinct)) for shape in shapes])
     layouts = np.array(list(map(_layout, distinct)))
-    rows = np.full((len(shapes), len(COLUMNS)), np.nan)
+    numbers = np.full((len(NUMBERS), len(shapes)), np.nan)
     for column in np.flatnonzero(layouts[..., 1].any(0)):
-        start, length, divisor = layouts[:, column].T[:, shape_of]
-        digits = _digits(np.frombuffer(data, np.uint8), bounds[:-1] + start, length)
-        np.divide(digits, divisor, out=rows[:, column], where=length > 0)
-    hours, rest = np.divmod(rows[:, 0], 1e7)
-    rows[:, 0] = hours * 3600 + rest // 1e5 * 60 + rest % 1e5 / 1000
+        start, length = layouts[:, column].T[:, shape_of]
+        numbers[column] = numbers_at(np.frombuffer(data, np.uint8), bounds[:-1] + start, length)
+    numbers[0] += numbers[-2] * 3600 + numbers[-1] * 60
+    rows = numbers[: len(COLUMNS)].T
 
     def read_clocks(cues: Ints) -> None:
         rows[cues, -1] = [_clock_s(text[bounds[n] : bounds[n + 1]]) for n in cues.tolist()]
@@ -123,25 +123,13 @@ def _rows(text: str) -> Floats:
 
 @lru_cache(maxsize=4096)
 def _layout(shape: bytes) -> Ints:
-    """For each of COLUMNS: where its number starts, its length or 0, and what to divide its digits by."""
-    layout = np.zeros((len(COLUMNS), 3), np.int64)
+    """For each of NUMBERS, where it starts, and its length or 0."""
+    layout = np.zeros((len(NUMBERS), 2), int)
     dialect = next((patterns for patterns in DIALECTS.values() if patterns[0].search(shape)), ())
     for found in filter(None, (pattern.search(shape) for pattern in (_CUE_START, *dialect))):
-        for name, whole in found.groupdict().items():
-            number = whole[:MOST_CHARACTERS]
-            decimals = 0 if name == "time_s" else len(number.partition(b".")[2])
-            sign = -1 if number.startswith(b"-") else 1
-            layout[COLUMNS.index(name)] = found.start(name), len(number), sign * 10**decimals
+        for name, number in found.groupdict().items():
+            layout[NUMBERS.index(name)] = found.start(name), len(number)
     return layout
-
-
-def _digits(data: Bytes, starts: Ints, lengths: Ints) -> Ints:
-    """Each stretch's as one whole number, whatever stands between them."""
-    numbers = np.zeros(len(starts), np.int64)
-    for place in range(lengths.max()):
-        digit = data.take(starts + place, mode="clip") - ord("0")
-        numbers = np.where((place < lengths) & (digit < 10), numbers * 10 + digit, numbers)
-    return numbers
 
 
 def _clock_s(text: str) -> float:

@@ -265,3 +265,20 @@ def test_an_impossible_altitude_is_unknown(kind, tmp_path):
     text = b"".join(WRITERS[kind](ROWS[:2])).replace(b"140.0", b"99999999.0", 1)
     track = read_poses(write(tmp_path / f"a.{kind}", [text])).track
     assert track.altitude_m == pytest.approx([np.nan, 140], nan_ok=True)
+
+
+def test_nmea_sentences_of_one_time_make_one_pose(tmp_path):
+    track = nmea_track(
+        tmp_path,
+        "GPGGA,,,,,,0,00,,,M,,M,,",
+        "GNGLL,3330.00,S,07015.00,W,120000.50,A,D",
+        "GPHDT,,T",
+        "GPHDT,274.5,T",
+        "GPGST,120000.5,1,1,1,1,3,3,1",
+        "GPZDA,120000.50,02,06,2026,00,00",
+        "GNGNS,120001.00,3330.00,S,07015.00,W,NN,0,1,-5.5",
+        "GNGNS,120002.00,3330.00,S,07015.00,W,NA,9,1,-5.5",
+    )
+    assert (track.time_s - MIDNIGHT_S - 43200).tolist() == [0.5, 1, 2]
+    assert (track.placed.tolist(), track.altitude_m[2]) == ([True, False, True], -5.5)
+    assert track.rows[0, [1, 2, 5, 8]] == pytest.approx([-33.5, -70.25, 274.5, 3])

@@ -78,7 +78,7 @@ def test_spellings_of_a_time(text, utc):
         (PLAIN.replace("Z", " CST"), "is not a date and time"),
         (PLAIN.replace("1200", '"1200') + PLAIN, "line 2: a quotation mark is never closed"),
         pytest.param(PLAIN[:-1] + "0" * 100_000, "line 2: longer than 100,000", id="long"),
-        pytest.param("lat" + "[" * 90_000, "no latitude or longitude", id="brackets"),
+        pytest.param("lat" + "[" * 90_000, "no longitude column", id="brackets"),
         pytest.param(PLAIN.replace("1200.5", "1" * 90_000 + "m"), "too long for a number", id="digits"),
         ("time,lat,lon\n46248.3958,1,1\n46248.3959,1,1\n", "count of days"),
     ],
