@@ -49,13 +49,17 @@ def read_features(path: Path, layer: str | None = None) -> Features:
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")  # GDAL's remarks on heights and repeated ids
-            about, _, wkb, columns = pyogrio.raw.read(
+            layer = _chosen_layer(path, layer)
+            about, keys, wkb, columns = pyogrio.raw.read(
                 path,
-                layer=_chosen_layer(path, layer),
+                layer=layer,
+                return_fids=True,
                 force_2d=True,
                 datetime_as_string=True,
                 max_features=MOST_FEATURES + 1,
             )
+            # A GeoPackage's key is no field, and is often the user's own id.
+            key = pyogrio.read_info(path, layer)["fid_column"] if path.suffix.lower() == ".gpkg" else ""
     except (DataSourceError, DataLayerError, UnicodeDecodeError) as error:
         raise InputError(path, f"cannot be read as a GIS layer: {str(error).splitlines()[0]}") from error
     if wkb is not None and len(wkb) > MOST_FEATURES:
@@ -66,7 +70,8 @@ def read_features(path: Path, layer: str | None = None) -> Features:
     with np.errstate(invalid="ignore"):
         shapes = None if wkb is None else shapely.from_wkb(wkb, on_invalid="ignore")
     broken = 0 if shapes is None else int((shapely.is_missing(shapes) & wkb.astype(bool)).sum())
-    return Features(shapes, crs if known else None, dict(zip(about["fields"], columns, strict=True)), broken)
+    fields = dict(zip(about["fields"], columns, strict=True)) | ({} if key in ("", "fid") else {key: keys})
+    return Features(shapes, crs if known else None, fields, broken)
 
 
 def reprojected(path: Path, shapes: Shapes, source: CRS | None, target: CRS = LONGITUDE_LATITUDE) -> Shapes:

@@ -1,9 +1,12 @@
 import json
 
+import numpy as np
+import pyogrio
 import pytest
+import shapely
 
 from edge.errors import InputError
-from edge.gis import read_area
+from edge.gis import read_area, read_features
 
 RING = [[8, 49], [9, 49], [9, 50], [8, 49]]
 
@@ -22,3 +25,10 @@ def test_a_row_with_no_outline_is_passed_over(tmp_path):
 def test_a_broken_outline_does_not_shrink_the_area_unnoticed(tmp_path):
     with pytest.raises(InputError, match="must end where it began"):
         area(tmp_path, RING, [[1, 1], [2, 1], [2, 2], [1, 2]])
+
+
+def test_a_geopackages_key_is_a_field_if_it_has_a_name_of_its_own(tmp_path):
+    path, points = tmp_path / "a.gpkg", shapely.to_wkb(shapely.points([[8, 49], [9, 49]]))
+    options = {"geometry_type": "Point", "crs": "EPSG:4326", "layer_options": {"FID": "asset_id"}}
+    pyogrio.raw.write(path, points, [np.array([70, 90])], ["asset_id"], **options)
+    assert read_features(path).fields["asset_id"].tolist() == [70, 90]
