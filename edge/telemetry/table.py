@@ -49,6 +49,7 @@ _HEADING = re.compile(
 )
 
 Parsed = TypeVar("Parsed")
+Row = Sequence[str]
 
 
 @dataclass(frozen=True)
@@ -58,7 +59,7 @@ class Block:
     path: Path
     columns: dict[str, int]
     decimal_mark: str
-    rows: list[list[str]]
+    rows: Sequence[Row]
     lines: list[int]
     units: dict[str, str] = field(default_factory=dict)
     """As each column's heading states it, if it does."""
@@ -112,10 +113,11 @@ def read_table(path: Path, wanted: Sequence[str], more_units: Collection[str] = 
             above, separator, header = _find_header(path, iter(lines))
             columns = _columns(path, header, {*POSITION, *wanted}, UNITS.union(more_units))
             units = {name: _name_and_unit(header[column])[1] for name, column in columns.items()}
-            mark = ""
-            for rows, numbers, faults in _row_blocks(path, lines, separator, header, above):
-                mark = mark or _decimal_mark(rows, [columns[name] for name in POSITION])
-                yield Block(path, columns, mark or ".", rows, numbers, units, faults)
+            places, mark = {name: place for place, name in enumerate(columns)}, ""
+            kept = itemgetter(*columns.values())  # the other cells are freed at once, which is faster
+            for rows, numbers, faults in _row_blocks(path, lines, separator, header, above, kept):
+                mark = mark or _decimal_mark(rows, [places[name] for name in POSITION])
+                yield Block(path, places, mark or ".", rows, numbers, units, faults)
     except UnicodeDecodeError as error:
         raise InputError(path, "not UTF-8 text: save it as CSV UTF-8") from error
 
@@ -184,11 +186,11 @@ def _columns(path: Path, header: list[str], wanted: set[str], units: frozenset[s
 
 
 def _row_blocks(
-    path: Path, lines: _Lines, separator: str, header: list[str], above: int
-) -> Iterator[tuple[list[list[str]], list[int], tuple[str, ...]]]:
+    path: Path, lines: _Lines, separator: str, header: list[str], above: int, kept: Callable[[list[str]], Row]
+) -> Iterator[tuple[list[Row], list[int], tuple[str, ...]]]:
     """A logger that loses power stops in mid-row, perhaps in mid-number, so such a last row is left out."""
     reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
-    rows: list[list[str]] = []
+    rows: list[Row] = []
     numbers: list[int] = []
     width, line, ragged = len(header), above, False
     faults: tuple[str, ...] = ()
@@ -213,7 +215,7 @@ def _row_blocks(
             if len(rows) == BLOCK_ROWS:
                 yield rows, numbers, ()
                 rows, numbers = [], []
-            rows.append(row)
+            rows.append(kept(row))
             numbers.append(start)
     except csv.Error as error:
         raise InputError(path, f"line {line + 1}: not CSV: {error}") from error
@@ -221,7 +223,7 @@ def _row_blocks(
         yield rows, numbers, faults
 
 
-def _decimal_mark(rows: list[list[str]], columns: list[int]) -> str:
+def _decimal_mark(rows: Sequence[Row], columns: list[int]) -> str:
     """Coordinates always have a fraction and never thousands, so they show how the file writes numbers."""
     found = (re.fullmatch(r"\D*\d+([.,])\d+\D*", row[column]) for row in rows for column in columns)
     return next((match[1] for match in found if match), "")
