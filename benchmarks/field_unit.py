@@ -1,11 +1,10 @@
-"""What the status page and `offload` cost on a large log: the demo's flight, laid side by side many times.
+"""What the status page costs on a large log: the demo's flight, laid side by side many times.
 
 python benchmarks/field_unit.py [--trees 20000 200000]
 """
 
 import argparse
 import math
-import os
 import shutil
 import sqlite3
 import tempfile
@@ -20,8 +19,6 @@ from edge.log.trees import health_counts
 from edge.unit.coverage import Outlines
 from edge.unit.overview import draw_map
 from edge.unit.route import MOST_POINTS, Route
-from office.offload import offload
-from office.offload_manifest import sha256
 from treescout.demo.trial import run_trial
 
 APART_DEG = 0.0006
@@ -68,18 +65,6 @@ def measure_page(log: Path) -> None:
     print(f"near {near_s * 1e3:.0f}, a batch of earlier frames {catching_up_s * 1e3:.0f}")
 
 
-def copy_and_compare(log: Path, target: Path) -> None:
-    with Path(shutil.copy(log, target)).open("rb+") as file:
-        os.fsync(file.fileno())
-    assert sha256(log) == sha256(target)
-
-
-def measure_offload(log: Path, folder: Path) -> None:
-    plain_s, _ = timed(lambda: copy_and_compare(log, folder / "plain.db"))
-    first_s, again_s = (timed(lambda: offload([log], folder / "drive"))[0] for _ in range(2))
-    print(f"  CPU s: copy, sync and compare {plain_s:.2f}; offload {first_s:.2f}, again {again_s:.2f}")
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--trees", type=int, nargs="+", default=[20_000, 200_000])
@@ -90,7 +75,6 @@ def main() -> None:
                 tile(Path(top, "flight.db"), log := Path(folder, "survey.db"), trees)
                 print(f"{trees:,} trees, {log.stat().st_size / 1e6:,.0f} MB")
                 measure_page(log)
-                measure_offload(log, Path(folder))
 
 
 if __name__ == "__main__":

@@ -15,8 +15,8 @@ from calibration.mount_adjustment import adjust_mounts
 from calibration.mount_survey import Mapped, map_afresh
 from edge.arrays import Floats, Ints
 from edge.errors import InputError, TreeScoutError
-from edge.geometry.camera import LONGEST_ARM_M, Camera, Mount
-from edge.geometry.camera_file import Rig, read_rig
+from edge.geometry.camera import Camera, Mount
+from edge.geometry.camera_file import LONGEST_ARM_M, Rig, read_rig
 from edge.geometry.rotations import mount_angles
 from edge.log.database import reading
 from edge.log.record import Record, Recorded

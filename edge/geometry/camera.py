@@ -2,7 +2,7 @@
 
 import math
 from functools import lru_cache
-from typing import Annotated, Literal
+from typing import Literal
 
 import cv2
 import numpy as np
@@ -16,9 +16,6 @@ UNDISTORT_UNTIL = (cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 50, 1e-8)
 DISTORTION_TERMS = {"pinhole": (0, 4, 5, 8), "fisheye": (0, 4), "equirectangular": (0,)}
 FISHEYE_ROUNDS = 8  # Newton's method has converged on any real lens by then
 FISHEYE_MIN_SLOPE = 0.1  # no lens squeezes its edge tenfold: that is a polynomial about to fold
-LONGEST_ARM_M = 20.0  # an articulated bus: a larger number is in centimetres
-
-Arm = Annotated[float, Field(ge=-LONGEST_ARM_M, le=LONGEST_ARM_M)]
 
 
 class Mount(BaseModel):
@@ -30,9 +27,9 @@ class Mount(BaseModel):
     pitch: float = 0.0
     roll: float = 0.0
     """Degrees, applied in this order about the logged pose's own axes."""
-    lever_arm: tuple[Arm, Arm, Arm] = (0.0, 0.0, 0.0)
+    lever_arm: tuple[float, float, float] = (0.0, 0.0, 0.0)
     """Metres from the antenna to the camera: right, forward and up of the logged yaw."""
-    clock_offset: float = Field(default=0.0, ge=-2e9, le=2e9)
+    clock_offset: float = 0.0
     """Seconds to add to a frame's time to get the GPS time of its exposure."""
 
     @property

@@ -11,6 +11,7 @@ from edge.geometry.camera import Camera
 from edge.toml_files import parse_toml, read_toml_text
 
 SHORTEST_FOCAL = 0.04  # of the picture's width: 171° across a pinhole
+LONGEST_ARM_M = 20.0  # an articulated bus: a larger number is in centimetres
 CORNER = 0.05  # of the picture's sides: no lens has its axis this near two of them
 
 
@@ -68,4 +69,6 @@ def _wrong_units(camera: Camera) -> str | None:
     if min(abs(camera.cx / camera.width - 0.5), abs(camera.cy / camera.height - 0.5)) > 0.5 - CORNER:
         middle = f"{camera.width / 2:g} and {camera.height / 2:g}"
         return f"cx and cy: should be pixels from the top left corner, near {middle} for this size"
+    if max(map(abs, camera.mount.lever_arm)) > LONGEST_ARM_M:
+        return f"mount.lever_arm: should be in metres, up to {LONGEST_ARM_M:g}"
     return None

@@ -1,6 +1,5 @@
 """What a running unit says of itself at /status.json, and how `status` and `check` ask for it."""
 
-import hashlib
 from contextlib import closing
 from dataclasses import dataclass
 from http import HTTPStatus
@@ -13,6 +12,7 @@ from pydantic import BaseModel, ValidationError
 
 from edge.errors import InputError, TreeScoutError, first_fault
 from edge.live.config import StatusConfig, UnitConfig, read_unit_table
+from edge.telemetry.fingerprint import key_of, sampled_key
 from edge.unit.web import local_url
 
 ANSWER_S = 10.0
@@ -56,9 +56,11 @@ class Report(BaseModel):
 
 
 def settings_digest(config: UnitConfig) -> str:
-    """Of all but its passwords and token."""
+    """Of all but its passwords and token, and of what its camera.toml files hold now."""
     sources = [str(camera.source) for camera in config.cameras.values()]
-    return hashlib.sha256(ascii((config, sources)).encode()).hexdigest()[:12]
+    paths = filter(None, (camera.settings.camera for camera in config.cameras.values()))
+    lenses = [sampled_key(path) for path in paths if path.is_file()]
+    return key_of([ascii((config, sources, lenses)).encode()])
 
 
 def configured_address(path: Path | None) -> str:

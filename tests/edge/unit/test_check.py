@@ -100,4 +100,6 @@ def test_a_running_service_tells_systemd_and_is_asked_in_place_of_the_devices(co
             assert (list(rows), failed(rows)) == (["Survey", *TOPICS], [])
             assert "other settings" in check(config, "--clock-offset", -0.1)["Survey"][1]
             assert "other settings" in check(config, "--pitch", 10)["Survey"][1]
+            update_camera(tmp_path / "camera.toml", {"mount": {"yaw": 2.5}})
+            assert "other settings" in check(config)["Survey"][1]
     assert [path.name for path in (tmp_path / "logs").iterdir()] == ["survey.db"]
