@@ -110,6 +110,7 @@ class Inputs:
                 csv.writer(file).writerows(rows)
         else:
             sheet = (book := openpyxl.Workbook(write_only=True)).create_sheet()
+            sheet.calculate_dimension = lambda: f"A1:F{len(rows)}"  # which Excel states
             for row in rows:
                 sheet.append(row)
             book.save(path)

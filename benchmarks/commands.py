@@ -37,8 +37,7 @@ def called(call: str, *paths: Path) -> Took:
 def start(inputs: Inputs) -> Rows:
     if inputs.times == 1:
         yield "`--help`", "", timed_command("--help")
-        for kind in "flight", "drive":
-            yield f"`demo {kind}`", "", timed_command("demo", kind, "--log", inputs.work / f"{kind}.db")
+        yield "`demo`", "", timed_command("demo", "--log", inputs.work / "demo.db")
         boards = inputs.shared / "data/devices/calibration/pinhole"
         took = timed_command("calibrate", "lens", boards, "--out", inputs.work / "lens.toml")
         yield "`calibrate lens`", "13 photos", took

@@ -142,7 +142,8 @@ def _write_history(merged: sqlite3.Connection, observation: Floats, tree: Ints) 
     # The day's last visit counts. Within it, the grade with most views behind it wins.
     counts = when >= when[_best(day, rated, when)][day] - VISIT_S / 86400
     ballot = day * 4 + grade.astype(int)
-    picked = _best(day, rated, counts, np.bincount(ballot, weight * counts)[ballot], grade, weight)
+    undated = grade * (when == 0)  # with no clock, the worse is taken for the later: trees seldom recover
+    picked = _best(day, rated, counts, undated, np.bincount(ballot, weight * counts)[ballot], grade, weight)
     _table(merged, "picked", day=np.arange(len(picked)), landmark=tree[picked] + 1, rating=row[picked])
     merged.execute(
         """INSERT INTO history SELECT landmark, seen, health, label, health_confidence, views

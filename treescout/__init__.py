@@ -39,3 +39,7 @@ def __getattr__(name: str) -> object:
     if name not in __all__:
         raise AttributeError(f"module 'treescout' has no attribute {name!r}")
     return getattr(import_module(_ELSEWHERE.get(name, "treescout.api")), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

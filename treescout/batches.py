@@ -9,8 +9,9 @@ from pathlib import Path
 from edge.errors import InputError
 from edge.frames.card import Take, find_recordings
 from edge.frames.files import find_media
+from edge.geometry.rasters import opened
 from edge.inference.models import BUNDLED_NAMES
-from edge.ortho.recognition import is_mosaic, opened
+from edge.ortho.recognition import is_mosaic
 from edge.settings import Settings
 from edge.survey.summary import Summary
 from office.batch import Batch, batch

@@ -44,6 +44,8 @@ class Commands(click.Group):
                 return super().invoke(context)
         except TreeScoutError as error:
             raise click.ClickException(str(error)) from error
+        except MemoryError as error:
+            raise click.ClickException("out of memory: close other programs, or give less at once") from error
         except BrokenPipeError:
             raise  # click ends quietly when a pager closes
         except OSError as error:

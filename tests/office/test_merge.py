@@ -105,6 +105,15 @@ def test_the_latest_rating_wins_and_each_day_is_kept(tmp_path):
     assert treescout.read_photo(tmp_path / "m.db", "y2025-5") == b"y2026-5"
 
 
+@pytest.mark.parametrize("worse", ["a", "b"])
+def test_of_two_orthomosaics_the_worse_grade_is_taken_for_the_later(tmp_path, worse):
+    logs = [
+        logged(tmp_path / f"{n}.db", TREES, day=None, health="damaged" if n == worse else "healthy")
+        for n in "abc"
+    ]
+    assert merge(logs, tmp_path / "m.db").trees["damaged"] == len(TREES)
+
+
 def test_corrections_outlive_merging_until_a_later_survey_rates_the_tree(tmp_path):
     merged, second = tmp_path / "m.db", logged(tmp_path / "b.db", TREES, day="2025-06-01")
     rule(second, "b-1", "rejected")

@@ -41,6 +41,7 @@ def test_links_lead_somewhere(page):
 @pytest.mark.parametrize("name", treescout.__all__)
 def test_each_public_name_loads_and_is_documented(name):
     assert getattr(treescout, name).__name__ == name
+    assert name in dir(treescout)
     assert f"`{name}" in (ROOT / "docs/python.md").read_text(encoding="utf-8")
 
 
