@@ -52,9 +52,8 @@ def foreign_health(source: Source, request: Request, references: Path) -> Networ
         examples, lambda crops: session.run(crops)[0], untaught, request.view, request.grades, request.species
     )
     paths = list_images(request.images or references)
-    chosen = np.random.default_rng(0).permutation(len(paths))[
-        :MOST_SAMPLES
-    ]  # or a batch would hold one class
+    # Shuffled, or a batch would hold one class.
+    chosen = np.random.default_rng(0).permutation(len(paths))[:MOST_SAMPLES]
     crops = list(square_crops((read_picture(paths[n]) for n in chosen), size[0], 1))
     right, tried = (
         sum(getattr(tally, name) for tally in lesson.taught.values()) for name in ("right", "crops")

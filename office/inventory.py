@@ -1,6 +1,7 @@
 """A log's trees as columns, with people's corrections and what a register says of them."""
 
 import sqlite3
+from collections import Counter
 from dataclasses import dataclass, fields
 from typing import Any
 
@@ -9,6 +10,7 @@ from numpy.typing import NDArray
 
 from edge.arrays import Floats, Ints, Mask
 from edge.columns import Columns, stacked
+from edge.inference.verdicts import HEALTHS, Health
 from edge.log.numbers import BLOCK_ROWS
 
 Texts = NDArray[Any]
@@ -41,6 +43,11 @@ class Inventory(Columns):
     @property
     def positions(self) -> Floats:
         return np.column_stack([self.latitude, self.longitude])
+
+    @property
+    def counts(self) -> dict[Health, int]:
+        counts = Counter(self.health.tolist())
+        return {health: counts[health] for health in HEALTHS}
 
 
 _KINDS = dict.fromkeys(("latitude", "longitude", "health_confidence"), float) | {

@@ -121,9 +121,8 @@ def _least(rows: Ints, cost: Floats) -> Floats:
 def _cheapest(tree: Ints, entry: Ints, cost: Floats) -> Ints:
     """Nearest-first goes wrong all along a row when the register is half a gap out."""
     trees, size = tree.max() + 1, tree.max() + entry.max() + 2
-    group = connected_components(csr_matrix((np.ones(len(tree)), (tree, trees + entry)), (size, size)))[1][
-        tree
-    ]
+    graph = csr_matrix((np.ones(len(tree)), (tree, trees + entry)), (size, size))
+    group = connected_components(graph)[1][tree]
     batch = (np.bincount(group).cumsum() // SOLVED_AT_ONCE)[group]
     order, unmatched = np.argsort(batch, kind="stable"), cost.max() + 1
     batches = np.split(order, np.flatnonzero(np.diff(batch[order])) + 1)

@@ -1,6 +1,5 @@
 """A log's trees as a file for a GIS, a spreadsheet or a GPS receiver."""
 
-from collections import Counter
 from collections.abc import Collection
 from pathlib import Path
 
@@ -46,8 +45,7 @@ def export_trees(
         kept &= shapely.intersects_xy(outline, trees.longitude, trees.latitude)
     trees = trees[kept]
     write_points(out, _points(trees), system)
-    counts = Counter(trees.health.tolist())
-    return {each: counts[each] for each in HEALTHS}
+    return trees.counts
 
 
 def _box(west: float, south: float, east: float, north: float) -> shapely.Geometry:

@@ -22,10 +22,10 @@ def run_batch(
     sources: Sequence[Path],
     log: Path,
     settings: Settings,
-    logs: Path | None = None,
-    workers: int | None = None,
-    scheduler: str | None = None,
-    report: Callable[[Path, Summary | str], None] = lambda recording, outcome: None,
+    logs: Path | None,
+    workers: int | None,
+    scheduler: str | None,
+    report: Callable[[Path, Summary | str], None],
 ) -> Batch:
     """`report` is told of each recording as it ends, with its summary or its fault."""
     found: dict[Path, Path | Take] = {}

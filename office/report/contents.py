@@ -2,13 +2,11 @@
 
 import json
 import sqlite3
-from collections import Counter
 from dataclasses import dataclass
 from pathlib import PureWindowsPath
 
 import numpy as np
 
-from edge.inference.verdicts import HEALTHS, Health
 from office.coverage import Coverage, read_coverage
 from office.history import Rating, health_history
 from office.inventory import Inventory, read_inventory
@@ -37,11 +35,6 @@ class Contents:
     """By row of `trees`."""
     photos_left_out: int
     gone: int
-
-    @property
-    def counts(self) -> dict[Health, int]:
-        counts = Counter(self.trees.health.tolist())
-        return {health: counts[health] for health in HEALTHS}
 
     @property
     def dates(self) -> list[str]:

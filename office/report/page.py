@@ -61,7 +61,7 @@ def _page(contents: Contents, route: list[Stop], gpx: str, title: str) -> str:
     return environment.get_template("report.html").render(
         title=title,
         contents=contents,
-        counts=contents.counts,
+        counts=contents.trees.counts,
         colours=HEALTH_COLOURS,
         sensors={source.sensor for source in contents.sources},
         models=sorted({source.model for source in contents.sources if source.model}),

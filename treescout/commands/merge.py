@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 import click
 
 from treescout.commands import options
-from treescout.commands.reporting import by_health, progress_bar
+from treescout.commands.reporting import progress_bar, trees_line
 
 if TYPE_CHECKING:
     from office.merge import Merged
@@ -25,13 +25,10 @@ def merge(logs: tuple[Path, ...], log: Path) -> None:
 
 
 def print_merged(merged: "Merged", elapsed_s: float) -> None:
-    total = sum(merged.trees.values())
-    grades = by_health(merged.trees)
-    change = "" if merged.new_trees == total else f" ({merged.new_trees:+,} from this merge)"
     known = f", {merged.logs_known:,} with no new survey" if merged.logs_known else ""
     surveys = f"{merged.surveys:,} survey{'s' * (merged.surveys != 1)}"
     lines = [
-        f"Trees:  {total:,} in {merged.log}{change}{': ' if total else ''}{grades}",
+        trees_line(merged.trees, merged.log, merged.new_trees, "merge"),
         f"Logs:   {merged.logs:,} read{known}",
         f"Joined: {merged.seen_again:,} trees seen again, over {surveys}",
         f"Time:   {elapsed_s:.1f} s",

@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -31,16 +32,20 @@ def by_health(counts: Mapping[Any, int]) -> str:
     return ", ".join(f"{count:,} {health}" for health, count in counts.items() if count)
 
 
+def trees_line(counts: Mapping[Any, int], file: Path | None, new: int | None = None, job: str = "") -> str:
+    total, grades = sum(counts.values()), by_health(counts)
+    where = f" in {file}" if file else ""
+    change = "" if new in (None, total) else f" ({new:+,} from this {job})"
+    return f"Trees:  {total:,}{where}{change}{grades and ': '}{grades}"
+
+
 def print_summary(summary: "Summary") -> None:
-    total = sum(summary.trees.values())
-    grades = by_health(summary.trees)
-    change = "" if summary.new_trees == total else f" ({summary.new_trees:+,} from this run)"
     skipped = "".join(f", {count:,} skipped ({reason})" for reason, count in summary.frames_skipped.items())
     speed = ""
     if summary.recording_s and summary.frames_used:
         speed = f", {summary.recording_s / summary.elapsed_s:.1f} times real time"
     lines = [f"Warning: {fault}" for fault in summary.faults]
-    lines.append(f"Trees:  {total:,} in {summary.log}{change}{': ' if total else ''}{grades}")
+    lines.append(trees_line(summary.trees, summary.log, summary.new_trees, "run"))
     lines.append(f"Frames: {summary.frames_used:,} used{skipped}")
     if summary.frames_lost:
         lines.append(

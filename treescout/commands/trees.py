@@ -5,7 +5,7 @@ from pathlib import Path
 import click
 
 from treescout.commands import options
-from treescout.commands.reporting import by_health
+from treescout.commands.reporting import trees_line
 
 
 @click.command()
@@ -34,10 +34,7 @@ def trees(
 
     grades = ",".join(health).lower().replace(",", " ").split()
     counts = export_trees(log, out, crs, grades, min_confidence, None if area is None else _box_or_file(area))
-    told = by_health(counts)
-    click.echo(
-        f"Trees:  {sum(counts.values()):,}{f' in {out}' if out else ''}{told and ': '}{told}", err=True
-    )
+    click.echo(trees_line(counts, out), err=True)
 
 
 def _box_or_file(area: str) -> Path | tuple[float, float, float, float]:
