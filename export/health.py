@@ -11,10 +11,10 @@ from edge.inference.manifest import HealthSpec, Label
 from export.health_card import health_card
 from export.network import UNWRITTEN, Network
 from export.tracing import in_torch, to_onnx
+from training.health.classifier import CALIBRATION_CROPS
 from training.health.examples import square_crops
 from training.health.network import load_branch
 from training.health.references import DECIMALS, as_written
-from training.health.train import CALIBRATION_CROPS
 from training.pictures import read_picture
 from training.yolo import list_images
 

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import shapely
 from scipy.sparse import csr_matrix
-from scipy.sparse.csgraph import maximum_bipartite_matching
+from scipy.sparse.csgraph import maximum_flow
 from scipy.spatial import KDTree
 
 from edge import gis
@@ -139,6 +139,12 @@ def _inside(ground: shapely.Geometry, positions: Floats) -> Mask:
 
 
 def _most_pairs(logged: Ints, known: Ints) -> int:
+    """As a flow, since SciPy's bipartite matching takes minutes on a closed stand."""
     if not len(logged):
         return 0
-    return int((maximum_bipartite_matching(csr_matrix((np.ones(len(logged)), (logged, known)))) >= 0).sum())
+    known = known + logged.max() + 1
+    source, sink, left, right = known.max() + 1, known.max() + 2, np.unique(logged), np.unique(known)
+    tails = np.r_[np.full(len(left), source), logged, right].astype(np.int32)
+    heads = np.r_[left, known, np.full(len(right), sink)].astype(np.int32)
+    graph = csr_matrix((np.ones(len(tails), np.int32), (tails, heads)), (sink + 1, sink + 1))
+    return int(maximum_flow(graph, source, sink).flow_value)

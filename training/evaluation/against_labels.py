@@ -67,10 +67,8 @@ def against_labels(
             options.provider,
             lambda: progress(next(done), len(scenes)),
         )
-    notes, threshold = (
-        labels.notes + found.notes,
-        found.threshold if options.threshold is None else options.threshold,
-    )
+    notes = labels.notes + found.notes
+    threshold = found.threshold if options.threshold is None else options.threshold
 
     names, said = _shared_names(labels.class_names, found, options.new_names)
     if not names and len(labels.class_names) > 1 and any(map(len, found.boxes)):

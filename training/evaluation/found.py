@@ -11,6 +11,7 @@ from edge.columns import Columns
 from edge.errors import InputError
 from edge.frames.scaling import scaled_and_sharp, scaled_size, sharp_size
 from edge.inference.detections import Detections
+from edge.inference.detector import Detector
 from edge.inference.networks import Networks, choose_models
 from edge.inference.session import Provider
 from edge.inference.verdicts import verdicts
@@ -19,8 +20,9 @@ from edge.survey.detect_sources import Subject, open_subjects
 from office.layers import read_layer
 from training.evaluation.figures import LOWEST_SCORE
 from training.labels.canvas import Canvas
-from training.labels.finding import boxes_on
+from training.labels.finding import Rate, boxes_on
 from training.labels.image_files import Names
+from training.labels.reading import MOST_CLASSES
 from training.labels.rows import EDGES, IMAGE, boxes_of, rows_by_image
 from training.labels.scene import Scene, Texts
 from training.names import plain
@@ -57,6 +59,8 @@ def from_table(path: Path, scenes: Sequence[Scene], every: Sequence[Scene]) -> F
     for row in np.flatnonzero(boxed & np.isnan(score))[:1]:
         raise table.fault(row, "the box has no score")
     boxes = Named(corners, score, np.array([table.texts(name) for name in NAMINGS], object).T)
+    if (classes := max(len(set(naming)) for naming in boxes.names.T)) > MOST_CLASSES:
+        raise InputError(path, f"has {classes:,} classes, and at most {MOST_CLASSES} can be scored")
     rows: dict[str, list[int]] = {_place(scene): [] for scene in every}
     known, scored, strangers = Names(rows), set(map(_place, scenes)), []
     for image, own in rows_by_image(table).items():
@@ -120,27 +124,10 @@ def from_model(
                 choice = chooser.choose(subject)
                 factor = choice.factor
                 estimates += [choice.gsd_m] if choice.gsd_m and not subject.gsd_known else []
-            picture = subject.read(sharp_size(subject.size, scaled_size(subject.size, factor))[0])
-            scaled, sharp = scaled_and_sharp(picture, subject.size, factor)
-            found = networks.detector(scaled, lowest)
-            shares = found.xyxy.astype(float) / (scaled.shape[1::-1] * 2)
-            found = Detections(
-                shares * (subject.size * 2),
-                found.score,
-                rate(found, sharp, shares * (sharp.shape[1::-1] * 2)),
-            )
+            found = _in_photo(subject, factor, networks.detector, lowest, rate)
         else:
             found = boxes_on(Canvas(scene), networks.detector, lowest, rate=rate)
-        own, votes = np.hsplit(found.class_scores, [len(spec.labels)])
-        said = verdicts(votes, networks.labels)
-        names = [[spec.labels[n].name for n in own.argmax(1)], said.label, said.health, said.species]
-        boxes.append(
-            Named(
-                found.xyxy,
-                found.score.astype(float),
-                np.array([[name or "" for name in each] for each in names], object).T,
-            )
-        )
+        boxes.append(_named(found, networks))
         step()
     notes = [f"Model: {networks.description}"]
     if estimates:
@@ -149,6 +136,25 @@ def from_model(
             f"Pictures whose scale was estimated: {len(estimates):,}, at {usual_m:.2g} m a pixel. See --gsd"
         )
     return Found(boxes, spec.threshold, notes)
+
+
+def _in_photo(subject: Subject, factor: float, detector: Detector, lowest: float, rate: Rate) -> Detections:
+    picture = subject.read(sharp_size(subject.size, scaled_size(subject.size, factor))[0])
+    scaled, sharp = scaled_and_sharp(picture, subject.size, factor)
+    found = detector(scaled, lowest)
+    shares = found.xyxy.astype(float) / (scaled.shape[1::-1] * 2)
+    scores = rate(found, sharp, shares * (sharp.shape[1::-1] * 2))
+    return Detections(shares * (subject.size * 2), found.score, scores)
+
+
+def _named(found: Detections, networks: Networks) -> Named:
+    """Its class scores are the detector's, and then the votes for all of the model's labels."""
+    labels = networks.detector.spec.labels
+    own, votes = np.hsplit(found.class_scores, [len(labels)])
+    said = verdicts(votes, networks.labels)
+    namings = [[labels[n].name for n in own.argmax(1)], said.label, said.health, said.species]
+    names = np.array([[name or "" for name in each] for each in namings], object).T
+    return Named(found.xyxy, found.score.astype(float), names)
 
 
 def _subject(scene: Scene) -> Subject:

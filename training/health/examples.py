@@ -78,6 +78,8 @@ def _in_folder(source: Path) -> list[Examples]:
     )
     if not found:
         raise InputError(source, "not a folder of crops: it needs a sub-folder for each class")
+    if parts := [folder for folder in found if folder.name.lower() == "train"]:
+        raise InputError(source, f"holds splits, not classes: give one of them, such as {parts[0]}")
     return [Examples(source, folder.name, partial(_read_files, folder)) for folder in found]
 
 

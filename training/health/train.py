@@ -1,7 +1,7 @@
 """Labelled crowns in, a health checkpoint out."""
 
 import hashlib
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, cast
 
@@ -9,60 +9,28 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from edge.arrays import Floats, Mask
+from edge.arrays import Mask
 from edge.errors import InputError
 from edge.inference.crowns import STREET_CROWN
-from edge.inference.references import class_distances
 from training.checkpoint import read_checkpoint, write_checkpoint
 from training.curves import draw_curves
 from training.detector.train import curves_path
 from training.health.augment import Augmenter, held_px
+from training.health.classifier import fit_classifier
 from training.health.crops import Crops, Tally, hold_out, name_labels, read_crops
+from training.health.draws import Draws, folder_factors
 from training.health.examples import Examples, one_view, square_crops
 from training.health.loss import class_loss, margin_loss, neighbour_loss, twin_loss
 from training.health.network import ARCHITECTURES, Branch, load_branch
-from training.health.references import example_references, fit_references, fit_temperature
 from training.health.settings import Settings
 from training.loop import Learner, choose_device, fast_precision
 
-# Hundreds of examples of even a rare class; a small set needs only a few views of each crop.
-MOST_REFERENCE_DRAWS = 12_000
-REFERENCE_DRAWS_PER_CROP = 8
-# Fitting references may draw this share of the crops that training has, and less before the end.
-REFERENCE_SHARE = 0.1
-# Only enough to hold references near real crops where the classes do not overlap.
-REFERENCE_STIFFNESS = 1.0
+# Enough to keep the look informative, while the classes come first.
 TWIN_WEIGHT = 0.2
-# Enough for INT8 ranges to settle.
-CALIBRATION_CROPS = 256
-# Past this factor either way, a folder would never be seen or would drown the others.
-SMALLEST_FACTOR = 0.001
-# Bounds memory while embedding.
-EMBEDDING_BATCH = 128
 # A run is validated and saved this many times, but not more often than the second figure.
 SAVES, FEWEST_STEPS_BETWEEN_SAVES = 5, 50
 # These decide what the weights mean, so a resumed run must repeat them.
 FIXED = ("network", "pretrained", "freeze", "loss", "disguise", "optimiser", "batch", "seed")
-
-
-class Draws:
-    """The training crops on the device, drawn at random and varied."""
-
-    def __init__(
-        self, crops: Crops, repeats: Floats, favours: Floats, augmenter: Augmenter, device: torch.device
-    ) -> None:
-        self._pixels = torch.from_numpy(crops.pixels).to(device)
-        self.candidates = torch.from_numpy(crops.candidates).to(device)
-        self._chances = torch.from_numpy(crops.chances(repeats)).float().to(device)
-        self.firsts = torch.from_numpy(np.unique(crops.folder, return_index=True)[1]).to(device)
-        self.favours = favours[crops.folder]
-        self._augmenter = augmenter
-
-    def choose(self, count: int) -> Tensor:
-        return torch.multinomial(self._chances, count, replacement=True)
-
-    def vary(self, drawn: Tensor) -> Tensor:
-        return self._augmenter(self._pixels[drawn])
 
 
 def train_health(
@@ -81,10 +49,8 @@ def train_health(
     device, view = choose_device(settings.device), one_view([*data, *validation], settings.view)
     data, validation = _of_health(data), _of_health(validation)
     labels = name_labels(data, settings.grades)
-    repeats, favours = (
-        _factors(data, settings.repeats, "--repeat"),
-        _factors(data, settings.favours, "--favour"),
-    )
+    repeats = folder_factors(data, settings.repeats, "--repeat")
+    favours = folder_factors(data, settings.favours, "--favour")
     crop_px, crown_share = ARCHITECTURES[settings.network].crop_px, STREET_CROWN if view == "street" else 1
     crops = read_crops(data, labels, held_px(crop_px), crown_share)
     if validation:
@@ -129,11 +95,8 @@ def train_health(
     draws = Draws(crops, repeats, favours, augmenter, device)
     while True:
         _learn_until_a_save(learner, draws, settings, on_step)
-        affordable = int(REFERENCE_SHARE * learner.step * settings.batch / (1 if learner.finished else SAVES))
-        count = min(
-            MOST_REFERENCE_DRAWS, REFERENCE_DRAWS_PER_CROP * len(crops), max(affordable, CALIBRATION_CROPS)
-        )
-        fitted, right = _classifier(cast(Branch, learner.average), draws, count, checks, settings)
+        trained = learner.step * settings.batch // (1 if learner.finished else SAVES)
+        fitted, right = fit_classifier(cast(Branch, learner.average), draws, trained, checks, settings)
         tallies = _tally(checks, right, validation or data)
         for tally in tallies:
             curves.setdefault(tally.name, []).append((learner.step, tally.right / tally.crops))
@@ -194,33 +157,6 @@ def _loss(branch: Branch, draws: Draws, settings: Settings) -> Tensor:
     return loss + TWIN_WEIGHT * twin_loss(branch.projector(features[paired]), same_crop[paired][:, paired])
 
 
-@torch.no_grad()
-def _classifier(
-    branch: Branch, draws: Draws, count: int, checks: Crops, settings: Settings
-) -> tuple[dict[str, Any], Mask]:
-    """What a checkpoint needs beside the weights, and which validation crops it gets right."""
-    # Each folder's first crop joins them, since a class that is never drawn could have no reference.
-    drawn = torch.cat([draws.choose(count), draws.firsts])
-    features = torch.cat([branch.features(draws.vary(part)) for part in torch.split(drawn, EMBEDDING_BATCH)])
-    if settings.loss == "margin":
-        branch.centre(features)
-    branch.fit_look(features)
-    embeddings, candidates = branch.health(features).cpu().numpy(), draws.candidates[drawn].cpu().numpy()
-    start = example_references(embeddings, candidates, np.random.default_rng(settings.seed))
-    weights = draws.favours[drawn.cpu().numpy()]
-    references = fit_references(embeddings, candidates, weights, start, REFERENCE_STIFFNESS)
-    unseen = torch.split(torch.from_numpy(checks.pixels), EMBEDDING_BATCH)
-    squared = class_distances(
-        torch.cat([branch(part.to(drawn.device)) for part in unseen]).cpu().numpy(), references
-    )
-    fitted = {
-        "references": torch.from_numpy(np.stack(references)).float(),
-        "temperature": fit_temperature(squared, checks.candidates),
-        "samples": draws.vary(drawn[:CALIBRATION_CROPS]).cpu(),
-    }
-    return fitted, checks.candidates[np.arange(len(checks)), squared.argmin(1)]
-
-
 def _health_checkpoint(path: Path) -> dict[str, Any]:
     checkpoint = read_checkpoint(path)
     if checkpoint["kind"] != "health":
@@ -247,20 +183,6 @@ def _resumable(out: Path, about: dict[str, Any]) -> dict[str, Any]:
     if any(earlier[key] != about[key] for key in ("view", "labels", "data")):
         raise InputError(out, "was started on other crops or classes: --resume needs the same")
     return earlier
-
-
-def _factors(data: Sequence[Examples], given: Mapping[Path, float], option: str) -> Floats:
-    resolved = [each.path.resolve() for each in data]
-    factors = np.ones(len(data))
-    for path, factor in given.items():
-        if path.resolve() not in resolved:
-            raise InputError(
-                path, f"{option} needs a class folder of the training data, such as {data[0].path}"
-            )
-        if not SMALLEST_FACTOR <= factor <= 1 / SMALLEST_FACTOR:
-            raise InputError(path, f"{option} must be from {SMALLEST_FACTOR} to {1 / SMALLEST_FACTOR:g}")
-        factors[resolved.index(path.resolve())] = factor
-    return factors
 
 
 def _tally(checks: Crops, right: Mask, examples: Sequence[Examples]) -> list[Tally]:

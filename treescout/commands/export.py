@@ -9,7 +9,7 @@ from typing import Any
 import click
 
 from treescout.commands.options import FOLDER, SHARE, Finite
-from treescout.commands.train_health import assignments, grades
+from treescout.commands.train_health import grades, species
 
 SIDES_PX = range(8, 8193)
 
@@ -75,13 +75,7 @@ def _say(step: str) -> None:
 @click.option("--anchors", type=_numbers, metavar="W,H,...", help="Scaled-YOLOv4: pixels, finest map first.")
 @click.option("--classes", type=_names, metavar="A,B,...", help="The class names, in the network's order.")
 @grades
-@click.option(
-    "--species",
-    multiple=True,
-    callback=assignments(str, str),
-    metavar="CLASS=SPECIES",
-    help="The species that a class means.",
-)
+@species
 @click.option("--ignore", multiple=True, metavar="CLASS", help="A class that is not a tree.")
 @click.option("--threshold", type=SHARE, help="The lowest score of a tree, in place of the source's own.")
 @click.option(

@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from treescout.commands.train_health import SOURCE, assignments, grades
+from treescout.commands.train_health import SOURCE, grades, species
 
 
 @click.command()
@@ -15,13 +15,7 @@ from treescout.commands.train_health import SOURCE, assignments, grades
 )
 @click.option("--out", type=click.Path(path_type=Path), help="A new model folder.  [default: taught]")
 @grades
-@click.option(
-    "--species",
-    multiple=True,
-    callback=assignments(str, str),
-    metavar="CLASS=SPECIES",
-    help="The species that a class means, if not its own name.",
-)
+@species
 @click.option(
     "--keep/--replace",
     default=None,

@@ -41,6 +41,13 @@ grades = click.option(
     metavar="CLASS=GRADE",
     help="The grade of a class that is not named healthy, damaged or dead; unrated for one that is no tree.",
 )
+species = click.option(
+    "--species",
+    multiple=True,
+    callback=assignments(str, str),
+    metavar="CLASS=SPECIES",
+    help="The species that a class means.",
+)
 
 
 @click.command(context_settings={"show_default": True})

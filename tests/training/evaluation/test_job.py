@@ -5,12 +5,14 @@ import sys
 import numpy as np
 import pytest
 from click.testing import CliRunner
+from scipy.spatial import KDTree
 
 import treescout
 from edge.errors import InputError
 from edge.geometry.earth import positions_at
 from tests import label_files
 from tests.label_files import FORMATS
+from training.evaluation.against_inventory import _most_pairs
 from training.evaluation.job import evaluate
 from treescout.cli import main
 
@@ -68,6 +70,12 @@ def test_a_table_of_other_pictures_is_refused(tmp_path, detections):
         evaluate(detections, label_files.voc(tmp_path / "in"))
 
 
+def test_a_table_whose_labels_are_ids_is_refused(tmp_path, detections):
+    detections.write_text(DETECTIONS + "".join(f"a.jpg,1,1,5,5,{number},1,dead\n" for number in range(500)))
+    with pytest.raises(InputError, match="has 502 classes"):
+        evaluate(detections, label_files.voc(tmp_path / "in"))
+
+
 def test_boxes_of_a_training_picture_are_not_credited_to_its_namesake(tmp_path, detections):
     for split in "train", "test":
         label_files.pictures(tmp_path / f"in/{split}/images")
@@ -92,6 +100,14 @@ def test_a_model_scores_as_its_own_detections_do(shared, tmp_path):
     table = evaluate(tmp_path / "found.csv", extra / "annotations.csv").any_class
     assert model.f1 > 0.3
     assert (model.right, model.boxes) == pytest.approx((table.right, table.boxes), abs=2)
+
+
+def test_every_tree_of_a_closed_stand_finds_a_pair():
+    grid = np.indices((100, 100)).reshape(2, -1).T * 6.0
+    logged = np.random.default_rng(0).permutation(grid) + np.random.default_rng(1).uniform(-2, 2, grid.shape)
+    near = KDTree(logged).sparse_distance_matrix(KDTree(grid), 10, output_type="ndarray")
+    assert _most_pairs(near["i"], near["j"]) == len(grid)
+    assert _most_pairs(np.array([0, 0, 1, 2]), np.array([0, 1, 0, 0])) == 2
 
 
 def test_a_log_gives_the_distance_table(shared, tmp_path):

@@ -65,6 +65,7 @@ def test_a_class_is_one_however_each_folder_spells_it(tmp_path):
     ("counts", "cause"),
     [
         ({}, "needs a sub-folder for each class"),
+        ({"train": 1, "test": 1}, "holds splits, not classes"),
         ({"healthy": 1, "healthy+dead": 1}, "needs two classes"),
         ({"healthy": 1, "dead": 0}, "dead: holds no images"),
         ({"healthy": 1, "sick": 1}, "sick: this class has no grade: give --grade sick="),
