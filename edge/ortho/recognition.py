@@ -3,7 +3,6 @@
 from pathlib import Path
 
 from edge.geometry.rasters import is_placed
-from edge.geometry.rasters import opened as opened
 
 SUFFIXES = (".tif", ".tiff")
 

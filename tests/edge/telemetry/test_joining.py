@@ -124,3 +124,9 @@ def test_half_hour_zones_are_tried_only_where_they_are_kept():
 
 def test_a_video_with_no_start_time_takes_the_offset_from_the_tracks_start():
     assert seconds_in(filmed(drive(100), [0, 10], None, offset_s=30, offset_is_final=True).track) == [30, 40]
+
+
+def test_a_photos_name_matches_however_its_accents_are_stored():
+    table = PoseTable(drive(1), ["all\N{LATIN SMALL LETTER E WITH ACUTE}e.jpg", "b.jpg"])
+    joined = photo_poses(PATH, table, ["alle\N{COMBINING ACUTE ACCENT}e.jpg", "b.jpg"], photos(0, 1), Told())
+    assert seconds_in(joined.track) == [0, 1]
