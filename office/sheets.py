@@ -66,7 +66,7 @@ def sheet_rows(path: Path, fit: Fit, name: str | None) -> Iterator[Row]:
             headers = {}
             for sheet in sheets:
                 if sheet.title.casefold() == name.casefold() if name else sheet.sheet_state == "visible":
-                    sheet.reset_dimensions()  # type: ignore[attr-defined]  # some programs write them wrongly
+                    sheet.reset_dimensions()  # which some programs write wrongly
                     top = [list(map(cell_text, row)) for row in islice(sheet.values, MAX_TITLE_LINES)]
                     headers[sheet] = max(top, key=fit, default=[])
             most = max(map(fit, headers.values()), default=0)

@@ -7,6 +7,7 @@ import click
 
 from treescout.commands import options
 from treescout.commands.merge import print_merged
+from treescout.commands.reporting import counted
 from treescout.commands.run import run
 
 if TYPE_CHECKING:
@@ -63,8 +64,8 @@ def _print_outcome(recording: Path, outcome: "Summary | str") -> None:
         click.echo(f"Failed: {outcome}", err=True)
         return
     lost = f", {outcome.frames_lost:,} lost" if outcome.frames_lost else ""
-    trees = sum(outcome.trees.values())
-    lines = [f"Done:   {recording}: {trees:,} trees, {outcome.frames_used:,} frames used{lost}"]
+    trees, frames = counted(sum(outcome.trees.values()), "tree"), counted(outcome.frames_used, "frame")
+    lines = [f"Done:   {recording}: {trees}, {frames} used{lost}"]
     lines += [f"Warning: {fault}" for fault in outcome.faults]
     lines += [f"Note:   {note}" for note in outcome.notes]
     click.echo("\n".join(lines), err=True)

@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 from treescout.commands import options
-from treescout.commands.reporting import progress_bar
+from treescout.commands.reporting import by_health, counted, progress_bar
 
 
 @click.command()
@@ -29,10 +29,8 @@ def detect(**chosen: Any) -> None:
 
     with progress_bar() as progress:
         found = detect(**chosen, progress=progress)
-    grades = ", ".join(
-        f"{n:,} {health}" for health, n in Counter(b.health for b in found.boxes).most_common()
-    )
-    pictures = f"{found.pictures:,} picture{'s' * (found.pictures != 1)}"
+    grades = by_health(dict(Counter(box.health for box in found.boxes).most_common()))
+    pictures = counted(found.pictures, "picture")
     lines = [f"Warning: {fault}" for fault in found.faults]
     lines.append(f"Trees:  {len(found.boxes):,} in {pictures}{': ' if grades else ''}{grades}")
     lines += [f"Model:  {model}" for model in found.models]

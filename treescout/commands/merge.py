@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 import click
 
 from treescout.commands import options
-from treescout.commands.reporting import progress_bar, trees_line
+from treescout.commands.reporting import counted, progress_bar, trees_line
 
 if TYPE_CHECKING:
     from office.merge import Merged
@@ -26,11 +26,10 @@ def merge(logs: tuple[Path, ...], log: Path) -> None:
 
 def print_merged(merged: "Merged", elapsed_s: float) -> None:
     known = f", {merged.logs_known:,} with no new survey" if merged.logs_known else ""
-    surveys = f"{merged.surveys:,} survey{'s' * (merged.surveys != 1)}"
     lines = [
         trees_line(merged.trees, merged.log, merged.new_trees, "merge"),
         f"Logs:   {merged.logs:,} read{known}",
-        f"Joined: {merged.seen_again:,} trees seen again, over {surveys}",
+        f"Joined: {counted(merged.seen_again, 'tree')} seen again, over {counted(merged.surveys, 'survey')}",
         f"Time:   {elapsed_s:.1f} s",
     ]
     if merged.gone:

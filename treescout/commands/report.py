@@ -5,6 +5,7 @@ from pathlib import Path
 import click
 
 from treescout.commands import options
+from treescout.commands.reporting import counted
 
 
 @click.command()
@@ -18,5 +19,5 @@ def report(log: Path, out: Path | None, title: str | None, photos: bool) -> None
 
     out = out or Path(f"{log.stem}.html")
     contents, gpx = write_report(log, out, photos, title)
-    click.echo(f"Report:    {out}, with {len(contents.trees):,} trees", err=True)
+    click.echo(f"Report:    {out}, with {counted(len(contents.trees), 'tree')}", err=True)
     click.echo(f"Work list: {gpx}, with {len(contents.outbreaks):,} to visit", err=True)
