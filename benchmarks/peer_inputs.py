@@ -3,7 +3,7 @@
 import csv
 import shutil
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import cycle
 from pathlib import Path
 
@@ -12,6 +12,12 @@ import cv2
 import numpy as np
 from orthomosaic import write_forest
 from scenes import script
+from scipy.interpolate import make_interp_spline
+
+from edge.geometry.camera import Camera
+from edge.geometry.earth import positions_at
+from treescout.demo.drive import drive_scene
+from treescout.demo.scene import ORIGIN, START, record
 
 PHOTO_SIZE, PHOTO_GSD_M, PHOTOS = (5472, 3648), 0.03, 10
 MOSAIC_GSD_M, LARCH_GSD_M = 0.06, 0.06
@@ -40,6 +46,10 @@ class Inputs:
             return self._made(name, lambda folder: _recode(self.flight(), folder, coding)) / "flight.mp4"
         film = script(self.shared, "render_flight").main
         return self._made("flight", lambda folder: film(self.tiles, "B03", folder, 1)) / "flight.mp4"
+
+    def street(self) -> Path:
+        """As `flight`, but with a Pose CSV."""
+        return self._made("street", _film_avenue) / "drive.mp4"
 
     def photos(self) -> Path:
         def take(folder: Path) -> None:
@@ -80,6 +90,28 @@ class Inputs:
             make(partial)
             partial.rename(folder)
         return folder
+
+
+def _film_avenue(folder: Path) -> None:
+    """The demo's avenue with other trees, at 1080p30."""
+    random = np.random.default_rng(1)
+    scene, camera = drive_scene(random), Camera.from_fov(1920, 1080, 95)
+    times_s = np.arange(0, scene.times_s[-1], 1 / 30)
+    poses = make_interp_spline(scene.times_s, np.hstack([scene.positions_m, scene.angles_deg]))(times_s)
+    backdrop = cv2.resize(scene.backdrop, (1920, 1200))[60:-60]
+    filmed = {"times_s": times_s, "positions_m": poses[:, :3], "angles_deg": poses[:, 3:]}
+    files = record(replace(scene, camera=camera, backdrop=backdrop, **filmed), random, folder)
+    with av.open(folder / "drive.mp4", "w") as video:
+        video.metadata["creation_time"] = START.isoformat()
+        stream = video.add_stream("libx264", 30, {"preset": "superfast", "g": "30", "bf": "0"})
+        stream.width, stream.height, stream.bit_rate = camera.width, camera.height, 16 * 10**6
+        for photo in sorted(files.photos.iterdir()):
+            video.mux(stream.encode(av.VideoFrame.from_ndarray(cv2.imread(photo), "bgr24")))
+        video.mux(stream.encode())
+    shutil.rmtree(files.photos)
+    trees = positions_at(ORIGIN, np.array([(tree.east_m, tree.north_m) for tree in scene.trees]))
+    rows = "".join(f"{latitude},{longitude},,,,,9\n" for latitude, longitude in trees)
+    (folder / "truth.csv").write_text(f"latitude,longitude,top_altitude,height,crown,health,views\n{rows}")
 
 
 def _recode(video: Path, folder: Path, coding: str) -> None:

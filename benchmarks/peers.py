@@ -92,6 +92,13 @@ def codings(inputs: Inputs) -> None:
         compare(f"{coding}, one frame in 30", ours_s, "YOLO26n, openvino", theirs_s, 0, note)
 
 
+def street(inputs: Inputs) -> None:
+    ours_s, note = flown(inputs, inputs.street(), times=3)
+    for runtime in "onnx", "openvino":
+        theirs_s = peer(inputs, "video", inputs.street(), runtime, 6)
+        compare("1080p drive, one frame in 6", ours_s, f"YOLO26n, {runtime}", theirs_s, 0, note)
+
+
 def detector(inputs: Inputs) -> None:
     """Ours from pixels to merged boxes, and the peer's network alone, by turns."""
     peer(inputs, "sahi", 1)
@@ -158,7 +165,10 @@ def _fastest(job: Callable[[], object]) -> float:
     return float(np.diff(moments).min())
 
 
-PARTS = {part.__name__: part for part in (default, every_frame, codings, detector, photos, mosaics, training)}
+PARTS = {
+    part.__name__: part
+    for part in (default, every_frame, codings, street, detector, photos, mosaics, training)
+}
 
 
 @click.command()

@@ -34,6 +34,10 @@ class PhotoReel:
         table = settings.telemetry or (corrected if corrected.is_file() else None)
         if table is None and not own.placed.any():
             table = lone_telemetry(take.path, take.root)
+            if table is None and (mosaic := next((each for each in stills if each.map_gsd_m), None)):
+                raise InputError(
+                    mosaic.path, "is an orthomosaic: name the file itself, or use `treescout batch`"
+                )
             if table is None:
                 cause = "no photo has a GPS position, and there is no single telemetry file in or beside it"
                 raise InputError(take.shown, f"{cause}: give --telemetry. {TRY_DETECT}")

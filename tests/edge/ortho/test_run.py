@@ -161,3 +161,9 @@ def test_what_cannot_be_surveyed_is_refused_before_a_log_is_made(
             write_mosaic(tmp_path / "a.tif", np.ones((64, 64, 3), "u1"), **profile), "a.db", **options
         )
     assert not (tmp_path / "a.db").exists()
+
+
+def test_a_mosaic_s_folder_is_refused_with_what_to_do(tmp_path):
+    write_mosaic(tmp_path / "wood.tif", np.full((64, 64, 3), 90, np.uint8), PIXEL_M)
+    with pytest.raises(InputError, match=r"wood\.tif: is an orthomosaic: name the file itself"):
+        treescout.run(tmp_path, tmp_path / "log.db")
