@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, get_args
 import click
 
 from training.health.settings import LossName, NetworkName, Settings
-from treescout.commands.options import FILE, FOLDER
+from treescout.commands.options import FILE, FOLDER, SHARE
 from treescout.commands.train_options import POSITIVE
 
 if TYPE_CHECKING:
@@ -90,7 +90,7 @@ species = click.option(
 @click.option(
     "--disguise",
     default=Settings.disguise,
-    type=click.FloatRange(0, 1),
+    type=SHARE,
     metavar="SHARE",
     help="Make this share of the crops look like another camera's. Raise it to survey with other cameras.",
 )

@@ -10,11 +10,10 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from training.detector.settings import NETWORKS, Settings
-from treescout.commands.options import FOLDER
+from treescout.commands.options import FOLDER, SHARE
 from treescout.commands.train_options import (
     FLAGS,
     POSITIVE,
-    SHARE,
     settings_from,
     training_options,
     training_progress,
