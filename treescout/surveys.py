@@ -1,6 +1,5 @@
 """Gives each kind of source to the job that surveys it. Each job loads its own libraries."""
 
-from dataclasses import replace
 from pathlib import Path
 from threading import Event
 from typing import Any
@@ -20,10 +19,7 @@ def survey(config: Path | None, given: dict[str, Any], progress: Progress, stop:
     source = Path(given.pop("source"))
     if "keep_frames" in given:
         raise InputError(source, "is a recording already, and --keep-frames is only for live cameras")
-    options, notes = _for_recordings(config, source, given) if config else given, list[str]()
-    if "pitch" in options and "camera" not in options and _is_kept(source):
-        del options["pitch"]  # on an airframe it is in the kept mount, and would be applied twice
-        notes.append("kept frames have their own angles, so --pitch was not used. It counts with --camera")
+    options = _for_recordings(config, source, given) if config else given
     log = Path(options.pop("log", "survey.db"))
     settings = checked_settings(**options)
     if is_mosaic(source):
@@ -34,8 +30,7 @@ def survey(config: Path | None, given: dict[str, Any], progress: Progress, stop:
         raise InputError(source, "is not a georeferenced TIFF, and --area is only for orthomosaics")
     from edge.survey.run import run
 
-    summary = run(source, log, settings, progress)
-    return replace(summary, notes=(*summary.notes, *notes))
+    return run(source, log, settings, progress)
 
 
 def _live(config: Path | None, given: dict[str, Any], progress: Progress, stop: Event | None) -> Summary:
@@ -51,15 +46,10 @@ def _live(config: Path | None, given: dict[str, Any], progress: Progress, stop: 
 def _for_recordings(config: Path, source: Path, given: dict[str, Any]) -> dict[str, Any]:
     """With what a unit.toml says that is not about its live sources. Kept frames have their own mounts."""
     from edge.live.config import OWN_SETTINGS, overridden, read_unit_table
+    from edge.live.keeping import is_kept
 
     table = read_unit_table(config)
     if is_live(None, table.get("telemetry")):
         del table["telemetry"]
-    wanted = {"log", *Settings.model_fields} - set(OWN_SETTINGS if _is_kept(source) else ())
+    wanted = {"log", *Settings.model_fields} - set(OWN_SETTINGS if is_kept(source) else ())
     return overridden({key: value for key, value in table.items() if key in wanted}, given)
-
-
-def _is_kept(source: Path) -> bool:
-    from edge.live.keeping import is_kept
-
-    return is_kept(source)

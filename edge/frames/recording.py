@@ -60,7 +60,7 @@ class Recording:
 
 def open_recording(take: Take, settings: Settings) -> Recording:
     """Every refusal happens here; later damage is only skipped."""
-    settings = own_settings(take, settings)
+    settings, notes = _for_kept_frames(take, own_settings(take, settings))
     source, (reel, rig) = take.shown, _open_reel(take, settings)
     in_mount = {"pitch": None, "facing": None} if reel.joined.airframe else {}
     track = completed(in_utc(reel.track, settings.time_zone), settings.model_copy(update=in_mount))
@@ -92,10 +92,22 @@ def open_recording(take: Take, settings: Settings) -> Recording:
     course = Course.of(reel, np.flatnonzero(usable), track.take(usable), view == "aerial")
     total = len(track) + sum(skipped.count for skipped in reel.lost)
     sidecars = reel.sidecars + ([rig.path] if rig else [])
-    told = reel.odd_colour, reel.joined.notes, reel.joined.faults
+    told = reel.odd_colour, reel.joined.notes + notes, reel.joined.faults
     return Recording(
         reel.key, view, total, reel.duration_s, sidecars, *told, course, unusable, settings.every_frame
     )
+
+
+def _for_kept_frames(take: Take, settings: Settings) -> tuple[Settings, tuple[str, ...]]:
+    """On an airframe the live run's --pitch is in the kept mount, and would be applied twice."""
+    if settings.pitch is None or settings.camera or not take.stills:
+        return settings, ()
+    from edge.live.keeping import is_kept
+
+    if not is_kept(take.path):
+        return settings, ()
+    note = "kept frames have their own angles, so --pitch was not used. It counts with --camera"
+    return settings.model_copy(update={"pitch": None}), (note,)
 
 
 def _open_reel(take: Take, settings: Settings) -> tuple["PhotoReel | VideoReel", Rig | None]:

@@ -8,12 +8,12 @@ from training.detector.cells import CellHead, Cells, convolution, normalised
 STRIDE_PX = 8
 HEAD_CHANNELS = 48
 # The hidden layers whose channels cost most time for what they add to a detector of trees, and the widths
-# that the `slim` network gives them. The early and the last layers have none to spare.
+# that the `slim` network gives them. Narrower ones do as well on the training sets, but worse elsewhere.
 SLIM_WIDTHS = {
     "stages.0.0": 16,
     "stages.1.5.pw_exp.conv": 192,
-    "stages.2.0.pw_exp.conv": 160,
-    **{f"stages.2.{block}.pw_exp.conv": 96 for block in range(1, 6)},
+    "stages.2.0.pw_exp.conv": 256,
+    **{f"stages.2.{block}.pw_exp.conv": 192 for block in range(1, 6)},
 }
 
 

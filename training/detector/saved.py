@@ -97,5 +97,6 @@ def describe_network(checkpoint: dict[str, Any]) -> tuple[str, str]:
     if settings.start:
         start = f"The detector `{Path(settings.start).name}`"
     if settings.teacher:
-        start += f"; taught by `{Path(settings.teacher).name}` as well as by the labels"
+        labels = " as well as by the labels" * (settings.teacher_share < 1)
+        start += f"; taught by `{Path(settings.teacher).name}`{labels}"
     return network, start

@@ -40,6 +40,8 @@ class Settings:
     """The model or checkpoint to fine-tune."""
     teacher: str | None = None
     """A checkpoint whose answers are learnt as well as the labels."""
+    teacher_share: float = 0.6
+    """Of the loss; the labels have the rest."""
     freeze: bool = True
     """Keeps the first layers of a trained network as they are, which saves a CPU a third of its work."""
 

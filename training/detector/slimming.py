@@ -48,7 +48,7 @@ def _moments(network: nn.Module, reader: Any, samples: Tensor) -> tuple[Tensor, 
         sums.append((len(patches), patches.sum(dim=0).double(), (patches.T @ patches).double()))
 
     with reader.register_forward_pre_hook(add):
-        for chunk in samples.split(CHUNK_CROPS):
+        for chunk in torch.split(samples, CHUNK_CROPS):
             network(chunk)
     count, total, products = (sum(parts[1:], parts[0]) for parts in zip(*sums, strict=True))
     mean = total / count

@@ -35,8 +35,6 @@ SECONDS_BETWEEN_CHECKPOINTS = 30.0
 VALIDATING_SHARE = 0.1
 # Enough for INT8 ranges to settle.
 CALIBRATION_CROPS = 32
-# The teacher's share of the loss; the labels have the rest.
-TEACHER_SHARE = 0.6
 
 
 @dataclass(frozen=True)
@@ -124,7 +122,7 @@ def train_detector(
             taught = teacher(batch.images) if teacher else None
         loss = label_loss(cells, batch, settings, class_weights)
         if taught:
-            loss = torch.lerp(loss, teacher_loss(cells, taught, settings), TEACHER_SHARE)
+            loss = torch.lerp(loss, teacher_loss(cells, taught, settings), settings.teacher_share)
         learner.learn(loss)
 
         scores = None
