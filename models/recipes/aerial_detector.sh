@@ -16,7 +16,6 @@ train --network dinov2 --batch 32 --steps 1569 --learning-rate 0.001 --out "$wor
 train --teacher "$work/teacher.pt" --batch 64 --steps 4872 --learning-rate 0.003 --out "$work/wide.pt"
 train --network slim --start "$work/wide.pt" --teacher "$work/wide.pt" --teacher-share 1 \
     --batch 12 --steps 1500 --learning-rate 0.0001 --out "$work/aerial.pt"
-# The card says why the threshold is not the validation sets' own.
-treescout export "$work/aerial.pt" --out "$work/aerial" --threshold 0.4
+treescout export "$work/aerial.pt" --out "$work/aerial"
 python "$recipes/../../benchmarks/detector.py" "$work/aerial" \
     "$work/larch-jallasvag" "$work/campo-grande-test" "$work/neon-test:0.4" >"$work/aerial/measured.md"
