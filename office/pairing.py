@@ -60,8 +60,5 @@ def paired(fixed: Spots, moved: Spots) -> Pairing:
 
 
 def one_to_one(a: Ints, b: Ints, cost: Floats) -> Ints:
-    """The cheapest pairs that share no row on either side. Most have no rival, and need no search."""
-    alone = (np.bincount(a)[a] == 1) & (np.bincount(b)[b] == 1)
-    rivals = np.flatnonzero(~alone)
-    won = best_pairs(a[rivals], -1 - b[rivals], 1 / (1 + cost[rivals]))
-    return np.concatenate([np.flatnonzero(alone), rivals[won]])
+    """The cheapest pairs that share no row on either side."""
+    return best_pairs(a, -1 - b, 1 / (1 + cost))

@@ -77,7 +77,7 @@ class Playback:
             if spaced:
                 self._advance(row, motion)
             factor = course.vantage(row).factor(self._drop_m(row), self._spec)
-            scaled, sharp = scaled_and_sharp(picture, (camera.width, camera.height), factor)
+            scaled, sharp = scaled_and_sharp(picture, (camera.width, camera.height), factor, spaced)
         except InputError as error:
             repeated, self._last_fault = str(error) == self._last_fault, str(error)
             return Skipped("unreadable", fault=None if repeated else str(error))

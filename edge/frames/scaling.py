@@ -39,7 +39,8 @@ def sharp_size(size: Size, scaled: Size) -> Size:
     return max(size, scaled)
 
 
-def scaled_and_sharp(picture: Picture, size: Size, factor: float) -> tuple[Image, Image]:
+def scaled_and_sharp(picture: Picture, size: Size, factor: float, spaced: bool = True) -> tuple[Image, Image]:
+    """Crops are taken only from spaced frames, so the others need no finer picture."""
     scaled = scaled_size(size, factor)
-    sharp = picture.colour(sharp_size(size, scaled))
+    sharp = picture.colour(sharp_size(size, scaled) if spaced else scaled)
     return resized(sharp, scaled), sharp

@@ -76,7 +76,7 @@ class Networks:
     def rated(self, votes: Floats, image: Image, xyxy: Floats) -> Floats:
         """With the health network's as well, for the same boxes in this image's pixels."""
         # From above, colour is the evidence, and every crown of a monochrome picture would look dead.
-        if not self.rater or (self.view == "aerial" and _is_monochrome(image)):
+        if not (self.rater and len(xyxy)) or (self.view == "aerial" and _is_monochrome(image)):
             return votes
         return np.hstack([votes[:, : len(self._voting)], self.rater(image, xyxy)])
 

@@ -184,7 +184,7 @@ class Lookout:
             camera.name,
             spaced=spaced,
         )
-        frame = Frame(shot, *scaled_and_sharp(picture, exposure.size, factor))
+        frame = Frame(shot, *scaled_and_sharp(picture, exposure.size, factor, spaced))
         sighted = self._spotter.detect(frame)
         assert sighted.xyxy is not None
         xyxy = sighted.xyxy * frame.scaled.shape[1] / exposure.size[0]

@@ -131,15 +131,16 @@ class Record:
                 *_pose_row(shot.pose),
             ),
         ).lastrowid
-        boxes = [repeat(None)] * 4 if sighted.xyxy is None else sighted.xyxy.T.tolist()
-        rays = [
-            repeat(None) if each is None else each.tolist() for each in (sighted.bearing_deg, sighted.range_m)
-        ]
-        votes = map(np.ndarray.tobytes, sighted.votes.astype("<f4"))
+        # Only the columns that it has, and bytearrays: sqlite3 looks for an adapter for each None or bytes.
+        seen = {"score": sighted.score, "bearing_deg": sighted.bearing_deg, "range_m": sighted.range_m}
+        if sighted.xyxy is not None:
+            seen |= dict(zip(('"left"', "top", '"right"', "bottom"), sighted.xyxy.T, strict=True))
+        columns = {name: values.tolist() for name, values in seen.items() if values is not None}
         ids = range(first_sighting, first_sighting + count)
         self._database.executemany(
-            "INSERT INTO sightings VALUES (?,?,?,?,?,?,?,?,?,?)",
-            zip(ids, repeat(frame), sighted.score.tolist(), *boxes, *rays, votes, strict=False),
+            f"INSERT INTO sightings (sighting, frame, votes, {', '.join(columns)}) "
+            f"VALUES (?,?,?{',?' * len(columns)})",
+            zip(ids, repeat(frame), map(bytearray, sighted.votes.astype("<f4")), *columns.values()),
         )
         if photos:
             self._database.executemany(

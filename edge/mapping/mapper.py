@@ -131,7 +131,9 @@ class Mapper:
         self._pending = _Pending(view, track, spaced, ended)
 
     def choose_crops(self) -> Mask:
-        """Which of the frame's sightings are among their trees' best so far."""
+        """Which sightings are among their trees' best so far. Spaced frames offer views enough."""
+        if not self._pending.spaced:
+            return np.zeros(len(self._pending.track), bool)
         return self._chooser.wanted(self._pending.view, self._pending.track)
 
     def update(self, votes: Floats, photographed: Mask) -> None:

@@ -35,12 +35,15 @@ def pose_slopes(slope: Floats, freedoms: int) -> Floats:
 def best_pairs(left: Ints, right: Ints, odds: Floats) -> Ints:
     """Indices of the likeliest pairs that beat even odds and share no member, on either side."""
     order = np.argsort(-odds, kind="stable")[: np.count_nonzero(odds > 0)]
-    chosen, taken = [], set[int]()
-    for pair, a, b in zip(order.tolist(), left[order].tolist(), right[order].tolist(), strict=True):
+    members = np.column_stack([left[order], right[order]])
+    _, member, uses = np.unique(members.ravel(), return_inverse=True, return_counts=True)
+    chosen, taken = uses[member].reshape(-1, 2).sum(1) == 2, set[int]()  # most have no rival
+    contested = np.flatnonzero(~chosen)
+    for place, (a, b) in zip(contested.tolist(), members[contested].tolist(), strict=True):
         if a not in taken and b not in taken:
-            chosen.append(pair)
+            chosen[place] = True
             taken.update((a, b))
-    return np.array(chosen, int)
+    return order[chosen]
 
 
 def match(
