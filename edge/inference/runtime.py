@@ -73,8 +73,6 @@ def load(
     """Without `integer_kernels`, a CPU rounds as the Q/DQ nodes say but multiplies in float."""
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = threads
-    # Idle threads would otherwise spin, taking the cores from video decoding.
-    options.add_session_config_entry("session.intra_op.allow_spinning", "0")
     if processor != "cpu" or not integer_kernels:  # TensorRT must get the Q/DQ nodes as they were written
         options.add_session_config_entry("session.disable_quant_qdq", "1")
     # A graph given as bytes could otherwise take any file in the working folder as its weights.

@@ -43,7 +43,8 @@ def best_pairs(left: Ints, right: Ints, odds: Floats) -> Ints:
         if a not in taken and b not in taken:
             chosen[place] = True
             taken.update((a, b))
-    return order[chosen]
+    best: Ints = order[chosen]
+    return best
 
 
 def match(
