@@ -1,15 +1,10 @@
 """The files that a person means by a folder."""
 
 import os
-import re
 from collections.abc import Iterator
 from pathlib import Path
 
-# Hidden ones, and systems' own. Their waste baskets hold the logs that were thrown away.
-_PASSED_OVER = re.compile(
-    r"\..*|[$#@]recycle(\.bin)?|@eaDir|System Volume Information|lost\+found|__MACOSX|Thumbs\.db",
-    re.IGNORECASE,
-)
+from edge.frames.files import PASSED_OVER
 
 
 def files_under(folder: Path, without: Path | None = None) -> Iterator[Path]:
@@ -20,7 +15,7 @@ def files_under(folder: Path, without: Path | None = None) -> Iterator[Path]:
 
 
 def _meant(names: list[str]) -> list[str]:
-    return sorted(name for name in names if not _PASSED_OVER.fullmatch(name))
+    return sorted(name for name in names if not PASSED_OVER.fullmatch(name))
 
 
 def _raise(error: OSError) -> None:

@@ -14,7 +14,7 @@ from pyproj import CRS
 from edge import gis
 from edge.errors import InputError
 from edge.telemetry.blocks import refuse_huge
-from edge.telemetry.table import MAX_TITLE_LINES, Block
+from edge.telemetry.table import LONGEST_HEADING, MAX_TITLE_LINES, Block
 from office.sheets import Row, cell_text, sheet_rows, text_rows
 
 Headings: TypeAlias = Mapping[str, Sequence[str]]
@@ -28,7 +28,6 @@ PLACES: Headings = {
     "northing": ("northing", "northings", "north", "y", "y coord", "y coordinate", "point y", "coord y"),
     "wkt": ("wkt", "geometry", "geom", "the geom", "wkt geom"),
 }
-LONGEST_HEADING = 200
 _UNIT = re.compile(r"[(\[].*[)\]]\s*$")
 _FRACTION = re.compile(r".?[\d\s.,']*([.,])\d+\D?")
 _MAYBE_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}([.,])\d{3}(\1\d{3})*")

@@ -69,7 +69,7 @@ def _offload_one(log: Path, drive: Drive, remove: bool) -> Offloaded:
     source_sha256 = None if being_written(log) else sha256(*log_files(log))
     held = drive.holding(source_sha256) if source_sha256 else None
     entry, new = (held, False) if held else drive.take(log, source_sha256)
-    removed = remove and entry.trees is not None and _remove(log, entry, drive)
+    removed = remove and not drive.absent and entry.trees is not None and _remove(log, entry, drive)
     return Offloaded(log, drive.root / entry.file, entry.trees, new, removed)
 
 

@@ -41,8 +41,12 @@ class Drive:
     def __init__(self, root: Path, unit: str) -> None:
         self.root, self._folder = root, root / _portable(unit)
         self.notes: list[str] = []
-        if _unmounted(root):
-            self.notes.append(f"{root}: is on this computer's own disk. Is the drive plugged in?")
+        self.absent = _unmounted(root)
+        """Copies here would be hidden once the drive is plugged in."""
+        if self.absent:
+            self.notes.append(
+                f"{root}: is on this computer's own disk, so no log is removed. Is the drive in?"
+            )
         self._manifest = self._read_or_begin()
 
     def holding(self, source_sha256: str) -> Entry | None:
@@ -155,9 +159,8 @@ class Drive:
 
 @contextmanager
 def opened_drive(root: Path, unit: str) -> Iterator[Drive]:
-    if not (
-        root.exists() or (root.parent.is_dir() and not _unmounted(root))
-    ):  # making it would fill the unit's own disk
+    # Making an absent drive's folder would fill the unit's own disk.
+    if not (root.exists() or (root.parent.is_dir() and not _unmounted(root))):
         raise InputError(root, "no such folder. Is the drive plugged in?")
     root.mkdir(exist_ok=True)
     (root / INCOMING).mkdir(exist_ok=True)  # names the cause if the drive cannot be written

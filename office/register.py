@@ -144,11 +144,11 @@ def _sizes_m(read: Layer, name: str) -> Floats:
     heading = read.headings[read.table.columns[name]] if name in read.table.columns else ""
 
     def size_m(text: str) -> float:
-        words = re.findall("[a-z]+|'", f"{text} {heading}".lower())
+        words = re.findall(r"[a-z]+|(?<=\d)'", f"{text} {heading}".lower())
         unit_m = next((_UNITS_M[word] for word in words if word in _UNITS_M), 1)
         if unit_m == _UNITS_M["cm"]:  # the only unit in which a tree has thousands
             text = re.sub(r"(?<=\d)[\s.,](?=\d{3}(?!\d))", "", text)
-        numbers = re.findall(r"(?:^-)?\d*[.,]?\d+(?:[eE][-+]?\d+)?", text)
+        numbers = re.findall(r"(?:^-)?(?:\d+(?:[.,]\d+)?|(?<![A-Za-z])[.,]\d+)(?:[eE][-+]?\d+)?", text)
         size = max((float(each.replace(",", ".")) for each in numbers), default=0)
         return size * unit_m if size > 0 else np.nan  # 0 and -1 stand for unknown
 

@@ -5,16 +5,15 @@ import math
 import warnings
 import zlib
 from collections.abc import Callable, Iterator, Sequence
-from functools import partial
 from itertools import islice
 from pathlib import Path
-from typing import TextIO, TypeAlias
+from typing import TypeAlias
 from zipfile import BadZipFile, ZipFile
 
 from edge.errors import InputError
 from edge.gis import MOST_FEATURES
 from edge.telemetry.blocks import MAX_FILE_BYTES, blocks
-from edge.telemetry.table import MAX_LINE_CHARACTERS, MAX_TITLE_LINES, SEPARATORS
+from edge.telemetry.table import MAX_TITLE_LINES, SEPARATORS, Lines
 
 Row: TypeAlias = tuple[int, list[str]]
 Fit: TypeAlias = Callable[[Sequence[str]], int]
@@ -36,14 +35,14 @@ def text_rows(path: Path, fit: Fit) -> Iterator[Row]:
     line = 0
     try:
         with path.open(encoding="utf-8-sig", newline="") as file:
-            top = list(islice(_lines(path, file), MAX_TITLE_LINES))
+            top = list(islice(Lines(path, file), MAX_TITLE_LINES))
             if any("\0" in each for each in top):
                 raise UnicodeError
             splits = [(next(csv.reader([each], delimiter=mark)), mark) for mark in SEPARATORS for each in top]
             header, separator = max(splits, key=lambda split: fit(split[0]), default=([], ","))
             _refuse_vast(path, sum(block.count(b"\n") for block in blocks(path)), len(header))
             file.seek(0)
-            reader = csv.reader(_lines(path, file), delimiter=separator, skipinitialspace=True, strict=True)
+            reader = csv.reader(Lines(path, file), delimiter=separator, skipinitialspace=True, strict=True)
             for row in reader:
                 yield line + 1, list(map(str.strip, row))
                 line = reader.line_num
@@ -81,13 +80,6 @@ def sheet_rows(path: Path, fit: Fit, name: str | None) -> Iterator[Row]:
                 yield line, list(map(cell_text, row))
     except _WORKBOOK_FAULTS as error:
         raise InputError(path, "not an Excel workbook, or a damaged or encrypted one") from error
-
-
-def _lines(path: Path, file: TextIO) -> Iterator[str]:
-    for number, line in enumerate(iter(partial(file.readline, MAX_LINE_CHARACTERS + 1), ""), 1):
-        if len(line) > MAX_LINE_CHARACTERS:
-            raise InputError(path, f"line {number}: longer than {MAX_LINE_CHARACTERS:,} characters")
-        yield line
 
 
 def _refuse_vast(path: Path, rows: int, columns: int) -> None:

@@ -17,6 +17,8 @@ from edge.survey.summary import Summary
 from office.batch import Batch, batch
 from office.workers import cluster_workers, local_workers
 
+COLOUR_BANDS = 3
+
 
 def run_batch(
     sources: Sequence[Path],
@@ -32,7 +34,8 @@ def run_batch(
     faults: dict[Path, str] = {}
     for source in sources:
         source.stat()
-        for path, recording in _recordings(source.resolve()):
+        nothing = [(source, f"{source}: holds no recording and no orthomosaic in colour")]
+        for path, recording in list(_recordings(source.resolve())) or nothing:
             if isinstance(recording, str):
                 faults[path] = recording
             else:
@@ -51,7 +54,7 @@ def _recordings(source: Path) -> Iterator[tuple[Path, Path | Take | str]]:
     """By its first file, each recording or orthomosaic, or why it cannot be read."""
     maps = {path: bands for path in find_media(source)[0].values() if (bands := _bands_of_map(path))}
     # A stitcher's folder holds height models too.
-    mosaics = [path for path, bands in maps.items() if bands > 1 or path == source]
+    mosaics = [path for path, bands in maps.items() if bands >= COLOUR_BANDS or path == source]
     yield from zip(mosaics, mosaics, strict=True)
     try:
         card = find_recordings(source)

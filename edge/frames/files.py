@@ -13,8 +13,12 @@ PHOTO_SUFFIXES = (".jpg", ".jpeg", ".png", ".tif", ".tiff", ".webp", ".bmp")
 VIDEO_SUFFIXES = (".mp4", ".mov", ".m4v", ".mkv", ".avi", ".ts", ".mts", ".webm")
 CORRECTED_POSES = "corrected-poses.csv"  # among photos, it is believed before their own tags
 DRAWN_MARKER = ".treescout-drawn"  # a folder with this file holds our own annotated copies
-# Systems' own folders, and the thumbnails and proxies that Sony cameras and Synology servers keep.
-_NOT_RECORDINGS = re.compile(r"/([.$@].*|System Volume.*|lost\+found|__MACOSX|THMBNL)$|M4ROOT/SUB$")
+# Hidden names, and systems' own: waste baskets, indexes and a Synology server's thumbnails.
+PASSED_OVER = re.compile(
+    r"[.$@].*|#recycle|System Volume Information|lost\+found|__MACOSX|Thumbs\.db",
+    re.IGNORECASE,
+)
+_SONY_PROXIES = re.compile(r"/THMBNL$|M4ROOT/SUB$")
 
 
 def is_photo(path: Path) -> bool:
@@ -37,7 +41,11 @@ def find_media(source: Path) -> tuple[dict[str, Path], list[InputError]]:
         if DRAWN_MARKER in names and Path(folder) != source:
             folders.clear()
             continue
-        folders[:] = [name for name in folders if not _NOT_RECORDINGS.search(f"{Path(folder).name}/{name}")]
+        folders[:] = [
+            name
+            for name in folders
+            if not (PASSED_OVER.fullmatch(name) or _SONY_PROXIES.search(f"{Path(folder).name}/{name}"))
+        ]
         files += [Path(folder, name) for name in names if not name.startswith(".")]
     media = {
         printable(path.relative_to(source).as_posix()): path

@@ -24,6 +24,7 @@ MAX_TITLE_LINES = 50  # how far down the header is looked for
 BLOCK_ROWS = 2048  # enough for NumPy to pay off, few enough to stay in the processor's cache
 POSITION = ("latitude", "longitude")
 SEPARATORS = ",;\t|"
+_TO_A_METRE = re.compile(r"[.,]\d{5}")
 ALIASES = {
     "lat": "latitude",
     "lon": "longitude",
@@ -109,7 +110,7 @@ def read_table(path: Path, wanted: Sequence[str], more_units: Collection[str] = 
     refuse_huge(path)
     try:
         with path.open(encoding="utf-8-sig", newline="") as file:
-            lines = _Lines(path, file)
+            lines = Lines(path, file)
             above, separator, header = _find_header(path, iter(lines))
             columns = _columns(path, header, {*POSITION, *wanted}, UNITS.union(more_units))
             units = {name: _name_and_unit(header[column])[1] for name, column in columns.items()}
@@ -127,14 +128,12 @@ def folded(text: str) -> str:
     return unicodedata.normalize("NFKC", text).casefold()
 
 
-class _Lines:
+class Lines:
     """Each new iterator goes on where the last one stopped."""
 
     def __init__(self, path: Path, file: TextIO) -> None:
-        self._path, self._lines = (
-            path,
-            enumerate(iter(partial(file.readline, MAX_LINE_CHARACTERS + 2), ""), 1),
-        )
+        self._path = path
+        self._lines = enumerate(iter(partial(file.readline, MAX_LINE_CHARACTERS + 2), ""), 1)
         self.unfinished = False
         """The latest has no line end."""
 
@@ -186,13 +185,15 @@ def _columns(path: Path, header: list[str], wanted: set[str], units: frozenset[s
 
 
 def _row_blocks(
-    path: Path, lines: _Lines, separator: str, header: list[str], above: int, kept: Callable[[list[str]], Row]
+    path: Path, lines: Lines, separator: str, header: list[str], above: int, kept: Callable[[list[str]], Row]
 ) -> Iterator[tuple[list[Row], list[int], tuple[str, ...]]]:
     """A logger that loses power stops in mid-row, perhaps in mid-number, so such a last row is left out."""
     reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
     rows: list[Row] = []
     numbers: list[int] = []
-    width, line, ragged = len(header), above, False
+    width, line, ragged, before = len(header), above, False, ""
+    last_name = _name_and_unit(header[-1])[0]
+    ends_in_position = ALIASES.get(last_name, last_name) in POSITION
     faults: tuple[str, ...] = ()
     try:
         for row in reader:
@@ -207,11 +208,14 @@ def _row_blocks(
                         f"{len(row)} values under {width} headings; put values with {separator!r} in quotes"
                     )
                     raise InputError(path, f"line {start}: {cause}")
-                if len(row) < width and lines.unfinished and rows and not ragged:
+            if lines.unfinished and rows and not ragged:
+                coarser = ends_in_position and _TO_A_METRE.search(before) and not _TO_A_METRE.search(row[-1])
+                if len(row) < width or coarser:
                     faults = (f"{path}: line {start} was cut off, and is left out",)
                     break
-                ragged |= len(row) < width
-                row += [""] * (width - len(row))
+            if len(row) < width:
+                ragged, row = True, row + [""] * (width - len(row))
+            before = row[-1]
             if len(rows) == BLOCK_ROWS:
                 yield rows, numbers, ()
                 rows, numbers = [], []

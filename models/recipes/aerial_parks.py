@@ -186,7 +186,7 @@ def _write_scene(folder: Path, scene: Scene, seed: int) -> None:
 def main(work: Path) -> None:
     files = read_folder(work / "larch-train").files + read_folder(work / "campo-grande-train").files
     scene = partial(draw, sources=list(cut_outs(files)))
-    write_scenes(work / "parks", scene, SCENES, gsd_m=GSD_M, repeat=0.3, credit=CREDIT)
+    write_scenes(work / "parks", scene, SCENES, gsd_m=GSD_M, repeat=0.4, credit=CREDIT)
 
 
 if __name__ == "__main__":

@@ -183,7 +183,7 @@ def draw(random: np.random.Generator, sites: list[list[Image]]) -> tuple[Image, 
 
 def main(data: Path, work: Path) -> None:
     scene = partial(draw, sites=read_crowns(data / "aerial/neon-alive-dead-crops"))
-    write_scenes(work / "woodlands", scene, SCENES, gsd_m=GSD_M, repeat=0.8, credit=CREDIT)
+    write_scenes(work / "woodlands", scene, SCENES, gsd_m=GSD_M, repeat=0.35, credit=CREDIT)
 
 
 if __name__ == "__main__":

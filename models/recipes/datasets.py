@@ -110,7 +110,7 @@ def aerial(data: Path, work: Path) -> None:
         tiles = [
             from_corners(image, map(str.split, boxes)) for image, boxes in zip(images, rows, strict=True)
         ]
-        write(work / f"campo-grande-{split}", tiles, gsd_m=0.1, repeat=4, credit=CAMPO_GRANDE)
+        write(work / f"campo-grande-{split}", tiles, gsd_m=0.1, repeat=2.5, credit=CAMPO_GRANDE)
 
     neon = data / "neon-tree-benchmark-subset"
     tile = from_deepforest(next(neon.glob("extra/*YELL*.jpg")), table(neon / "extra/annotations.csv"))

@@ -120,6 +120,11 @@ def test_orthomosaics_are_found_in_a_folder_and_take_no_camera_options(tmp_path)
     assert "1 of 2 could not" in said.stderr
 
 
+def test_a_folder_of_height_models_alone_fails(tmp_path):
+    write_mosaic(tmp_path / "dsm.tif", np.ones((64, 64, 1), np.uint8), photometric="minisblack")
+    assert "holds no recording" in command("batch", tmp_path, "--log", tmp_path / "m.db", fails=True).stderr
+
+
 def dying_once(marker, log):
     if not marker.exists():
         marker.touch()

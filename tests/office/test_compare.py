@@ -210,6 +210,8 @@ def test_named_columns_and_refusals(street):
         ("Height", "1.25e+01", 12.5),
         ("Height", ".5", 0.5),
         ("Height", "5-10m", 10),
+        ("Height", "c.15m", 15),
+        ("Height (surveyor's guess)", "12", 12),
         ("Height", "-9999", np.nan),
         ("Height", "8'", 2.4384),
         ("Height (cm)", "1 250", 12.5),

@@ -259,4 +259,5 @@ def test_a_drive_that_is_not_mounted_is_not_made_on_the_unit_s_own_disk(log, usb
     assert "plugged in?" in invoke(log, "--to", usb, "--remove").output
     assert (log.exists(), usb.exists()) == (True, False)
     usb.mkdir()
-    assert "own disk" in offload([log], usb).notes[0]
+    assert "own disk" in offload([log], usb, remove=True).notes[0]
+    assert log.exists()

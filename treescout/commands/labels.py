@@ -7,7 +7,7 @@ import click
 
 from treescout.commands.label_options import label_options
 from treescout.commands.options import FILE
-from treescout.commands.reporting import progress_bar
+from treescout.commands.reporting import counted, progress_bar
 
 
 @click.command()
@@ -35,8 +35,7 @@ def labels(out: Path, **chosen: Any) -> None:
     lines = [f"Note:   {note}" for note in made.notes]
     for split, trees in made.trees.items():
         classes = ", ".join(f"{count:,} {name}" for name, count in trees.items())
-        pictures = f"{made.pictures[split]:,} picture{'s' * (made.pictures[split] != 1)}"
-        lines.append(f"{split.title() + ':':<8}{pictures}, {classes}")
+        lines.append(f"{split.title() + ':':<8}{counted(made.pictures[split], 'picture')}, {classes}")
     if len(made.trees) > 1:
         lines.append(f"Split:  {made.split_how}")
     lines.append(

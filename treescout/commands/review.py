@@ -1,6 +1,7 @@
 """`treescout review`."""
 
 import sys
+import time
 from pathlib import Path
 
 import click
@@ -8,7 +9,7 @@ import click
 from edge.survey.stopping import stop_requests
 from treescout.commands import options
 
-WAKE_S = 0.2  # on Windows, Ctrl-C does not end a longer wait
+WAKE_S = 0.2
 
 
 @click.command()
@@ -26,6 +27,6 @@ def review(log: Path, port: int, launch: bool) -> None:
         click.echo("Each key is saved to the log at once. Press Ctrl-C here to end.", err=True)
         if launch and sys.stderr.isatty():
             click.launch(address)
-        while not stop.wait(WAKE_S):
-            pass
+        while not stop.is_set():
+            time.sleep(WAKE_S)
     click.echo(f"{desk.reviewed:,} trees in {log} are reviewed.", err=True)

@@ -126,6 +126,14 @@ def test_a_row_that_a_power_cut_ended_is_left_out(read):
     assert len(read(f"{PLAIN}{short}\n{short}").track) == 3  # typed, with its empty cells left off
 
 
+def test_a_last_coordinate_that_a_power_cut_shortened_is_left_out(read):
+    rows = "time,lat,lon\n0,49.053501,8.397001\n1,49.053511,"
+    for tail in "", "8", "8.3", "8.397":
+        table = read(rows + tail)
+        assert (len(table.track), "line 3 was cut off" in table.faults[0]) == (1, True)
+    assert len(read(rows + "8.397002").track) == len(read(rows + "8.397\n").track) == 2
+
+
 def test_numbers_are_spelled_as_python_would():
     rng, file = np.random.default_rng(0), io.StringIO()
     altitude_m = np.r_[0, -1e-9, 1000, -0.5, 0.9996, rng.normal(size=500) * 10.0 ** rng.integers(-4, 4, 500)]
