@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 STOP = threading.Event()
-"""Signals are the whole process's, and so is this. Poll it: a signal during a `wait` can deadlock on its lock."""
+"""The whole process's, as signals are. Poll it: a signal during a `wait` can deadlock on its lock."""
 
 
 @contextmanager
