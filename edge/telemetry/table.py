@@ -142,7 +142,8 @@ class Lines:
             if len(line) > MAX_LINE_CHARACTERS and len(line.rstrip("\r\n")) > MAX_LINE_CHARACTERS:
                 raise InputError(self._path, f"line {number}: longer than {MAX_LINE_CHARACTERS:,} characters")
             self.unfinished = line[-1] not in "\r\n"
-            yield line
+            # A card that lost power ends in zeros, which Python 3.10's csv refuses.
+            yield line.replace("\0", "?") if self.unfinished else line
 
 
 def _name_and_unit(heading: str) -> tuple[str, str]:

@@ -9,6 +9,7 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
+import psutil
 import pytest
 
 import treescout
@@ -80,6 +81,15 @@ def cluster(tmp_path):
                 process.wait()
 
 
+def killed_while_surveying(worker):
+    """It is looked at while it is suspended, so that it cannot finish meanwhile."""
+    process = psutil.Process(worker.pid)
+    process.suspend()
+    busy = any(file.path.endswith("survey.db-wal") for file in process.open_files())
+    (process.kill if busy else process.resume)()
+    return busy
+
+
 def test_a_cluster_that_loses_a_worker_gives_what_local_cores_give(season, cluster, tmp_path):
     local, processes = cluster
     (tmp_path / "broken.mp4").write_bytes(b"not a video")
@@ -88,8 +98,7 @@ def test_a_cluster_that_loses_a_worker_gives_what_local_cores_give(season, clust
         run = thread.submit(
             subprocess.run, [*words, "--scheduler", local.scheduler_address], capture_output=True, text=True
         )
-        until(lambda: run.done() or len(list(tmp_path.glob("*/survey.db-wal"))) == 2)
-        processes[0].kill()
+        until(lambda: run.done() or any(map(killed_while_surveying, processes)))
         assert run.result(180).returncode == 0, run.result().stderr
     assert len(list(tmp_path.glob("*/survey.db"))) == 1  # what the lost worker had begun
 
