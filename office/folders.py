@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 
-from edge.frames.files import PASSED_OVER
+from edge.system_names import SYSTEM_NAME
 
 
 def files_under(folder: Path, without: Path | None = None) -> Iterator[Path]:
@@ -15,7 +15,7 @@ def files_under(folder: Path, without: Path | None = None) -> Iterator[Path]:
 
 
 def _meant(names: list[str]) -> list[str]:
-    return sorted(name for name in names if not PASSED_OVER.fullmatch(name))
+    return sorted(name for name in names if not SYSTEM_NAME.fullmatch(name))
 
 
 def _raise(error: OSError) -> None:

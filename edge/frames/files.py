@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from edge.errors import InputError
+from edge.system_names import SYSTEM_NAME
 from edge.telemetry.formats import is_telemetry
 from edge.telemetry.pose_csv import is_pose_csv
 
@@ -13,12 +14,8 @@ PHOTO_SUFFIXES = (".jpg", ".jpeg", ".png", ".tif", ".tiff", ".webp", ".bmp")
 VIDEO_SUFFIXES = (".mp4", ".mov", ".m4v", ".mkv", ".avi", ".ts", ".mts", ".webm")
 CORRECTED_POSES = "corrected-poses.csv"  # among photos, it is believed before their own tags
 DRAWN_MARKER = ".treescout-drawn"  # a folder with this file holds our own annotated copies
-# Hidden names, and systems' own: waste baskets, indexes and a Synology server's thumbnails.
-PASSED_OVER = re.compile(
-    r"[.$@].*|#recycle|System Volume Information|lost\+found|__MACOSX|Thumbs\.db",
-    re.IGNORECASE,
-)
-_SONY_PROXIES = re.compile(r"/THMBNL$|M4ROOT/SUB$")
+# Also on cards and servers: indexes, and the thumbnails and proxies that Sony cameras keep.
+_NOT_RECORDINGS = re.compile(r"/([$@].*|System Volume.*|THMBNL)$|M4ROOT/SUB$")
 
 
 def is_photo(path: Path) -> bool:
@@ -44,7 +41,7 @@ def find_media(source: Path) -> tuple[dict[str, Path], list[InputError]]:
         folders[:] = [
             name
             for name in folders
-            if not (PASSED_OVER.fullmatch(name) or _SONY_PROXIES.search(f"{Path(folder).name}/{name}"))
+            if not (SYSTEM_NAME.fullmatch(name) or _NOT_RECORDINGS.search(f"{Path(folder).name}/{name}"))
         ]
         files += [Path(folder, name) for name in names if not name.startswith(".")]
     media = {
