@@ -3,9 +3,6 @@
 python -m benchmarks.telemetry [--hours 10] [--rate 10] [KIND]...
 """
 
-import resource
-import subprocess
-import sys
 import tempfile
 import time
 from pathlib import Path
@@ -13,6 +10,7 @@ from pathlib import Path
 import click
 import numpy as np
 
+from benchmarks.scenes import timed_command
 from edge.frames.source_poses import read_poses
 from tests.recorders import WRITERS, write
 
@@ -35,17 +33,9 @@ def main(kinds: tuple[str, ...], hours: float, rate: int | None) -> None:
             track = read_poses(path).track
             read_s = time.process_time() - started
             assert np.allclose(track.rows[:, :3], rows, rtol=0, atol=1e-2)
-            megabytes = path.stat().st_size / 1e6
-            print(
-                f"| {kind} | {hertz} | {megabytes:.0f} | {read_s:.1f} | {command_s(path):.1f} |", flush=True
-            )
+            megabytes, track_s = path.stat().st_size / 1e6, timed_command("track", path).processor_s
+            print(f"| {kind} | {hertz} | {megabytes:.0f} | {read_s:.1f} | {track_s:.1f} |", flush=True)
             path.unlink()
-
-
-def command_s(path: Path) -> float:
-    before = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
-    subprocess.run([sys.executable, "-m", "treescout", "track", path], stdout=subprocess.DEVNULL, check=True)
-    return sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - before
 
 
 if __name__ == "__main__":

@@ -12,7 +12,7 @@ from tomlkit.items import InlineTable
 from edge.errors import InputError
 from edge.geometry.camera import Camera
 from edge.geometry.camera_file import parse_rig
-from edge.toml_files import read_toml_text
+from edge.toml_files import plain_key, read_toml_text
 from edge.whole_files import written_whole
 
 PIXEL_DECIMALS = 3  # both are a hundred times finer than any calibration
@@ -70,7 +70,7 @@ def _set(path: Path, table: MutableMapping[str, Any], keys: Mapping[str, object]
 
 def _spelling(table: Mapping[str, Any], key: str) -> str:
     """The reader takes several spellings, so the user's own is the one to replace."""
-    return next((own for own in table if own.lower().replace("-", "_") == key), key)
+    return next((own for own in table if plain_key(own) == key), key)
 
 
 def _table(path: Path, parent: MutableMapping[str, Any], key: str) -> MutableMapping[str, Any]:

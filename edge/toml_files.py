@@ -34,10 +34,14 @@ def parse_toml(path: Path, text: str) -> dict[str, Any]:
         raise InputError(path, "not valid TOML: a value is too long, or too deeply nested") from error
 
 
+def plain_key(typed: str) -> str:
+    return typed.lower().replace("-", "_")
+
+
 def _respelled(path: Path, table: dict[str, Any]) -> dict[str, Any]:
     respelled: dict[str, Any] = {}
     for typed, value in table.items():
-        key = typed.lower().replace("-", "_")
+        key = plain_key(typed)
         if key in respelled:
             raise InputError(path, f"{key}: given twice, in different spellings")
         if key != "cameras":

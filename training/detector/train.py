@@ -178,11 +178,15 @@ def _first_network(
 ) -> nn.Module:
     start = read_start(settings.start) if settings.start and not resuming else None
     pretrained = settings.pretrained and not (resuming or start)
-    kind = start.settings["network"] if start else "treescout" if pretrained else settings.network
+    kind = settings.network
+    if start:
+        kind = start.settings["network"]
+    elif pretrained and kind == "slim":
+        kind = "treescout"  # the shape that ImageNet's weights have
     slimming = (kind, settings.network) == ("treescout", "slim")
-    if start and kind != settings.network and not slimming:
+    if kind != settings.network and not slimming:
         raise InputError(Path(str(settings.start)), f"is a {kind} network, not a {settings.network} one")
-    network = build_network(kind if slimming else settings.network, len(names), pretrained)
+    network = build_network(kind, len(names), pretrained)
     sides_px = np.concatenate([np.sqrt(areas(example.xyxy)) / example.zoom for example in examples])
     for head in heads(network):
         head.start_boxes_at(max(float(np.median(sides_px)), 1.0))

@@ -36,7 +36,9 @@ def by_health(counts: Mapping[Any, int]) -> str:
     return ", ".join(f"{count:,} {health}" for health, count in counts.items() if count)
 
 
-def trees_line(counts: Mapping[Any, int], file: Path | None, new: int | None = None, job: str = "") -> str:
+def trees_line(
+    counts: Mapping[Any, int], file: Path | str | None, new: int | None = None, job: str = ""
+) -> str:
     total, grades = sum(counts.values()), by_health(counts)
     where = f" in {file}" if file else ""
     change = "" if new in (None, total) else f" ({new:+,} from this {job})"

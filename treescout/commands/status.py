@@ -11,7 +11,7 @@ import click
 from edge.unit.places import CONFIG
 from treescout.commands import options
 from treescout.commands.check import print_findings
-from treescout.commands.reporting import by_health
+from treescout.commands.reporting import trees_line
 
 if TYPE_CHECKING:
     from edge.unit.report import Report
@@ -47,8 +47,7 @@ def _print(report: "Report", address: str) -> None:
     if not surveying:
         return
     if report.trees is not None:
-        grades = by_health(report.trees)
-        click.echo(f"Trees:  {sum(report.trees.values()):,} in {report.log}{': ' * bool(grades)}{grades}")
+        click.echo(trees_line(report.trees, report.log))
     click.echo(f"Frames: {report.frames_used:,} used along {report.travelled_m:,.0f} m")
     click.echo(f"Gaps:   {f'{report.gaps:,}, of {report.missed_m:,.0f} m in all' if report.gaps else 'none'}")
     click.echo(f"Page:   {address.partition('?')[0]}")
