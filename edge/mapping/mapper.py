@@ -41,6 +41,10 @@ STEERINGS: dict[Sensor, Callable[[Tracker], Steering]] = {
 }
 
 
+RateCrops = Callable[[Mask], tuple[Floats, Mask]]
+"""Given which sightings are worth a crop, returns every sighting's votes, and which now have a photo."""
+
+
 class MapStore(Archive, Protocol):
     def settle(self, joined: Joined, looks: Looks, landmark: Ints) -> None:
         """Stores the landmarks, and the landmark of each look; -1 for one that came to nothing."""
@@ -72,7 +76,7 @@ class _Pending:
 
 
 class Mapper:
-    """For each frame call `match`, `choose_crops` if it has a picture, and `update`; at the end, `finish`."""
+    """Call `add` for each frame, and `finish` after the last."""
 
     def __init__(
         self,
@@ -107,6 +111,11 @@ class Mapper:
         self._catching_up = True
         yield
         self._catching_up, self._atlas.ballots = False, memory
+
+    def add(self, frame: Shot, sightings: Sighted, first_sighting: int, rate_crops: RateCrops) -> None:
+        """Takes one frame, whose sightings' ids run from `first_sighting`. Calls `rate_crops` once."""
+        self.match(frame, sightings, first_sighting)
+        self.update(*rate_crops(self.choose_crops()))
 
     def match(self, shot: Shot, sighted: Sighted, first_sighting: int) -> None:
         """Follows the frame's sightings, whose ids run from `first_sighting`."""
