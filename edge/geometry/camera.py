@@ -1,14 +1,18 @@
-"""A camera: the lens that turns pixels into directions, and how it is mounted."""
+"""A camera: the lens that turns pixels into directions, how it is mounted, and its camera.toml."""
 
 import math
+from dataclasses import dataclass
 from functools import lru_cache
-from typing import Literal
+from pathlib import Path
+from typing import Any, Literal
 
 import cv2
 import numpy as np
-from pydantic import BaseModel, ConfigDict, Field, model_validator
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 
 from edge.arrays import Floats
+from edge.errors import InputError, first_fault
+from edge.files.toml import parse_toml, read_toml_text
 from edge.geometry.rotations import mount_rotation
 
 # OpenCV's default of five rounds leaves pixels of error in a wide lens's corners.
@@ -16,6 +20,12 @@ UNDISTORT_UNTIL = (cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 50, 1e-8)
 DISTORTION_TERMS = {"pinhole": (0, 4, 5, 8), "fisheye": (0, 4), "equirectangular": (0,)}
 FISHEYE_ROUNDS = 8  # Newton's method has converged on any real lens by then
 FISHEYE_MIN_SLOPE = 0.1  # no lens squeezes its edge tenfold: that is a polynomial about to fold
+ROUNDING_PX = 1.5  # scaling rounds each side to a whole, often even, number of pixels
+
+# Past these, a camera.toml has its numbers in the wrong unit.
+SHORTEST_FOCAL = 0.04  # of the picture's width: 171° across a pinhole
+LONGEST_ARM_M = 20.0  # an articulated bus: a larger number is in centimetres
+CORNER = 0.05  # of the picture's sides: no lens has its axis this near two of them
 
 
 class Mount(BaseModel):
@@ -86,23 +96,23 @@ class Camera(BaseModel):
 
     def unproject(self, pixels: Floats) -> Floats:
         """Unit directions in the camera's frame, for an array of pixels of any shape."""
-        flat = (pixels.reshape(-1, 2) - (self.cx, self.cy)) / (self.fx, self.fy)
-        rays = np.ones((len(flat), 3))
+        normalised = (pixels.reshape(-1, 2) - (self.cx, self.cy)) / (self.fx, self.fy)
+        rays = np.ones((len(normalised), 3))
         if self.model == "equirectangular":
-            across, down = flat.T
+            across, down = normalised.T
             level = np.cos(down)
             rays[:] = np.column_stack([level * np.sin(across), np.sin(down), level * np.cos(across)])
         elif self.model == "fisheye":
-            bent = np.maximum(np.hypot(*flat.T), 1e-12)
-            angle = self._fisheye_angle(bent)
-            rays[:, :2], rays[:, 2] = flat * (np.sin(angle) / bent)[:, None], np.cos(angle)
-        elif self.distortion and len(flat):
+            radius = np.maximum(np.hypot(*normalised.T), 1e-12)
+            angle = self._fisheye_angle(radius)
+            rays[:, :2], rays[:, 2] = normalised * (np.sin(angle) / radius)[:, None], np.cos(angle)
+        elif self.distortion and len(normalised):
             terms = np.array(self.distortion)
             rays[:, :2] = cv2.undistortImagePoints(
-                flat[:, None], np.eye(3), terms, None, UNDISTORT_UNTIL
+                normalised[:, None], np.eye(3), terms, None, UNDISTORT_UNTIL
             ).reshape(-1, 2)
         else:
-            rays[:, :2] = flat
+            rays[:, :2] = normalised
         rays /= np.sqrt((rays * rays).sum(1))[:, None]
         return rays.reshape(*pixels.shape[:-1], 3)
 
@@ -110,45 +120,135 @@ class Camera(BaseModel):
         """Pixels for rows of directions in the camera's frame; NaN behind a pinhole."""
         x, y, z = directions.T
         if self.model == "equirectangular":
-            flat = np.column_stack([np.arctan2(x, z), np.arctan2(y, np.hypot(x, z))])
+            normalised = np.column_stack([np.arctan2(x, z), np.arctan2(y, np.hypot(x, z))])
         elif self.model == "fisheye":
             off_axis = np.maximum(np.hypot(x, y), 1e-12)
-            flat = directions[:, :2] * (self._fisheye_bent(np.arctan2(off_axis, z)) / off_axis)[:, None]
+            normalised = (
+                directions[:, :2] * (self._fisheye_radius(np.arctan2(off_axis, z)) / off_axis)[:, None]
+            )
         else:
-            flat = directions[:, :2] / np.where(z > 1e-9, z, np.nan)[:, None]
-            if self.distortion and len(flat):
-                flat = self._distorted(flat)
-        pixels: Floats = flat * (self.fx, self.fy) + (self.cx, self.cy)
+            normalised = directions[:, :2] / np.where(z > 1e-9, z, np.nan)[:, None]
+            if self.distortion and len(normalised):
+                normalised = self._distorted(normalised)
+        pixels: Floats = normalised * (self.fx, self.fy) + (self.cx, self.cy)
         return pixels
 
-    def _distorted(self, flat: Floats) -> Floats:
-        points, still = np.column_stack([flat, np.ones(len(flat))]), np.zeros(3)
-        bent = cv2.projectPoints(points, still, still, np.eye(3), np.array(self.distortion))[0].reshape(-1, 2)
+    def _distorted(self, normalised: Floats) -> Floats:
+        points, zero = np.column_stack([normalised, np.ones(len(normalised))]), np.zeros(3)
+        moved = cv2.projectPoints(points, zero, zero, np.eye(3), np.array(self.distortion))[0].reshape(-1, 2)
         # Far outside the picture the polynomial folds back into it.
         corners = self.unproject(np.array([[0.0, 0.0], [self.width, self.height]]))
         widest = 1.2 * (np.hypot(*corners[:, :2].T) / corners[:, 2]).max()
-        return np.where((np.hypot(*flat.T) < widest)[:, None], bent, flat)
+        return np.where((np.hypot(*normalised.T) < widest)[:, None], moved, normalised)
 
-    def _fisheye_bent(self, angle: Floats) -> Floats:
-        bend, widest = _fisheye_bend(self.distortion)
-        bent: Floats = bend(np.minimum(angle, widest)) + np.maximum(angle - widest, 0)
-        return bent
+    def _fisheye_radius(self, angle: Floats) -> Floats:
+        """How far from the centre, in focal lengths, a ray at this angle to the axis is imaged."""
+        polynomial, widest = _fisheye_polynomial(self.distortion)
+        radius: Floats = polynomial(np.minimum(angle, widest)) + np.maximum(angle - widest, 0)
+        return radius
 
-    def _fisheye_angle(self, bent: Floats) -> Floats:
-        """OpenCV's own inverse stops at 90° from the axis, which a fisheye sees past."""
-        bend, widest = _fisheye_bend(self.distortion)
-        slope, angle = bend.deriv(), np.minimum(bent, widest)
+    def _fisheye_angle(self, radius: Floats) -> Floats:
+        """The inverse of `_fisheye_radius`. OpenCV's own stops at 90° from the axis, which a fisheye sees past."""
+        polynomial, widest = _fisheye_polynomial(self.distortion)
+        slope, angle = polynomial.deriv(), np.minimum(radius, widest)
         for _ in range(FISHEYE_ROUNDS if self.distortion else 0):
-            angle = np.clip(angle - (bend(angle) - bent) / slope(angle), 0, widest)
-        unbent: Floats = np.minimum(angle + np.maximum(bent - bend(widest), 0), np.pi)
-        return unbent
+            angle = np.clip(angle - (polynomial(angle) - radius) / slope(angle), 0, widest)
+        angles: Floats = np.minimum(angle + np.maximum(radius - polynomial(widest), 0), np.pi)
+        return angles
 
 
 @lru_cache
-def _fisheye_bend(distortion: tuple[float, ...]) -> tuple[np.polynomial.Polynomial, float]:
-    """The polynomial, and the angle past which it would fold back and is continued by a straight line."""
+def _fisheye_polynomial(distortion: tuple[float, ...]) -> tuple[np.polynomial.Polynomial, float]:
+    """Radius by angle, and the angle past which it would fold back and so goes on as a straight line."""
     k1, k2, k3, k4 = distortion or (0.0,) * 4
-    bend = np.polynomial.Polynomial([0, 1, 0, k1, 0, k2, 0, k3, 0, k4])
+    polynomial = np.polynomial.Polynomial([0, 1, 0, k1, 0, k2, 0, k3, 0, k4])
     angles = np.radians(np.arange(181))
-    rising = np.logical_and.accumulate(bend.deriv()(angles) > FISHEYE_MIN_SLOPE)
-    return bend, float(angles[rising][-1])
+    rising = np.logical_and.accumulate(polynomial.deriv()(angles) > FISHEYE_MIN_SLOPE)
+    return polynomial, float(angles[rising][-1])
+
+
+def turned_lens(camera: Camera, quarter_turns: int) -> Camera:
+    """The lens of its pictures once they are turned clockwise."""
+    for _ in range(quarter_turns % 4):
+        terms = camera.distortion
+        if camera.model == "pinhole" and terms:
+            terms = (*terms[:2], terms[3], -terms[2], *terms[4:])
+        size = {"width": camera.height, "height": camera.width}
+        lens = {"fx": camera.fy, "fy": camera.fx, "cx": camera.height - camera.cy, "cy": camera.cx}
+        camera = camera.model_copy(update={**size, **lens, "distortion": terms})
+    return camera
+
+
+def fitted_lens(camera: Camera, size: tuple[int, int], quarter_turns: int) -> Camera | None:
+    """The lens for upright pictures of this size, stored with these turns. None if their shape differs."""
+    width, height = size
+    for lens in (camera, turned_lens(camera, quarter_turns)):
+        slack = ROUNDING_PX * max(width, height, lens.width, lens.height)
+        if abs(width * lens.height - height * lens.width) <= slack:
+            return lens.resized(width, height)
+    return None
+
+
+@dataclass(frozen=True)
+class Rig:
+    """The cameras of one camera.toml.
+
+    The file describes one camera at its top level, whose name here is the empty string, or several as
+    `[cameras.NAME]` tables that add to the top level.
+    """
+
+    path: Path
+    cameras: dict[str, Camera]
+
+    def camera(self, name: str = "") -> Camera:
+        if name in self.cameras:
+            return self.cameras[name]
+        if len(self.cameras) == 1 and (not name or "" in self.cameras):
+            return next(iter(self.cameras.values()))
+        wanted = f"no camera named {name!r}" if name else "no camera at its top level"
+        raise InputError(self.path, f"{wanted}; it has {', '.join(filter(None, self.cameras))}")
+
+
+def read_rig(path: Path) -> Rig:
+    return parse_rig(path, read_toml_text(path))
+
+
+def parse_rig(path: Path, text: str) -> Rig:
+    shared = parse_toml(path, text)
+    tables = {name: _merged_tables(shared, own) for name, own in shared.pop("cameras", {}).items()} or {
+        "": shared
+    }
+    return Rig(path, {name: _checked_camera(path, name, table) for name, table in tables.items()})
+
+
+def _merged_tables(shared: dict[str, Any], own: dict[str, Any]) -> dict[str, Any]:
+    """A camera that sets its own yaw keeps the rig's lever arm and clock offset."""
+    table = shared | own
+    if isinstance(shared.get("mount"), dict) and isinstance(own.get("mount"), dict):
+        table["mount"] = shared["mount"] | own["mount"]
+    return table
+
+
+def _checked_camera(path: Path, name: str, table: dict[str, Any]) -> Camera:
+    place = f"cameras.{name}." if name else ""
+    if isinstance(table.get("model"), str):
+        table = table | {"model": table["model"].strip().lower()}
+    try:
+        camera = Camera.model_validate(table)
+    except ValidationError as error:
+        raise InputError(path, f"{place}{first_fault(error)}") from error
+    if cause := _wrong_units(camera):
+        raise InputError(path, f"{place}{cause}")
+    return camera
+
+
+def _wrong_units(camera: Camera) -> str | None:
+    """Data sheets give millimetres, and other programs shares of the picture or offsets from its middle."""
+    if min(camera.fx, camera.fy) < SHORTEST_FOCAL * camera.width:
+        return "fx and fy: too small. They are in pixels: focal length / sensor's width * picture's width"
+    if min(abs(camera.cx / camera.width - 0.5), abs(camera.cy / camera.height - 0.5)) > 0.5 - CORNER:
+        middle = f"{camera.width / 2:g} and {camera.height / 2:g}"
+        return f"cx and cy: should be pixels from the top left corner, near {middle} for this size"
+    if max(map(abs, camera.mount.lever_arm)) > LONGEST_ARM_M:
+        return f"mount.lever_arm: should be in metres, up to {LONGEST_ARM_M:g}"
+    return None

@@ -1,37 +1,5 @@
-"""Opening a GeoTIFF. GDAL is loaded only then, since most runs need none."""
-
-import warnings
-from collections.abc import Iterator
-from contextlib import contextmanager
-from pathlib import Path
-from typing import TYPE_CHECKING
-
-from edge.errors import InputError
-
-if TYPE_CHECKING:
-    from rasterio.io import DatasetReader
-
-GDAL_CACHE_BYTES = 32 << 20  # left alone, GDAL keeps blocks up to a twentieth of the machine's memory
-
-
-@contextmanager
-def opened(path: Path) -> Iterator["DatasetReader"]:
-    """It takes a millisecond. Damage that is met inside the block becomes an InputError."""
-    import rasterio
-
-    try:
-        with (
-            rasterio.Env(GDAL_CACHEMAX=GDAL_CACHE_BYTES),
-            rasterio.open(path.resolve(), driver="GTiff") as raster,
-        ):
-            yield raster
-    except rasterio.errors.RasterioError as error:
-        raise InputError(path, f"not a readable GeoTIFF: {error.__cause__ or error}") from error
-
-
-def is_placed(path: Path) -> bool:
-    """On a map."""
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Dataset has no geotransform")
-        with opened(path) as raster:
-            return not raster.transform.is_identity
+# ruff: noqa
+# fmt: off
+from edge.files.rasters import open_geotiff as opened  # FORWARD
+from edge.files.rasters import is_georeferenced as is_placed  # FORWARD
+from edge.files.rasters import GDAL_CACHE_BYTES  # FORWARD

@@ -9,7 +9,7 @@ from pyproj.exceptions import ProjError
 
 from edge.arrays import Floats, Ints
 from edge.errors import InputError
-from edge.geometry.rasters import is_placed, opened
+from edge.files.rasters import is_georeferenced, open_geotiff
 
 TILE_CELLS = 256  # a GeoTIFF's usual block
 KEPT_TILES = 64  # 16 MB, and several drone frames' ground at 10 cm a cell
@@ -31,9 +31,9 @@ class Terrain:
         self.path = path
         if not path.is_file():
             raise InputError(path, "no such file")
-        if not is_placed(path):
+        if not is_georeferenced(path):
             raise InputError(path, UNPLACED)
-        with opened(path) as raster:
+        with open_geotiff(path) as raster:
             if raster.crs is None or raster.transform.is_degenerate:
                 raise InputError(path, UNPLACED)
             if raster.count >= 3:
@@ -94,7 +94,7 @@ class Terrain:
         """One cell larger than its share, so that a point's four cells are always in one tile."""
         top, left, (width, height) = down * TILE_CELLS, across * TILE_CELLS, self._size.tolist()
         window = (top, min(top + TILE_CELLS + 1, height)), (left, min(left + TILE_CELLS + 1, width))
-        with opened(self.path) as raster:
+        with open_geotiff(self.path) as raster:
             stored = raster.read(1, window=window, masked=True)
         metres = stored.astype(float).filled(np.nan) * self._scale_m + self._offset_m
         metres[(metres < GROUND_M[0]) | (metres > GROUND_M[1])] = np.nan

@@ -5,7 +5,7 @@ from bisect import bisect_left
 from dataclasses import dataclass, replace
 from typing import Generic, Protocol, TypeVar
 
-from edge.geometry.earth import WGS84
+from edge.geometry.geodesy import WGS84
 from edge.geometry.rotations import wrap_deg
 from edge.telemetry.heading import CREEP_M_S, LEG_M
 from edge.telemetry.interpolation import FLIP_DEG

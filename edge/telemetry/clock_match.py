@@ -10,7 +10,7 @@ from typing import TypeAlias
 import numpy as np
 
 from edge.arrays import Floats
-from edge.geometry.earth import offsets_m
+from edge.geometry.geodesy import offsets_m
 from edge.telemetry.clocks import CLOCK_SLACK_S, WIDEST_ZONE_S, ZONE_STEP_S
 from edge.telemetry.track import Track
 

@@ -5,7 +5,7 @@ import math
 from pyproj import CRS, Transformer
 from pyproj.exceptions import ProjError
 
-from edge.geometry.earth import WGS84
+from edge.geometry.geodesy import WGS84
 from edge.telemetry.photo_tags import PhotoTags
 
 PROJECTED_KEY, GEOGRAPHIC_KEY = 3072, 2048  # GeoKeys whose value is an EPSG code

@@ -2,8 +2,7 @@
 
 import math
 
-from edge.geometry.camera import Camera
-from edge.geometry.lens_fitting import turned
+from edge.geometry.camera import Camera, turned_lens
 from edge.telemetry.photo_tags import PhotoTags
 from edge.telemetry.xmp import xmp_number
 
@@ -28,7 +27,7 @@ def photo_lens(tags: PhotoTags) -> Camera | None:
         if focal is None:
             return None
         lens = Camera(width=width, height=height, fx=focal, fy=focal, cx=width / 2, cy=height / 2)
-    return turned(lens, tags.quarter_turns)
+    return turned_lens(lens, tags.quarter_turns)
 
 
 def _plausible(focal_px: float, width: int) -> bool:

@@ -10,8 +10,7 @@ import numpy as np
 from edge.arrays import Floats, Ints, Mask
 from edge.errors import InputError
 from edge.frames.frame import Shot
-from edge.geometry.camera import Camera, Mount
-from edge.geometry.camera_file import Rig
+from edge.geometry.camera import Camera, Mount, Rig
 from edge.inference.manifest import View
 from edge.mapping.sighted import Sighted
 from edge.settings import Settings

@@ -8,7 +8,7 @@ import numpy as np
 
 from edge.arrays import Floats, Ints, Mask
 from edge.errors import InputError
-from edge.geometry.earth import WGS84
+from edge.geometry.geodesy import WGS84
 from edge.geometry.pose import Pose
 
 FIELDS = (

@@ -1,0 +1,1 @@
+"""File plumbing that every part shares: tables, TOML, GIS layers and atomic writes."""

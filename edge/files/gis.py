@@ -1,0 +1,110 @@
+"""GIS files in any coordinate system."""
+
+import warnings
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyogrio
+import shapely
+from numpy.typing import NDArray
+from pyogrio.errors import DataLayerError, DataSourceError
+from pyproj import CRS, Transformer
+from pyproj.exceptions import ProjError
+
+from edge.errors import InputError, TreeScoutError
+
+Shapes = NDArray[Any]
+"""Shapely geometries, with None where there is none. x is east or longitude, whatever the CRS's own order."""
+
+LONGITUDE_LATITUDE = CRS.from_epsg(4326)
+SUFFIXES = (".gpkg", ".shp", ".zip", ".geojson", ".json", ".kml", ".fgb", ".tab")
+MOST_FEATURES = 5_000_000  # several times the largest city's register
+
+
+@dataclass(frozen=True)
+class Features:
+    shapes: Shapes | None
+    crs: CRS | None
+    fields: dict[str, NDArray[Any]]
+    broken: int
+    """How many shapes could not be understood, and are None."""
+
+
+def parse_crs(text: str) -> CRS:
+    try:
+        crs = CRS.from_user_input(text)
+    except ProjError as error:
+        raise TreeScoutError(f"{text!r} is not a coordinate system: name one like EPSG:27700") from error
+    if not (crs.is_geographic or crs.is_projected):
+        raise TreeScoutError(f"{text!r} ({crs.name}) is not a coordinate system for maps")
+    return crs
+
+
+def read_features(path: Path, layer: str | None = None) -> Features:
+    if path.suffix.lower() not in SUFFIXES:
+        raise InputError(path, f"not a kind of GIS file that can be read: {', '.join(SUFFIXES)}")
+    path.stat()
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")  # GDAL's remarks on heights and repeated ids
+            layer = _chosen_layer(path, layer)
+            about, keys, wkb, columns = pyogrio.raw.read(
+                path,
+                layer=layer,
+                return_fids=True,
+                force_2d=True,
+                datetime_as_string=True,
+                max_features=MOST_FEATURES + 1,
+            )
+            # A GeoPackage's key is no field, and is often the user's own id.
+            key = pyogrio.read_info(path, layer)["fid_column"] if path.suffix.lower() == ".gpkg" else ""
+    except (DataSourceError, DataLayerError, UnicodeDecodeError) as error:
+        raise InputError(path, f"cannot be read as a GIS layer: {str(error).splitlines()[0]}") from error
+    if wkb is not None and len(wkb) > MOST_FEATURES:
+        raise InputError(path, f"more than {MOST_FEATURES:,} features: split it")
+    crs = CRS.from_user_input(about["crs"]) if about["crs"] else None
+    # A GeoPackage saved with no CRS names a stand-in.
+    known = crs and (crs.is_geographic or crs.is_projected) and not crs.name.startswith("Undefined")
+    with np.errstate(invalid="ignore"):
+        shapes = None if wkb is None else shapely.from_wkb(wkb, on_invalid="ignore")
+    broken = 0 if shapes is None else int((shapely.is_missing(shapes) & wkb.astype(bool)).sum())
+    fields = dict(zip(about["fields"], columns, strict=True)) | ({} if key in ("", "fid") else {key: keys})
+    return Features(shapes, crs if known else None, fields, broken)
+
+
+def reprojected(path: Path, shapes: Shapes, source: CRS | None, target: CRS = LONGITUDE_LATITUDE) -> Shapes:
+    """`path` is where they came from."""
+    if source is None:
+        raise InputError(path, "does not say which coordinate system it is in: save it with one")
+    points = shapely.get_coordinates(shapes)
+    moved = np.column_stack(Transformer.from_crs(source, target, always_xy=True).transform(*points.T))
+    wrong = ~np.isfinite(moved).all(1)
+    if source.is_geographic:
+        wrong |= (abs(points) > (360, 90)).any(1)
+    for x, y in points[wrong][:1]:
+        raise InputError(path, f"x {x:.9g}, y {y:.9g} is no place in {source.name}: check its CRS and axes")
+    return shapely.set_coordinates(shapes.copy(), moved)
+
+
+def read_area(path: Path, target: CRS = LONGITUDE_LATITUDE) -> shapely.Geometry:
+    """All of a file's polygons as one."""
+    features = read_features(path)
+    if features.broken:
+        raise InputError(path, "has a broken outline: each needs three corners, and must end where it began")
+    parts = shapely.get_parts([] if features.shapes is None else features.shapes)
+    polygons = parts[shapely.get_dimensions(parts) == 2]
+    if not len(polygons):
+        raise InputError(path, "holds no polygons, so it outlines no area")
+    return shapely.union_all(shapely.make_valid(reprojected(path, polygons, features.crs, target)))
+
+
+def _chosen_layer(path: Path, wanted: str | None) -> str:
+    layers = pyogrio.list_layers(path)
+    names = [name for name, kind in layers if kind or wanted] or [name for name, _ in layers]
+    chosen = [name for name in names if wanted is None or name.casefold() == wanted.casefold()]
+    if len(chosen) != 1:
+        fix = f"none is called {wanted!r}" if wanted else "name one with --layer, or save it alone"
+        raise InputError(path, f"its layers are {', '.join(names) or 'missing'}: {fix}")
+    return str(chosen[0])
