@@ -10,15 +10,15 @@ import shapely
 from shapely import affinity
 
 from edge.arrays import Floats, Mask
+from edge.geometry.coverage import covered_area
 from edge.geometry.earth import WGS84
-from edge.log.footprints import Footprints, footprints
+from edge.log.footprints import STREET_REACH_M, Footprints, footprints
 from edge.log.numbers import numbers_of
 from edge.log.record import Record, Survey
 from edge.mapping.landmarks import FEWEST_VIEWS
 from edge.mapping.sensors import STREET
 from edge.ortho.frames import ORTHOMOSAIC
 from office.merged import is_merged
-from office.viewshed import viewshed
 
 DEGREE_M = 111_320.0
 TRACK_DETAIL_M = 0.5
@@ -98,7 +98,8 @@ def _surveyed(frames: Footprints, survey: Survey, crowns: Floats) -> Coverage:
     runs = np.split(path, np.flatnonzero(np.hypot(*np.diff(path, axis=0).T) > TRACK_GAP_M) + 1)
     track = shapely.MultiLineString([run for run in runs if not mosaic and np.ptp(run, axis=0).any()])
     blocking = np.column_stack([on_plane(crowns[:, :2]), crowns[:, 2]])
-    area = viewshed(path, frames.yaw_deg, on_plane(frames.outlines), blocking, 1 if mosaic else FEWEST_VIEWS)
+    views = 1 if mosaic else FEWEST_VIEWS
+    area = covered_area(path, frames.yaw_deg, on_plane(frames.outlines), views, blocking, STREET_REACH_M)
     return _coverage(on_earth(track.simplify(TRACK_DETAIL_M, preserve_topology=False)), on_earth(area))
 
 
