@@ -45,7 +45,7 @@ def sync_folder(folder: Path) -> None:
 
 
 def free_name(wanted: Path, also: str | None = None) -> Path:
-    """The first of NAME, NAME-2 and so on that does not exist, neither as it is nor with the suffix `also`."""
+    """The first of NAME, NAME-2 and so on that is free, both as it is and with the suffix `also`."""
     name = wanted
     numbers = itertools.count(2)
     while os.path.lexists(name) or (also is not None and os.path.lexists(name.with_suffix(also))):

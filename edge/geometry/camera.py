@@ -148,7 +148,7 @@ class Camera(BaseModel):
         return radius
 
     def _fisheye_angle(self, radius: Floats) -> Floats:
-        """The inverse of `_fisheye_radius`. OpenCV's own stops at 90° from the axis, which a fisheye sees past."""
+        """The inverse of `_fisheye_radius`. OpenCV's stops at 90° from the axis, and a fisheye sees more."""
         polynomial, widest = _fisheye_polynomial(self.distortion)
         slope, angle = polynomial.deriv(), np.minimum(radius, widest)
         for _ in range(FISHEYE_ROUNDS if self.distortion else 0):

@@ -1,16 +1,18 @@
 """Completing the angles that a recorder left out, and telling a flight from a drive."""
 
 from dataclasses import replace
+from typing import Literal, TypeAlias
 
 import numpy as np
 
 from edge.arrays import Floats
 from edge.geometry.camera import Mount
 from edge.geometry.rotations import mount_rotation
-from edge.inference.manifest import View
 from edge.settings import Settings
 from edge.telemetry.heading import headings_deg
 from edge.telemetry.track import Track
+
+View: TypeAlias = Literal["aerial", "street"]
 
 AERIAL_PITCH_DEG = -20.0  # a vehicle's camera is never tilted further down, nor a surveying drone's less
 AERIAL_SHARE = 0.25  # a drone also looks ahead while it flies to its site, but a van never looks down
@@ -47,9 +49,13 @@ def axis_pitch_deg(track: Track, mount: Mount) -> Floats:
     return degrees
 
 
-def view_of(pitch_deg: Floats) -> View:
-    known = pitch_deg[np.isfinite(pitch_deg)]
-    return "aerial" if len(known) and (known < AERIAL_PITCH_DEG).mean() >= AERIAL_SHARE else "street"
+def view_of(pitch_deg: Floats | float) -> View:
+    """Whether a camera is a drone's or a vehicle's, by its `axis_pitch_deg` in one frame or in many."""
+    pitches_deg = np.atleast_1d(pitch_deg)
+    known = pitches_deg[np.isfinite(pitches_deg)]
+    if len(known) and (known < AERIAL_PITCH_DEG).mean() >= AERIAL_SHARE:
+        return "aerial"
+    return "street"
 
 
 def on_airframe(mount: Mount, settings: Settings) -> Mount | None:
