@@ -11,6 +11,7 @@ from edge.arrays import Floats, Ints
 FEWEST_VOTES = 4.0
 CLEAR_LEAD = 1.6  # times the votes of the best offset elsewhere: planted rows put near ties a tree away
 PEAK_CELLS = 4  # either side of a peak, within which votes belong to it and not to a rival
+SOLVED_AT_ONCE = 1000  # candidate pairs: the optimal solver's time grows faster than its input
 _SMOOTHING = np.array([0.6, 1.0, 0.6], np.float32)  # a Gaussian of one cell's width
 
 
@@ -39,6 +40,34 @@ def one_to_one(first: Ints, second: Ints, cost: Floats) -> Ints:
     return best_pairs(first, -1 - second, 1 / (1 + cost))
 
 
+def optimal_pairs(first: Ints, second: Ints, cost: Floats, unpaired_cost: float) -> Ints:
+    """Like `one_to_one`, but the total cost is least, counting `unpaired_cost` for a first row left alone.
+
+    It is slower, but greedy matching goes wrong all along a row when one set lies half a gap out.
+    """
+    from scipy.sparse import csr_matrix
+    from scipy.sparse.csgraph import connected_components, min_weight_full_bipartite_matching
+
+    def solve(candidates: Ints) -> Ints:
+        rows = np.unique(first[candidates], return_inverse=True)[1]
+        columns = np.unique(second[candidates], return_inverse=True)[1]
+        alone = np.arange(rows.max() + 1)  # a column of its own lets each row go unpaired
+        weights = np.rint(1000 * np.r_[cost[candidates], np.full(len(alone), unpaired_cost)]) + 1
+        graph = csr_matrix((weights, (np.r_[rows, alone], np.r_[columns, columns.max() + 1 + alone])))
+        chosen: Ints = candidates[min_weight_full_bipartite_matching(graph)[1][rows] == columns]
+        return chosen
+
+    if not len(first):
+        return np.zeros(0, int)
+    size = first.max() + second.max() + 2
+    links = csr_matrix((np.ones(len(first)), (first, first.max() + 1 + second)), (size, size))
+    component = connected_components(links)[1][first]
+    batch = (np.bincount(component).cumsum() // SOLVED_AT_ONCE)[component]
+    order = np.argsort(batch, kind="stable")
+    batches = np.split(order, np.flatnonzero(np.diff(batch[order])) + 1)
+    return np.concatenate([solve(each) for each in batches])
+
+
 @dataclass(frozen=True)
 class Matches:
     """One row for each pair of trees."""
@@ -51,13 +80,19 @@ class Matches:
         return len(self.first)
 
 
-def match_trees(first_m: Floats, second_m: Floats, reach_m: float) -> Matches:
-    """Pairs two sets of points one to one, nearest first, and only those closer than `reach_m`."""
+def match_trees(first_m: Floats, second_m: Floats, reach_m: float, optimal: bool = False) -> Matches:
+    """Pairs two sets of points one to one, and only those closer than `reach_m`.
+
+    The nearest are paired first. If `optimal`, there are as many pairs as can be, and then the closest.
+    """
     from scipy.spatial import KDTree  # slow to import, and a survey never needs it
 
     near = KDTree(first_m).sparse_distance_matrix(KDTree(second_m), reach_m, output_type="ndarray")
     near = near[near["v"] < reach_m]
-    chosen = near[one_to_one(near["i"], near["j"], near["v"])]
+    if optimal:
+        chosen = near[optimal_pairs(near["i"], near["j"], near["v"], reach_m * (len(second_m) + 1))]
+    else:
+        chosen = near[one_to_one(near["i"], near["j"], near["v"])]
     return Matches(chosen["i"], chosen["j"], chosen["v"])
 
 

@@ -37,3 +37,12 @@ def test_groups_of_voters_are_counted_apart():
     votes = grid.tally(cells, np.array([0, 0, 1, 1]), 2).reshape(2, -1)
     assert votes.sum(1).tolist() == [2, 1]
     assert grid.offsets(votes.argmax(1)).tolist() == [[0.5, -1.0], [0, 0]]
+
+
+def test_only_optimal_matching_pairs_a_whole_row_that_lies_over_half_a_gap_out():
+    row = np.column_stack([np.arange(6) * 4.0, np.zeros(6)])
+    shifted = row + np.array([2.2, 0])
+    assert len(match_trees(row, shifted, 3.0)) == 5
+    matches = match_trees(row, shifted, 3.0, optimal=True)
+    assert sorted(matches.first[matches.first == matches.second]) == list(range(6))
+    assert len(match_trees(row, row + 99, 3.0, optimal=True)) == 0
