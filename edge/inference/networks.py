@@ -1,17 +1,16 @@
 """A model's detector and health network together: which are used, and how each votes on a box."""
 
 import copy
-from pathlib import Path
 
 import numpy as np
 
 from edge.arrays import Floats, Image
-from edge.errors import InputError
 from edge.inference.detections import Detections
 from edge.inference.detector import Detector
 from edge.inference.health import HealthRater
-from edge.inference.manifest import Label, View
-from edge.inference.models import Model, find_model
+from edge.inference.manifest import Label
+from edge.inference.models import Model
+from edge.inference.predictor import choose_models as choose_models
 from edge.inference.session import Provider
 from edge.inference.verdicts import NO_SPECIES, is_species
 
@@ -22,20 +21,6 @@ HOW_TO_TEACH = (
     "The {name} model has no health grades, so its trees are unrated. Grade a few in `treescout review`, "
     "then run `treescout teach LOG --out FOLDER` and survey with `--model FOLDER`"
 )
-
-
-def choose_models(choice: str | Path | None, view: View | None = None) -> tuple[Model, Model | None]:
-    """The folders with the detector and the health net. A health net alone joins the bundled detector.
-
-    With no choice it is the view's bundled model. With both, the model must suit the view.
-    """
-    assert choice or view
-    model = find_model(choice or str(view))
-    own, health = model.manifest.view, model.manifest.health
-    if view and own != view:
-        looks = "down" if view == "aerial" else "ahead"
-        raise InputError(model.folder, f"is for {own} views, but this camera looks {looks}: see --pitch")
-    return model if model.manifest.detector else find_model(own), model if health and health.labels else None
 
 
 class Networks:

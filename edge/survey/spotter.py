@@ -8,11 +8,11 @@ import numpy as np
 
 from edge.arrays import Floats, Image, Mask
 from edge.frames.frame import Frame
-from edge.frames.scale_search import search_gsd_m
 from edge.inference.boxes import areas
 from edge.inference.crowns import STREET_CROWN, upper_parts
 from edge.inference.models import Model
 from edge.inference.networks import Networks
+from edge.inference.scaling import search_scale
 from edge.inference.session import Provider
 from edge.mapping.sighted import Sighted
 
@@ -46,7 +46,7 @@ class Spotter:
     def scene_scale(self, image: Image, guess_m: float) -> float:
         """An aerial picture's metres a pixel, from its crowns."""
         assert self.spec.gsd_m is not None
-        return search_gsd_m(self._detector, self.spec.gsd_m, image, guess_m)
+        return guess_m * search_scale(self._detector, self.spec.gsd_m, [(image, guess_m)])
 
     def detect(self, frame: Frame, most: int | None = MOST_BOXES) -> Sighted:
         threshold = min(max(self._detector.spec.threshold, 0.01), 0.99)

@@ -7,7 +7,7 @@ import pytest
 from click.testing import CliRunner
 
 from edge.errors import InputError, TreeScoutError
-from edge.frames.scale_search import search_gsd_m
+from edge.inference.scaling import search_scale
 from edge.inference.detections import Detections
 from edge.inference.detector import Detector
 from edge.survey.detect import detect
@@ -90,7 +90,7 @@ def test_the_search_finds_the_scale_at_which_the_detector_is_sure():
             np.array([[0, 0, 1, 1]] * 20) * (image.shape[1::-1] * 2) / 5, score, np.ones((20, 1))
         )
 
-    assert search_gsd_m(find, 0.1, np.zeros((300, 400, 3), np.uint8), 0.1) == 0.05
+    assert search_scale(find, 0.1, [(np.zeros((300, 400, 3), np.uint8), 0.1)]) == 0.5
 
 
 @pytest.mark.parametrize(

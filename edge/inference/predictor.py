@@ -1,0 +1,216 @@
+"""The one predictor that every command uses: a detector and a health network, from pixels to votes.
+
+Its methods take up to three forms of one picture. `scaled` is at the detector's scale. `sharp` is up to twice
+as fine, and crops are cut from it. `size` is the picture's own width and height, and boxes that go in or come
+out are in those pixels.
+"""
+
+import copy
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import cv2
+import numpy as np
+
+from edge.arrays import Floats, Image, Mask
+from edge.errors import InputError
+from edge.geometry.camera import Camera
+from edge.inference.detections import Detections, Sightings, areas
+from edge.inference.detector import Detector
+from edge.inference.health import STREET_CROWN, HealthRater, upper_parts
+from edge.inference.manifest import Label, View
+from edge.inference.models import Model, find_model
+from edge.inference.scaling import Size, search_scale, street_factor
+from edge.inference.session import Provider
+from edge.inference.verdicts import NO_SPECIES, is_species
+
+PHOTO_PX, PHOTO_QUALITY = 128, 80  # about 3 kB: enough to judge a crown, and 200,000 of them fit in a log
+DOUBTFUL = 0.85  # of the model's threshold: boxes down to this are kept, for other views to confirm or not
+FARTHEST_PX = 40  # a smaller street box, at the model's scale, blurs several trees far down the row
+MOST_BOXES = 2000  # a frame; past it, the best are kept. A closed forest from 120 m shows some 600
+GREY_LEVELS = 3  # decoding and resizing leave a grey picture's channels this far apart
+GREY_SAMPLES = 64  # pixels along the shorter side that are enough to tell whether a picture has colour
+
+HOW_TO_TEACH = (
+    "The {name} model has no health grades, so its trees are unrated. Grade a few in `treescout review`, "
+    "then run `treescout teach LOG --out FOLDER` and survey with `--model FOLDER`"
+)
+
+
+@dataclass(frozen=True)
+class Predictions(Detections):
+    """Detections with the detector's own scores, and with every box rated."""
+
+    votes: Floats
+    """A probability for each of the predictor's labels."""
+
+
+class Predictor:
+    """Finds and rates trees. It holds no state between calls, so threads may share one.
+
+    `model` is a bundled model's name or a folder. Without one, the bundled model for `view` is used.
+    """
+
+    def __init__(
+        self, model: str | Path | None, view: View | None = None, provider: Provider = "auto"
+    ) -> None:
+        detector_model, health_model = choose_models(model, view)
+        self.view = detector_model.manifest.view
+        self.name = (health_model or detector_model).name
+        self.detector = Detector(detector_model, provider)
+        self.spec = self.detector.spec
+        self.rater = HealthRater(health_model, provider) if health_model else None
+
+        classes = _detector_labels(self.spec.labels)
+        self.labels = [*classes, *(self.rater.spec.labels if self.rater else [])]
+        """The columns of all votes: the detector's classes, and then the health network's."""
+        # Beside a health network, a class that names neither a grade nor a species has no vote.
+        self._voting = np.array([bool(each.health) or is_species(each) or not self.rater for each in classes])
+
+        names = " with ".join(dict.fromkeys([detector_model.name, self.name]))
+        self.description = f"{names} ({self.detector.session.description})"
+        self.models = self._provenance()
+        """Which files ran on which provider, as the log records it."""
+
+    def _provenance(self) -> dict[str, Any]:
+        rater = self.rater
+        return {
+            "description": self.description,
+            "detector": self.detector.session.sha256,
+            "health": rater and {name: each.sha256 for name, each in rater.spec.variants.items()},
+            "ran": {"detector": self.detector.session.record, "health": rater and rater.session.record},
+        }
+
+    @property
+    def advice(self) -> str | None:
+        """What to tell the user if this model cannot grade health."""
+        return None if any(label.health for label in self.labels) else HOW_TO_TEACH.format(name=self.name)
+
+    def unrated(self) -> "Predictor":
+        """A copy that gives the same boxes, species and photos but no grades, for flat or infrared colour."""
+        unrated = copy.copy(self)
+        unrated.rater = None
+        unrated._voting = np.array([is_species(label) for label in self.labels[: len(self._voting)]])
+        return unrated
+
+    def scale_factor(self, size: Size, gsd_m: float | None, camera: Camera | None = None) -> float:
+        """By how much to scale a picture for the detector. Only an aerial model needs its `gsd_m`."""
+        if self.spec.frame_px:
+            return street_factor(size, camera, self.spec.frame_px_for(size))
+        assert self.spec.gsd_m
+        assert gsd_m is not None
+        return gsd_m / self.spec.gsd_m
+
+    def search_scale(self, guessed: Sequence[tuple[Image, float]]) -> float:
+        """For aerial pictures with guesses at their metres a pixel, the factor that corrects the guesses."""
+        assert self.spec.gsd_m is not None
+        return search_scale(self.detector, self.spec.gsd_m, guessed)
+
+    def estimate_gsd_m(self, image: Image, guess_m: float) -> float:
+        """One aerial picture's metres a pixel, from the size of its crowns."""
+        return guess_m * self.search_scale([(image, guess_m)])
+
+    def detect(self, scaled: Image, size: Size, most: int | None = MOST_BOXES) -> Sightings:
+        """A survey frame's boxes, best first, with only the detector's votes.
+
+        Boxes a little under the model's threshold are included, because other frames may confirm them.
+        """
+        threshold = min(max(self.spec.threshold, 0.01), 0.99)
+        found = self.detector(scaled, DOUBTFUL * threshold)
+        if self.view == "street":
+            found = found[areas(found.xyxy) >= FARTHEST_PX**2]
+        found = found[:most]
+        score = np.interp(found.score, (0, threshold, 1), (0, 0.5, 1))
+        return Sightings(score, self._detector_votes(found), xyxy=found.xyxy / _box_scale(scaled, size))
+
+    def rate(
+        self, sharp: Image, size: Size, sightings: Sightings, wanted: Mask
+    ) -> tuple[Floats, Mapping[int, bytes]]:
+        """Rates the wanted sightings of a frame, and cuts a photo of each.
+
+        Returns the votes of all the sightings, and the JPEG photos by the index of their sighting.
+        """
+        assert sightings.xyxy is not None
+        xyxy = sightings.xyxy * _box_scale(sharp, size)
+        votes = self._with_health_votes(sightings.votes, sharp, xyxy, wanted)
+        crowns = upper_parts(xyxy, STREET_CROWN) if self.view == "street" else xyxy
+        return votes, {index: _photo(sharp, crowns[index]) for index in np.flatnonzero(wanted).tolist()}
+
+    def predict(
+        self, scaled: Image, sharp: Image, size: Size, lowest: float | None = None, as_source: bool = False
+    ) -> Predictions:
+        """Detects and rates every tree of a picture that stands alone, outside a survey.
+
+        `lowest` replaces the model's threshold. For `as_source`, see `Detector`.
+        """
+        found = self.detector(scaled, lowest, as_source)
+        shares = found.xyxy.astype(float) / (scaled.shape[1::-1] * 2)
+        in_sharp, every = shares * (sharp.shape[1::-1] * 2), np.ones(len(found), bool)
+        votes = self._with_health_votes(self._detector_votes(found), sharp, in_sharp, every)
+        return Predictions(shares * (size * 2), found.score, found.class_scores, votes)
+
+    def _detector_votes(self, found: Detections) -> Floats:
+        votes = np.zeros((len(found), len(self.labels)))
+        votes[:, : len(self._voting)] = found.class_scores * self._voting
+        return votes
+
+    def _with_health_votes(self, votes: Floats, image: Image, xyxy: Floats, wanted: Mask) -> Floats:
+        """A copy of `votes` with the wanted rows rated. `xyxy` holds all the image's boxes, in its pixels."""
+        votes = votes.copy()
+        if not self.rater or not wanted.any():
+            return votes
+        # From above, colour is the evidence, and every crown of a monochrome picture would look dead.
+        if self.view == "aerial" and _is_monochrome(image):
+            return votes
+        votes[wanted, len(self._voting) :] = self.rater(image, xyxy, wanted)
+        return votes
+
+
+def choose_models(choice: str | Path | None, view: View | None = None) -> tuple[Model, Model | None]:
+    """The model folder with the detector, and the one with the health network if there is one.
+
+    A folder that holds only a health network is joined by the bundled detector for its view.
+    """
+    assert choice or view
+    model = find_model(choice or str(view))
+    manifest = model.manifest
+    if view and manifest.view != view:
+        looks = "down" if view == "aerial" else "ahead"
+        cause = f"is for {manifest.view} views, but this camera looks {looks}: see --pitch"
+        raise InputError(model.folder, cause)
+    detector_model = model if manifest.detector else find_model(manifest.view)
+    health_model = model if manifest.health and manifest.health.labels else None
+    return detector_model, health_model
+
+
+def _detector_labels(labels: list[Label]) -> list[Label]:
+    """In a detector that tells species, a class with no meaning of its own means "none of these species"."""
+    if not any(map(is_species, labels)):
+        return labels
+    return [
+        each if each.health or each.species else Label(name=each.name, species=NO_SPECIES) for each in labels
+    ]
+
+
+def _box_scale(image: Image, size: Size) -> Floats:
+    """The factors that take a box from the pixels of `size` to those of the image."""
+    return np.array([image.shape[1] / size[0], image.shape[0] / size[1]] * 2)
+
+
+def _is_monochrome(image: Image) -> bool:
+    step = max(min(image.shape[:2]) // GREY_SAMPLES, 1)
+    return bool(np.ptp(image[::step, ::step], axis=2).max() <= GREY_LEVELS)
+
+
+def _photo(image: Image, xyxy: Floats) -> bytes:
+    """The box's pixels as a small JPEG."""
+    left, top = np.floor(xyxy[:2]).astype(int)
+    right, bottom = np.ceil(xyxy[2:]).astype(int)
+    crop = image[top:bottom, left:right]
+    shrink = PHOTO_PX / max(crop.shape)
+    if shrink < 1:
+        size = max(round(crop.shape[1] * shrink), 1), max(round(crop.shape[0] * shrink), 1)
+        crop = cv2.resize(crop, size, interpolation=cv2.INTER_AREA)
+    return cv2.imencode(".jpg", crop, (cv2.IMWRITE_JPEG_QUALITY, PHOTO_QUALITY))[1].tobytes()
