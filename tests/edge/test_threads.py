@@ -5,7 +5,7 @@ from itertools import islice
 
 import pytest
 
-from edge.survey.ahead import ahead, in_order
+from edge.threads import map_in_order, read_ahead
 
 
 def test_items_come_in_order_and_then_the_fault():
@@ -14,7 +14,7 @@ def test_items_come_in_order_and_then_the_fault():
         raise OSError("card pulled")
 
     got = []
-    with ahead(items(), 2) as arriving, pytest.raises(OSError, match="card pulled"):
+    with read_ahead(items(), 2) as arriving, pytest.raises(OSError, match="card pulled"):
         got.extend(item for item in arriving if item is not None)
     assert got == list(range(20))
 
@@ -28,7 +28,7 @@ def test_leaving_early_closes_an_endless_source():
         finally:
             closed.append(True)
 
-    with ahead(items(), 1) as arriving:
+    with read_ahead(items(), 1) as arriving:
         next(filter(None, arriving))
     assert closed
 
@@ -39,6 +39,6 @@ def test_work_on_several_threads_comes_back_in_order_and_closes_its_source():
         return -number
 
     numbers = (number for number in range(1000))
-    with closing(in_order(slowly, numbers)) as results:
+    with closing(map_in_order(slowly, numbers)) as results:
         assert list(islice(results, 20)) == list(range(0, -20, -1))
     assert list(numbers) == []

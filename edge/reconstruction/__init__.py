@@ -1,0 +1,1 @@
+"""What the pictures say of the poses: features, and the motion between frames."""
