@@ -1,14 +1,14 @@
 """Builds a model's TensorRT engines ahead of a survey. It needs neither torch nor the onnx package."""
 
-from edge.inference import engines, runtime
+from edge.inference import engines, providers
 from edge.inference.detector import Detector
 from edge.inference.health import HealthRater
-from edge.inference.models import Model
+from edge.inference.model_folder import Model
 
 
 def build_engines(model: Model) -> list[str]:
     """Anew, so that a file that once failed is tried again. Gives a line for each network."""
-    runtime.require("tensorrt")
+    providers.require_provider("tensorrt")
     lines = []
     for name, spec, kind in (
         ("Detector", model.manifest.detector, Detector),

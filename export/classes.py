@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from edge.errors import InputError
-from edge.inference.manifest import GRADES, Label
+from edge.inference.model_folder import GRADES, Label
 from export.request import Request
 
 

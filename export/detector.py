@@ -4,7 +4,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from edge.inference.manifest import DetectorSpec
+from edge.inference.model_folder import DetectorSpec
 from export.classes import label_for
 from export.detector_card import detector_card
 from export.network import UNWRITTEN, Network

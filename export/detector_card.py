@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from edge.inference.manifest import DetectorSpec
+from edge.inference.model_folder import DetectorSpec
 from training.detector.saved import describe_network
 from training.detector.settings import Settings
 

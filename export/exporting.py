@@ -3,9 +3,8 @@
 from collections.abc import Callable
 from pathlib import Path
 
-from edge.inference import runtime
-from edge.inference.manifest import Manifest
-from edge.inference.models import Model
+from edge.inference import providers
+from edge.inference.model_folder import Manifest, Model
 from export.ahead import build_engines
 from export.folder import add_part, check_room, part_of
 from export.reading import read_network
@@ -17,7 +16,7 @@ from export.variants import make_variants
 def export(request: Request, say: Callable[[str], None] = lambda step: None) -> str:
     """Gives the table of the comparison. `say` is told each step as it starts."""
     if request.tensorrt:
-        runtime.require("tensorrt")
+        providers.require_provider("tensorrt")
     say(f"Reading {request.checkpoint}")
     network = read_network(request)
     part = part_of(network.spec)

@@ -7,14 +7,7 @@ from pathlib import Path
 from typing import Literal, TypeAlias
 
 from edge.errors import InputError
-from edge.inference.manifest import (
-    MANIFEST_NAME,
-    DetectorSpec,
-    HealthSpec,
-    Manifest,
-    View,
-    read_manifest,
-)
+from edge.inference.model_folder import MANIFEST_NAME, DetectorSpec, HealthSpec, Manifest, View, read_manifest
 
 Part: TypeAlias = Literal["detector", "health"]
 

@@ -2,7 +2,7 @@
 
 import hashlib
 
-from edge.inference.manifest import DetectorSpec, HealthSpec, View
+from edge.inference.model_folder import DetectorSpec, HealthSpec, View
 from export.request import Request
 from export.source import Facts
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from edge.arrays import Floats
 from edge.errors import InputError
-from edge.inference.manifest import DetectorSpec, View
+from edge.inference.model_folder import DetectorSpec, View
 from export import layouts
 from export.classes import label_for, mapped
 from export.foreign_card import foreign_card

@@ -7,7 +7,7 @@ import numpy as np
 from onnx import TensorProto
 
 from edge.errors import InputError
-from edge.inference.manifest import HealthSpec
+from edge.inference.model_folder import HealthSpec
 from edge.inference.session import open_graph
 from export.foreign_card import foreign_card
 from export.network import UNWRITTEN, Network

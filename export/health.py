@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from edge.arrays import Image
-from edge.inference.manifest import HealthSpec, Label
+from edge.inference.model_folder import HealthSpec, Label
 from export.health_card import health_card
 from export.network import UNWRITTEN, Network
 from export.tracing import in_torch, to_onnx

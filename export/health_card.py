@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from edge.inference.manifest import HealthSpec, Label
+from edge.inference.model_folder import HealthSpec, Label
 from edge.inference.verdicts import is_species
 
 CARD = """\

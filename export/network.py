@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 from edge.arrays import Floats, Image
-from edge.inference.manifest import DetectorSpec, HealthSpec, Precision, Variant, View
+from edge.inference.model_folder import DetectorSpec, HealthSpec, Precision, Variant, View
 
 Run: TypeAlias = Callable[[Image], Sequence[Floats]]
 

@@ -10,7 +10,7 @@ from onnx import TensorProto, external_data_helper, numpy_helper
 
 from edge.arrays import Floats
 from edge.errors import InputError
-from edge.inference import runtime
+from edge.inference import providers
 from export.nodes import IR_VERSION, OPSET, opset_of, sort_nodes
 from export.source import Source, blamed_on, yolo_facts
 
@@ -43,7 +43,7 @@ def read_onnx(path: Path, branch: str | None = None, trust: bool = False) -> Sou
     facts = yolo_facts(path, "ONNX", {each.key: each.value for each in model.metadata_props})
     model.ir_version = IR_VERSION
     with blamed_on(path, "ONNX Runtime cannot load it"):
-        original = runtime.load(model.SerializeToString())
+        original = providers.load_graph(model.SerializeToString())
         if opset < OLDEST_OPSET:
             model = onnx.version_converter.convert_version(model, OPSET)
 

@@ -12,11 +12,10 @@ import numpy as np
 from scipy.optimize import linear_sum_assignment
 
 from edge.arrays import Floats, Image, Ints
-from edge.inference.boxes import intersection_over_union
-from edge.inference.detections import Detections
+from edge.inference.detections import Detections, intersection_over_union
 from edge.inference.detector import find_boxes, tiling_of
-from edge.inference.manifest import DetectorSpec, HealthSpec, Label, Parity, Precision
-from edge.inference.references import References
+from edge.inference.health import References
+from edge.inference.model_folder import DetectorSpec, HealthSpec, Label, Parity, Precision
 from export.network import Run
 
 SAME_TREE_IOU = 0.4  # a tree that the other side boxes differently is a shift, not a loss and a gain

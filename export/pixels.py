@@ -9,7 +9,7 @@ from onnx import TensorProto
 
 from edge.arrays import Floats, Image
 from edge.errors import InputError
-from edge.inference.manifest import INPUT_NAME
+from edge.inference.model_folder import INPUT_NAME
 from edge.inference.session import open_graph
 from export.network import Run
 from export.nodes import FED, Nodes, joined, opset_of

@@ -16,8 +16,8 @@ import onnx
 from onnx import TensorProto, helper, numpy_helper
 
 from edge.arrays import Image
-from edge.inference import runtime
-from edge.inference.manifest import INPUT_NAME
+from edge.inference import providers
+from edge.inference.model_folder import INPUT_NAME
 
 LAYERS = {"Conv", "ConvTranspose", "Gemm"}
 # These take nothing but data. The others below take data first, and then sizes or indices.
@@ -36,7 +36,7 @@ INTEGER_ON_CPU = [
 def simplified(graph: bytes) -> onnx.ModelProto:
     """With constants and batch statistics folded, every node named, and every tensor's shape inferred."""
     with tempfile.TemporaryDirectory() as scratch:
-        runtime.save_folded(graph, path := Path(scratch, "simple.onnx"))
+        providers.save_folded(graph, path := Path(scratch, "simple.onnx"))
         model = onnx.load(path)
     domains = {node.domain for node in model.graph.node}
     used = [each for each in model.opset_import if each.domain in domains]

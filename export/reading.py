@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from edge.errors import InputError
-from edge.inference.manifest import DetectorSpec
+from edge.inference.model_folder import DetectorSpec
 from export.classes import mapped
 from export.foreign_detector import foreign_detector
 from export.foreign_health import foreign_health

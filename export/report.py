@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from edge.inference.manifest import DetectorSpec, HealthSpec
+from edge.inference.model_folder import DetectorSpec, HealthSpec
 from export.variants import Outcome
 
 DETECTOR_COLUMNS = ("File", "Trees", "Lost", "Gained", "Grades changed", "Box shift", "Speed-up", "Result")

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal, TypeAlias
 
-from edge.inference.manifest import View
+from edge.inference.model_folder import View
 from edge.inference.verdicts import Health
 
 Layout: TypeAlias = Literal["yolov5", "scaled-yolov4", "yolov8", "yolo26", "treescout"]

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from edge.arrays import Image
 from edge.inference.detector import find_boxes, tiling_of
-from edge.inference.manifest import DetectorSpec
+from edge.inference.model_folder import DetectorSpec
 from export.network import Run
 from training.pictures import read_picture, rescale
 from training.yolo import list_images

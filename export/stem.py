@@ -9,7 +9,7 @@ import onnx
 from onnx import TensorProto, helper, numpy_helper
 
 from edge.arrays import Floats
-from edge.inference.manifest import INPUT_NAME
+from edge.inference.model_folder import INPUT_NAME
 from edge.inference.session import open_graph
 from export.nodes import needed_for
 

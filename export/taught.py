@@ -6,10 +6,9 @@ from os import PathLike
 from pathlib import Path
 
 from edge.errors import InputError
-from edge.free_names import free_name
+from edge.files.atomic import free_name
 from edge.inference.health import HealthRater
-from edge.inference.manifest import DetectorSpec, HealthSpec, View, named_files
-from edge.inference.models import Model, find_model
+from edge.inference.model_folder import DetectorSpec, HealthSpec, Model, View, find_model, named_files
 from edge.inference.verdicts import Health
 from export.folder import CARD_NAMES, add_part, part_of
 from export.health_card import meaning

@@ -8,7 +8,7 @@ from typing import Any
 import torch
 
 from edge.arrays import Floats
-from edge.inference.manifest import INPUT_NAME
+from edge.inference.model_folder import INPUT_NAME
 from export.network import Run
 from export.nodes import OPSET
 

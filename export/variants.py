@@ -9,11 +9,10 @@ import numpy as np
 
 from edge.arrays import Floats, Image
 from edge.errors import InputError
-from edge.inference import runtime, self_test
-from edge.inference.detector import tiling_of
-from edge.inference.manifest import DetectorSpec, HashedFile, HealthSpec, Parity, Precision, Variant
-from edge.inference.session import open_graph
-from edge.inference.tiling import padded
+from edge.inference import providers
+from edge.inference.detector import padded, tiling_of
+from edge.inference.model_folder import DetectorSpec, HashedFile, HealthSpec, Parity, Precision, Variant
+from edge.inference.session import describe_drift, digest_outputs, open_graph, pack_self_test
 from export import drawn, parity, precision, stem
 from export.folder import part_of
 from export.network import Network
@@ -57,7 +56,7 @@ def make_variants(network: Network, request: Request, say: Callable[[str], None]
     say(f"Running the source on {len(network.samples) or 'drawn'} samples")
     source = parity.try_out(network.source, spec, network.samples) if network.samples else None
     pixels = _self_test_pixels(network, source)
-    expected = self_test.digest(network.source(pixels))
+    expected = digest_outputs(network.source(pixels))
     graphs: dict[Precision, bytes] = {}
     digests: dict[Precision, Floats] = {}
     outcomes: list[Outcome] = []
@@ -72,12 +71,12 @@ def make_variants(network: Network, request: Request, say: Callable[[str], None]
                 outputs, trial = run(pixels), source and parity.try_out(run, spec, network.samples)
         except InputError as error:
             return Outcome(name, None, error.cause)
-        digests[name] = self_test.digest(outputs)
+        digests[name] = digest_outputs(outputs)
         result = parity.compare(source, trial, spec) if source and trial else None
         fault = parity.fault(result, name, request.tolerance) if result else None
         # In FP32 even the boxes under the threshold must agree. Any file must give finite numbers.
         against = expected if name == "fp32" else digests[name]
-        return Outcome(name, result, fault or self_test.difference(against, outputs, name))
+        return Outcome(name, result, fault or describe_drift(against, outputs, name))
 
     for name, convert in _conversions(network, wanted):
         say(f"Making and comparing the {name} file")
@@ -91,7 +90,7 @@ def make_variants(network: Network, request: Request, say: Callable[[str], None]
         files[file := f"{part_of(spec)}-{name}"] = content
         return {"file": file, "sha256": hashlib.sha256(content).hexdigest()}
 
-    test = HashedFile(**filed("self-test.npz", self_test.pack(pixels, digests)))
+    test = HashedFile(**filed("self-test.npz", pack_self_test(pixels, digests)))
     variants = {
         each.precision: Variant(
             **filed(f"{each.precision}.onnx", graphs[each.precision]), parity=each.parity, self_test=test
@@ -127,7 +126,7 @@ def _conversions(
 
 def _calibration(network: Network) -> list[Image]:
     spec, samples = network.spec, network.samples
-    fixed = runtime.input_shape(runtime.load(network.graph))[0]
+    fixed = providers.input_shape(providers.load_graph(network.graph))[0]
     if isinstance(spec, DetectorSpec):
         chosen = samples[:: -(-len(samples) // CALIBRATION_PICTURES)]
         pixels, size = [padded(each, tiling_of(spec))[0] for each in chosen], fixed or 1
@@ -146,4 +145,4 @@ def _self_test_pixels(network: Network, source: parity.Trial | None) -> Image:
     width, height = np.clip([drawn.SIDE_PX] * 2, spec.smallest_tile_px or 0, spec.tile_px).tolist()
     stands = [drawn.draw_stand((width, height), crowns, n, network.view == "street") for n in range(DRAWINGS)]
     batches = [padded(stand, tiling_of(spec))[0][None] for stand in stands]
-    return max(batches, key=lambda batch: self_test.digest(network.source(batch))[:, 4].sum())
+    return max(batches, key=lambda batch: digest_outputs(network.source(batch))[:, 4].sum())

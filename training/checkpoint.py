@@ -7,7 +7,7 @@ from typing import Any
 import torch
 
 from edge.errors import InputError
-from edge.whole_files import written_whole
+from edge.files.atomic import written_whole
 
 
 def read_checkpoint(path: Path) -> dict[str, Any]:

@@ -11,10 +11,10 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from edge.arrays import Floats, Ints, Mask
 from edge.errors import InputError, first_fault
+from edge.files.toml import parse_toml
 from edge.frames.files import PHOTO_SUFFIXES
 from edge.frames.picture import Size
 from edge.telemetry.pose_csv import guarded
-from edge.toml_files import parse_toml
 from training.pictures import read_picture
 
 DESCRIPTION_NAME = "dataset.toml"

@@ -2,4 +2,3 @@
 # fmt: off
 from edge.inference.detections import areas  # FORWARD
 from edge.inference.detections import intersection_over_union  # FORWARD
-from edge.inference.detections import suppress_duplicates  # FORWARD

@@ -4,8 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from edge.arrays import Floats
-from edge.columns import Columns
+from edge.arrays import Columns, Floats
 
 
 @dataclass(frozen=True)

@@ -18,9 +18,9 @@ from pathlib import Path
 from typing import TypeVar
 
 from edge.errors import TreeScoutError
-from edge.inference import gpu, runtime
-from edge.inference.manifest import INPUT_NAME, Precision
-from edge.inference.runtime import ProviderError, RunError, Runtime
+from edge.inference import providers
+from edge.inference.model_folder import INPUT_NAME, Precision
+from edge.inference.providers import ProviderError, RunError, Runtime
 
 SEAL_NAME = "seal.json"
 BEAT_S = 1.0  # well inside any watchdog's period
@@ -32,7 +32,7 @@ _listeners: list[Callable[[], None]] = []
 
 @dataclass(frozen=True)
 class Profile:
-    """The input shapes that one engine must take, or TensorRT would build again in mid-survey."""
+    """The input shapes that one engine must take. Any other would make TensorRT build again in mid-survey."""
 
     smallest: Sequence[int]
     usual: Sequence[int]
@@ -63,31 +63,38 @@ def was_built(sha256: str) -> bool:
 
 
 def forget(sha256: str) -> None:
+    """Deletes a file's engine, and the record of any failure."""
     shutil.rmtree(_folder(sha256), ignore_errors=True)
 
 
 def open_engine(
     path: Path, graph: bytes, precision: Precision, profile: Profile | None, prove: Callable[[Runtime], T]
 ) -> T:
-    """`prove` raises RunError if the engine gives wrong results. One that failed is not built twice."""
+    """Loads the graph's cached engine, building it first if the cache is missing, stale or damaged.
+
+    `prove` tests the loaded engine, and raises RunError if its results are wrong. A failure is recorded, so
+    that the same build is not tried twice.
+    """
     folder = _folder(hashlib.sha256(graph).hexdigest())
     options = _options(folder, precision, profile)
-    device = gpu.find_gpu()
-    key = json.dumps([runtime.RUNTIME_VERSION, gpu.tensorrt_versions(), device and asdict(device), options])
+    device = providers.find_gpu()
+    key = json.dumps(
+        [providers.RUNTIME_VERSION, providers.tensorrt_versions(), device and asdict(device), options]
+    )
     with _locked(folder):
         seal = _read_seal(folder)
         if seal.get("key") == key and seal.get("files") == _hashes(folder):
             if fault := seal.get("fault"):
                 raise RunError(f"{fault} (`treescout export MODEL --tensorrt` tries again)")
             with suppress(RunError):
-                return prove(runtime.load(graph, "tensorrt", tensorrt_options=options))
+                return prove(providers.load_graph(graph, "tensorrt", tensorrt_options=options))
         _empty(folder)
         logging.getLogger(__name__).warning("Building a TensorRT engine for %s: this takes minutes.", path)
         try:
             _build(path, options)
             if not any(folder.glob("*.engine")):
                 raise RunError("TensorRT took no part of the network")
-            proven = prove(runtime.load(graph, "tensorrt", tensorrt_options=options))
+            proven = prove(providers.load_graph(graph, "tensorrt", tensorrt_options=options))
         except RunError as error:
             _seal(folder, key, str(error))
             raise
@@ -107,7 +114,7 @@ def _options(folder: Path, precision: Precision, profile: Profile | None) -> dic
         "trt_timing_cache_path": str(folder),
     }
     # TensorRT 11 follows the types in the file. 10 does so only for the types that these flags allow.
-    if 10 in gpu.tensorrt_versions() and precision != "fp32":
+    if 10 in providers.tensorrt_versions() and precision != "fp32":
         options["trt_fp16_enable"] = "True"
         options["trt_int8_enable"] = str(precision == "int8-tensorrt")
     if profile:
@@ -117,7 +124,7 @@ def _options(folder: Path, precision: Precision, profile: Profile | None) -> dic
 
 
 def _build(path: Path, options: dict[str, str]) -> None:
-    """In a process of its own: a build may hold Python's lock for minutes, or crash."""
+    """Builds in a process of its own, because a build may hold Python's lock for minutes, or crash."""
     command = [*BUILDER, str(path.resolve()), json.dumps(options)]
     packages = Path(__file__).parents[2]
     with subprocess.Popen(command, cwd=packages, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE) as child:
@@ -137,7 +144,7 @@ def _build(path: Path, options: dict[str, str]) -> None:
 
 @contextmanager
 def _locked(folder: Path) -> Iterator[None]:
-    """`check` and the service may start together."""
+    """Holds the cache folder's lock, since `check` and the service may start together."""
     import filelock
 
     folder.parent.mkdir(parents=True, exist_ok=True)
@@ -158,19 +165,20 @@ def _beat() -> None:
 
 
 def _empty(folder: Path) -> None:
-    """The old seal stays, so that after a power cut `auto` still knows that an engine is wanted."""
+    """Deletes the cached files. The seal stays, so that after a power cut `auto` still wants an engine."""
     folder.mkdir(exist_ok=True)
     for name in _hashes(folder):
         (folder / name).unlink()
 
 
 def _hashes(folder: Path) -> dict[str, str]:
-    """TensorRT may crash on a damaged cache, so it is given none that differs from what it wrote."""
+    """The hash of each cached file. TensorRT may crash on a cache that differs from what it wrote."""
     files = [path for path in folder.iterdir() if path.name != SEAL_NAME]
     return {path.name: hashlib.sha256(path.read_bytes()).hexdigest() for path in files}
 
 
 def _seal(folder: Path, key: str, fault: str) -> None:
+    """Records what the cached files were built for, their hashes, and the fault if the engine failed."""
     (folder / SEAL_NAME).write_text(json.dumps({"key": key, "files": _hashes(folder), "fault": fault}))
 
 
@@ -183,8 +191,10 @@ def _read_seal(folder: Path) -> dict[str, object]:
 
 if __name__ == "__main__":
     try:
-        runtime.require("tensorrt")
+        providers.require_provider("tensorrt")
         # With every shape fixed or in the profile, loading builds the engine and writes both caches.
-        runtime.load(Path(sys.argv[1]).read_bytes(), "tensorrt", tensorrt_options=json.loads(sys.argv[2]))
+        providers.load_graph(
+            Path(sys.argv[1]).read_bytes(), "tensorrt", tensorrt_options=json.loads(sys.argv[2])
+        )
     except TreeScoutError as failure:
         sys.exit(str(failure))

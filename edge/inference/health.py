@@ -11,8 +11,7 @@ import numpy as np
 
 from edge.arrays import Floats, Image, Mask
 from edge.errors import InputError
-from edge.inference.manifest import MANIFEST_NAME, HealthSpec
-from edge.inference.models import Model
+from edge.inference.model_folder import MANIFEST_NAME, HealthSpec, Model
 from edge.inference.session import Provider, open_session
 from edge.inference.verdicts import is_species
 

@@ -8,8 +8,7 @@ from edge.arrays import Floats, Image
 from edge.inference.detections import Detections
 from edge.inference.detector import Detector
 from edge.inference.health import HealthRater
-from edge.inference.manifest import Label
-from edge.inference.models import Model
+from edge.inference.model_folder import Label, Model
 from edge.inference.predictor import choose_models as choose_models
 from edge.inference.session import Provider
 from edge.inference.verdicts import NO_SPECIES, is_species

@@ -20,8 +20,7 @@ from edge.geometry.camera import Camera
 from edge.inference.detections import Detections, Sightings, areas
 from edge.inference.detector import Detector
 from edge.inference.health import STREET_CROWN, HealthRater, upper_parts
-from edge.inference.manifest import Label, View
-from edge.inference.models import Model, find_model
+from edge.inference.model_folder import Label, Model, View, find_model
 from edge.inference.scaling import Size, search_scale, street_factor
 from edge.inference.session import Provider
 from edge.inference.verdicts import NO_SPECIES, is_species

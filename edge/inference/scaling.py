@@ -14,7 +14,7 @@ import numpy as np
 from edge.arrays import Floats, Image
 from edge.geometry.camera import Camera
 from edge.inference.detections import Detections
-from edge.inference.manifest import View
+from edge.inference.model_folder import View
 
 Size: TypeAlias = tuple[int, int]
 """Width and height in pixels."""

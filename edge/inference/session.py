@@ -1,7 +1,12 @@
-"""Opens one network of a model folder: the fastest file that passes its self-test on the provider."""
+"""Opens a model folder's network on the fastest provider and precision that work.
+
+Every file is checked against its hash and then given its self-test: a drawn picture, stored in the folder
+with what the file made of it at export.
+"""
 
 import hashlib
-from collections.abc import Mapping
+import io
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Literal, TypeAlias
@@ -9,10 +14,12 @@ from typing import Any, Literal, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
+from edge.arrays import Floats, Image
 from edge.errors import InputError
-from edge.inference import engines, runtime, self_test
-from edge.inference.manifest import HashedFile, Precision, Variant
-from edge.inference.runtime import Processor, ProviderError, RunError, Runtime
+from edge.inference import engines, providers
+from edge.inference.detections import Detections, areas, intersection_over_union, suppress_duplicates
+from edge.inference.model_folder import HashedFile, Precision, Variant
+from edge.inference.providers import Processor, ProviderError, RunError, Runtime
 
 Provider: TypeAlias = Literal["auto", "cpu", "cuda", "tensorrt"]
 
@@ -22,6 +29,15 @@ PRECISIONS: dict[Processor, list[Precision]] = {
     "cuda": ["fp16", "fp32", "int8-tensorrt", "int8"],
     "tensorrt": ["int8-tensorrt", "fp16", "fp32"],
 }
+
+SELF_TEST_BOXES = 12
+CANDIDATES = 1000  # the best rows, among which those boxes are sought
+APART_IOU = 0.3  # the most that those boxes overlap, so that they test different parts of the picture
+# How far a score, a class's share of it or a unit embedding may move. Processors round differently, and in
+# INT8 one changed step spreads; overflow or a wrongly built engine moves them several times as far.
+DRIFT: dict[Precision, float] = {"fp32": 0.01, "fp16": 0.05, "int8": 0.1, "int8-tensorrt": 0.15}
+# The same for a box, as the share of its area that no longer overlaps.
+BOX_DRIFT: dict[Precision, float] = {"fp32": 0.05, "fp16": 0.2, "int8": 0.3, "int8-tensorrt": 0.3}
 
 
 @dataclass(frozen=True)
@@ -50,13 +66,18 @@ class Session:
     """Why a faster provider or file was passed over; empty if none was."""
 
     def run(self, batch: NDArray[Any]) -> list[NDArray[Any]]:
-        """Takes a batch of any length, whatever the file's own."""
-        fixed = runtime.input_shape(self.runtime)[0]
-        step, device = fixed or self.limits.batch, None if self.provider == "cpu" else "cuda"
+        """Runs a batch of any length, splitting or padding it to the length that the file takes."""
+        fixed = providers.input_shape(self.runtime)[0]
+        step = fixed or self.limits.batch
+        device = None if self.provider == "cpu" else "cuda"
         if len(batch) == step or (len(batch) < step and not fixed):
-            return runtime.run(self.runtime, batch, device)
-        filled = np.resize(batch, (len(batch) + -len(batch) % (fixed or 1), *batch.shape[1:]))
-        parts = [runtime.run(self.runtime, filled[n : n + step], device) for n in range(0, len(batch), step)]
+            return providers.run_graph(self.runtime, batch, device)
+        padding = -len(batch) % (fixed or 1)
+        filled = np.resize(batch, (len(batch) + padding, *batch.shape[1:]))
+        parts = [
+            providers.run_graph(self.runtime, filled[n : n + step], device)
+            for n in range(0, len(batch), step)
+        ]
         return [np.concatenate(output)[: len(batch)] for output in zip(*parts, strict=True)]
 
     @property
@@ -68,7 +89,7 @@ class Session:
     def record(self) -> dict[str, str]:
         """What ran, for a log."""
         facts = {name: getattr(self, name) for name in ("provider", "precision", "sha256", "reason")}
-        return {**facts, "onnxruntime": runtime.RUNTIME_VERSION}
+        return {**facts, "onnxruntime": providers.RUNTIME_VERSION}
 
 
 def open_session(
@@ -78,7 +99,11 @@ def open_session(
     threads: int = 1,
     limits: Limits = Limits(),
 ) -> Session:
-    """A named provider is used or refused. `auto` tries each, but starts no first engine build."""
+    """Opens the fastest of a network's files.
+
+    A named provider is used or refused. `auto` tries each in turn, but uses TensorRT only where an engine has
+    been built before, because a first build takes minutes.
+    """
     if provider != "auto":
         return _open(folder, variants, provider, threads, limits)
     built = any(engines.was_built(variant.sha256) for variant in variants.values())
@@ -90,7 +115,8 @@ def open_session(
         except ProviderError as error:
             passed_over.append("no {}: {}".format(*error.args))
         else:
-            passed_over += [] if built else ["no tensorrt: no engine was built with `export --tensorrt`"]
+            if not built:
+                passed_over.append("no tensorrt: no engine was built with `export --tensorrt`")
             break
     else:
         session = _open(folder, variants, "cpu", threads, limits)
@@ -98,15 +124,17 @@ def open_session(
 
 
 def open_graph(graph: bytes, precision: Precision, processor: Processor = "cpu", threads: int = 1) -> Session:
+    """Opens a graph that is in no folder, without a self-test."""
     # TensorRT's eight-bit weights would overflow the integer kernels of x86 without VNNI.
-    loaded = runtime.load(graph, processor, threads, integer_kernels=precision != "int8-tensorrt")
+    loaded = providers.load_graph(graph, processor, threads, integer_kernels=precision != "int8-tensorrt")
     return Session(loaded, processor, precision)
 
 
 def _open(
     folder: Path, variants: Mapping[Precision, Variant], processor: Processor, threads: int, limits: Limits
 ) -> Session:
-    runtime.require(processor)
+    """Tries the network's files on one processor, fastest first."""
+    providers.require_provider(processor)
     faults: list[str] = []
     for precision in _fastest_first(variants, processor):
         try:
@@ -135,22 +163,24 @@ def _open_variant(
     graph = _read_verified(folder, variant)
     packed = _read_verified(folder, variant.self_test) if variant.self_test else None
 
-    def proven(loaded: Runtime) -> Session:
+    def self_tested(loaded: Runtime) -> Session:
         session = Session(loaded, processor, precision, limits, variant.sha256, self_tested=bool(packed))
-        if packed and (fault := self_test.repeat(packed, precision, session.run)):
+        if packed and (fault := run_self_test(packed, precision, session.run)):
             raise RunError(f"failed its self-test: {fault}")
         return session
 
     if processor == "tensorrt":
-        profile = _profile(runtime.input_shape(runtime.load(graph)), limits)
+        profile = _profile(providers.input_shape(providers.load_graph(graph)), limits)
         try:
-            return engines.open_engine(folder / variant.file, graph, precision, profile, proven)
+            return engines.open_engine(folder / variant.file, graph, precision, profile, self_tested)
         except OSError as error:
             raise ProviderError(processor, f"its cache cannot be written: {error}") from error
-    return proven(open_graph(graph, precision, processor, threads).runtime)
+    return self_tested(open_graph(graph, precision, processor, threads).runtime)
 
 
 def _profile(shape: list[int | None], limits: Limits) -> engines.Profile | None:
+    """The range of input shapes for TensorRT to build for, or None if the file has one fixed shape."""
+
     def filled(batch: int, side_px: int) -> list[int]:
         return [length or free for length, free in zip(shape, (batch, side_px, side_px, 3), strict=True)]
 
@@ -168,3 +198,56 @@ def _read_verified(folder: Path, named: HashedFile) -> bytes:
     if hashlib.sha256(content).hexdigest() != named.sha256:
         raise InputError(path, "is damaged or was replaced: its hash differs from the manifest's")
     return content
+
+
+def digest_outputs(outputs: Sequence[Floats]) -> Floats:
+    """What a self-test keeps of a network's outputs: unit embeddings, or a row for each of the best boxes."""
+    if len(outputs) == 1:
+        return outputs[0] / np.maximum(np.linalg.norm(outputs[0], axis=1, keepdims=True), 1e-12)  # type: ignore[no-any-return]
+    found = _whole_boxes(outputs)
+    return _rows(
+        suppress_duplicates(found[np.argsort(-found.score)[:CANDIDATES]], APART_IOU)[:SELF_TEST_BOXES]
+    )
+
+
+def describe_drift(expected: Floats, outputs: Sequence[Floats], precision: Precision) -> str | None:
+    """Says how the outputs differ from the expected digest, or returns None if they agree with it."""
+    if not all(np.isfinite(output).all() for output in outputs):
+        return "it gives numbers that are not finite"
+    if len(outputs) == 1:
+        moved = np.linalg.norm(digest_outputs(outputs) - expected, axis=1).mean()
+        return f"embeddings moved by {moved:.2f}" if moved > DRIFT[precision] else None
+    rows = _rows(_whole_boxes(outputs))
+    if rows[:, 4].max(initial=0) > expected[:, 4].max(initial=0) + DRIFT[precision]:
+        return "it finds a tree that is not there"
+    # Any row may answer: of two near-equal boxes on one crown, either may come first.
+    there = intersection_over_union(expected[:, :4], rows[:, :4]) >= 1 - BOX_DRIFT[precision]
+    lost = sum(
+        not (np.abs(rows[near, 4:] - row[4:]).max(axis=1) <= DRIFT[precision]).any()
+        for row, near in zip(expected, there, strict=True)
+    )
+    return f"{lost} of {len(expected)} boxes are lost or changed" if lost > len(expected) // 6 else None
+
+
+def pack_self_test(pixels: Image, digests: Mapping[Precision, Floats]) -> bytes:
+    """The content of a self-test file: the input, and the digest expected of each precision."""
+    arrays = {"pixels": pixels, **{str(name): rows for name, rows in digests.items()}}
+    np.savez_compressed(file := io.BytesIO(), **arrays)  # type: ignore[arg-type]
+    return file.getvalue()
+
+
+def run_self_test(
+    packed: bytes, precision: Precision, run: Callable[[Image], Sequence[Floats]]
+) -> str | None:
+    """Returns what went wrong, or None if the network passes."""
+    with np.load(io.BytesIO(packed)) as arrays:
+        return describe_drift(arrays[precision], run(arrays["pixels"]), precision)
+
+
+def _whole_boxes(outputs: Sequence[Floats]) -> Detections:
+    found = Detections(*(output[0] for output in outputs))
+    return found[areas(found.xyxy) > 0]
+
+
+def _rows(found: Detections) -> Floats:
+    return np.column_stack([found.xyxy, found.score, found.class_scores * found.score[:, None]])

@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple, TypeAlias
 import numpy as np
 
 from edge.arrays import Floats
-from edge.inference.manifest import Label
+from edge.inference.model_folder import Label
 
 Health: TypeAlias = Literal["healthy", "damaged", "dead", "unrated"]
 HEALTHS: tuple[Health, ...] = ("healthy", "damaged", "dead", "unrated")
@@ -15,7 +15,7 @@ NO_SPECIES = ""
 
 
 class Verdicts(NamedTuple):
-    """In the order of the log's columns."""
+    """What is said of each tree, in the order of the log's columns."""
 
     health: list[Health]
     label: list[str | None]
@@ -24,36 +24,39 @@ class Verdicts(NamedTuple):
 
 
 def is_species(label: Label) -> bool:
-    """It names a species and says nothing of health, so it competes only with others like it."""
+    """Whether a label names a species and no grade. Such labels compete only with each other."""
     return label.species is not None and label.health is None
 
 
 def verdicts(votes: Floats, labels: Sequence[Label]) -> Verdicts:
-    """The likeliest grade, the likeliest label that means it, that label's probability, and the species."""
+    """For each row of votes: the likeliest grade, its likeliest label and probability, and the species."""
     count = len(votes)
     if not labels:
         return Verdicts(["unrated"] * count, [None] * count, [np.nan] * count, [None] * count)
-    of_species = votes * [is_species(label) for label in labels]
-    of_health = votes - of_species
-    means = np.array([[(label.health or "unrated") == health for health in HEALTHS] for label in labels])
-    total = of_health.sum(1)
-    grade = np.where(total > 0, (of_health @ means).argmax(1), HEALTHS.index("unrated"))
-    of_grade = of_health * means.T[grade]
-    confidence = of_grade.max(1) / np.where(grade == HEALTHS.index("unrated"), np.nan, total)
-    graded, named = _likeliest(of_grade, labels), _likeliest(of_species, labels)
-    return Verdicts(
-        [HEALTHS[n] for n in grade],
-        [label.name if label else None for label in map(_either, graded, named)],
-        confidence.round(3).tolist(),
-        [label.species or None if label else None for label in map(_either, named, graded)],
+    species_votes = votes * [is_species(label) for label in labels]
+    health_votes = votes - species_votes
+    label_means = np.array(
+        [[(label.health or "unrated") == health for health in HEALTHS] for label in labels]
     )
+    total = health_votes.sum(1)
+    unrated = HEALTHS.index("unrated")
+    grade = np.where(total > 0, (health_votes @ label_means).argmax(1), unrated)
+    grade_votes = health_votes * label_means.T[grade]
+    confidence = grade_votes.max(1) / np.where(grade == unrated, np.nan, total)
+
+    names: list[str | None] = []
+    species: list[str | None] = []
+    for by_grade, by_species in zip(
+        _likeliest(grade_votes, labels), _likeliest(species_votes, labels), strict=True
+    ):
+        naming, of_species = by_grade or by_species, by_species or by_grade
+        names.append(naming.name if naming else None)
+        species.append((of_species.species or None) if of_species else None)
+    return Verdicts([HEALTHS[n] for n in grade], names, confidence.round(3).tolist(), species)
 
 
 def _likeliest(votes: Floats, labels: Sequence[Label]) -> list[Label | None]:
+    """The label with the most votes in each row, or None for a row without votes."""
     best = np.where(votes.any(1), votes.argmax(1), len(labels))
     choices = [*labels, None]
     return [choices[n] for n in best.tolist()]
-
-
-def _either(first: Label | None, second: Label | None) -> Label | None:
-    return first or second

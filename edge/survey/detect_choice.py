@@ -9,11 +9,10 @@ from pathlib import Path
 
 from edge.arrays import Image
 from edge.errors import InputError, TreeScoutError
-from edge.frames.scale_search import best_multiple
 from edge.frames.scaling import scaled_size, street_factor
-from edge.frames.viewpoint import guess_view
-from edge.inference.manifest import View
+from edge.inference.model_folder import View
 from edge.inference.networks import Networks, choose_models
+from edge.inference.scaling import guess_view, search_scale
 from edge.inference.session import Provider
 from edge.survey.detect_sources import Subject
 from edge.telemetry.attitude import AERIAL_PITCH_DEG
@@ -90,7 +89,7 @@ class Chooser:
         if _group(subject) not in self._multiples:
             detector = networks.detector
             assert detector.spec.gsd_m
-            self._multiples[_group(subject)] = best_multiple(
+            self._multiples[_group(subject)] = search_scale(
                 detector, detector.spec.gsd_m, self._trials(subject)
             )
         return self._multiples[_group(subject)]

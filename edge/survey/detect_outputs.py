@@ -9,8 +9,8 @@ from pathlib import Path, PurePosixPath
 from typing import TextIO
 
 from edge.errors import InputError
+from edge.files.atomic import free_name
 from edge.frames.files import DRAWN_MARKER
-from edge.free_names import free_name
 from edge.telemetry.pose_csv import guarded
 
 DEFAULT_NAME = "detections"

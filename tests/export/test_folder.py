@@ -1,7 +1,7 @@
 import pytest
 
 from edge.errors import InputError
-from edge.inference.manifest import DetectorSpec, HealthSpec, Label, read_manifest
+from edge.inference.model_folder import DetectorSpec, HealthSpec, Label, read_manifest
 from export.folder import add_part
 from export.network import UNWRITTEN
 

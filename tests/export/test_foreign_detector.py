@@ -8,9 +8,9 @@ import cv2
 import numpy as np
 import pytest
 
-from edge.inference import runtime
+from edge.inference import providers
 from edge.inference.detector import Detector
-from edge.inference.models import find_model
+from edge.inference.model_folder import find_model
 from edge.survey.detect import detect
 
 pytestmark = pytest.mark.filterwarnings("ignore")
@@ -137,8 +137,8 @@ def test_a_model_folders_graph_reads_no_other_file(toy, onnx, tmp_path, monkeypa
     path = toy("yolov8")
     onnx.save(onnx.load(path), path, save_as_external_data=True, location="diary.txt", size_threshold=100)
     monkeypatch.chdir(tmp_path)
-    with pytest.raises(runtime.RunError):
-        runtime.load(path.read_bytes())
+    with pytest.raises(providers.RunError):
+        providers.load_graph(path.read_bytes())
 
 
 @pytest.mark.parametrize(

@@ -2,8 +2,7 @@ import numpy as np
 import pytest
 
 from edge.inference.detections import Detections
-from edge.inference.manifest import Label, Parity
-from edge.inference.models import find_model
+from edge.inference.model_folder import Label, Parity, find_model
 from export.parity import Trial, compare, fault
 
 pytestmark = pytest.mark.filterwarnings("ignore")
@@ -76,5 +75,5 @@ def test_a_graph_that_differs_from_its_source_fails_even_without_images(torch, t
 
 
 def test_tensorrt_is_refused_before_any_work(delicate, export, monkeypatch):
-    monkeypatch.setattr("edge.inference.runtime.find_gpu", lambda: None)
+    monkeypatch.setattr("edge.inference.providers.find_gpu", lambda: None)
     assert "provider tensorrt cannot be used" in export(*delicate, "--tensorrt", refused=True)

@@ -3,7 +3,7 @@ import os
 
 import pytest
 
-from edge.inference.models import find_model
+from edge.inference.model_folder import find_model
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 

@@ -13,7 +13,7 @@ from click.testing import CliRunner
 from edge.inference.detections import Detections
 from edge.inference.detector import Detector
 from edge.inference.health import HealthRater
-from edge.inference.models import find_model
+from edge.inference.model_folder import find_model
 from edge.inference.verdicts import verdicts
 from edge.log.corrections import Ruling, correct
 from edge.log.database import writing

@@ -13,7 +13,7 @@ from scipy.spatial import KDTree
 from edge import gis
 from edge.arrays import Floats, Ints, Mask
 from edge.errors import InputError
-from edge.inference.manifest import GRADES
+from edge.inference.model_folder import GRADES
 from edge.log.database import reading
 from office.coverage import read_coverage
 from office.inventory import read_inventory

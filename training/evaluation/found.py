@@ -6,8 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from edge.arrays import Floats, Image
-from edge.columns import Columns
+from edge.arrays import Columns, Floats, Image
 from edge.errors import InputError
 from edge.frames.scaling import scaled_and_sharp, scaled_size, sharp_size
 from edge.inference.detections import Detections

@@ -6,8 +6,8 @@ from dataclasses import asdict
 from os import PathLike, fspath
 from pathlib import Path
 
+from edge.files.atomic import written_whole
 from edge.log.identity import is_sqlite
-from edge.whole_files import written_whole
 from training.evaluation.against_inventory import PositionScores, against_inventory
 from training.evaluation.against_labels import BoxScores, against_labels
 from training.evaluation.options import Evaluating

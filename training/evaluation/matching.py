@@ -8,8 +8,7 @@ import numpy as np
 import shapely
 
 from edge.arrays import Floats, Ints, Mask
-from edge.inference.boxes import areas
-from edge.inference.detections import Detections
+from edge.inference.detections import Detections, areas
 from training.labels.scene import outlines
 
 ANY_OVERLAP = 0.0

@@ -8,8 +8,8 @@ import numpy as np
 
 from edge.arrays import Floats, Image, Mask
 from edge.errors import InputError
+from edge.files.rasters import open_geotiff
 from edge.frames.picture import Size
-from edge.geometry.rasters import opened
 from edge.ortho.borders import unmarked_border
 from edge.ortho.mosaic import Mosaic
 from edge.ortho.recognition import is_mosaic
@@ -75,12 +75,12 @@ def _is_on_earth(path: Path) -> bool:
     """A chip with a world file and no coordinate system is only a photo."""
     if not is_mosaic(path):
         return False
-    with opened(path) as raster:
+    with open_geotiff(path) as raster:
         return raster.crs is not None
 
 
 def size_of(path: Path) -> Size:
     if not is_mosaic(path):
         return read_tags(path).size
-    with opened(path) as raster:
+    with open_geotiff(path) as raster:
         return raster.width, raster.height

@@ -10,8 +10,8 @@ from pyproj import CRS
 
 from edge.arrays import Floats
 from edge.errors import InputError
-from edge.geometry.earth import WGS84
-from edge.gis import Shapes
+from edge.files.gis import Shapes
+from edge.geometry.geodesy import WGS84
 from office.layers import PLACES, Headings, Layer, read_layer
 from training.labels.options import Reading
 from training.labels.scene import disc

@@ -5,14 +5,11 @@ from itertools import product
 
 import numpy as np
 
-from edge.arrays import Floats, Image, Mask
-from edge.columns import stacked
+from edge.arrays import Floats, Image, Mask, stacked
 from edge.frames.picture import resized
 from edge.frames.scaling import SHARP_FACTOR
-from edge.inference.boxes import suppress_duplicates
-from edge.inference.detections import Detections
-from edge.inference.detector import Detector
-from edge.inference.tiling import Tiling, spans
+from edge.inference.detections import Detections, suppress_duplicates
+from edge.inference.detector import Detector, Tiling, spans
 from training.evaluation.matching import overlaps
 from training.labels.canvas import Canvas
 

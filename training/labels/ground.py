@@ -8,8 +8,8 @@ from rasterio.transform import Affine
 
 from edge.arrays import Floats, Mask
 from edge.errors import InputError
+from edge.files.gis import read_area
 from edge.frames.picture import Size
-from edge.gis import read_area
 from training.labels.canvas import Canvas
 from training.labels.options import Ground, Reading
 from training.labels.scene import Scene, outlines

@@ -8,7 +8,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_valida
 from pyproj import CRS
 
 from edge.errors import TreeScoutError, first_fault
-from edge.gis import parse_crs
+from edge.files.gis import parse_crs
 from edge.survey.detect import GSD_RANGE_M
 from training.names import plain
 

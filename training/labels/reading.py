@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 import shapely
 
-from edge.columns import stacked
+from edge.arrays import stacked
 from edge.errors import InputError
 from edge.inference.detector import Detector
 from edge.inference.networks import choose_models

@@ -9,9 +9,8 @@ import numpy as np
 import shapely
 from numpy.typing import NDArray
 
-from edge.arrays import Floats, Mask
-from edge.columns import Columns
-from edge.geometry.earth import WGS84
+from edge.arrays import Columns, Floats, Mask
+from edge.geometry.geodesy import WGS84
 from training.yolo import Description
 
 Texts: TypeAlias = NDArray[Any]

@@ -11,7 +11,7 @@ import numpy as np
 import tomlkit
 
 from edge.arrays import Floats, Ints
-from edge.free_names import free_name
+from edge.files.atomic import free_name
 from edge.telemetry.pose_csv import guarded
 from training.labels.canvas import Canvas
 from training.labels.ground import unlabelled

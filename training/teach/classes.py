@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 
 from edge.errors import InputError
-from edge.inference.manifest import Label
+from edge.inference.model_folder import Label
 from edge.inference.verdicts import HEALTHS, NO_SPECIES, Health, is_species
 from training.health.crops import graded_label, refuse_strangers
 from training.health.examples import Examples

@@ -7,8 +7,8 @@ import numpy as np
 
 from edge.arrays import Floats, Image, Ints, Mask
 from edge.errors import InputError
-from edge.inference.manifest import HealthSpec, Label, View
-from edge.inference.references import class_distances, unit_rows
+from edge.inference.health import class_distances, unit_rows
+from edge.inference.model_folder import HealthSpec, Label, View
 from edge.inference.verdicts import Health, is_species
 from training.health.crops import Tally
 from training.health.examples import Examples

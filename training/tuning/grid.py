@@ -7,8 +7,8 @@ import numpy as np
 
 from edge.arrays import Floats
 from edge.errors import TreeScoutError
-from edge.inference.boxes import suppress_duplicates
-from edge.inference.tiling import SAME_CROWN_IOU
+from edge.inference.detections import suppress_duplicates
+from edge.inference.detector import SAME_CROWN_IOU
 from training.evaluation import THRESHOLDS, Pair, rank
 from training.evaluation.matching import as_truth, found_classes
 

@@ -9,8 +9,7 @@ from typing import Protocol
 
 from edge.errors import InputError
 from edge.inference.detector import Detector
-from edge.inference.manifest import MANIFEST_NAME, Manifest
-from edge.inference.models import find_model
+from edge.inference.model_folder import MANIFEST_NAME, Manifest, find_model
 from training.detector.data import read_validation, summarise
 from training.detector.examples import load_examples
 from training.detector.settings import Settings

@@ -92,7 +92,7 @@ def export(checkpoint: str, out: Path | None, tensorrt: bool, **options: Any) ->
     --tensorrt it may be a model folder or a bundled model's name, whose engines are then built.
     """
     given: dict[str, Any] = {name: each for name, each in options.items() if each or isinstance(each, float)}
-    from edge.inference.models import BUNDLED_NAMES, find_model
+    from edge.inference.model_folder import BUNDLED_NAMES, find_model
 
     if tensorrt and not (out or given or Path(checkpoint).is_file()):
         from export.ahead import build_engines

@@ -12,11 +12,10 @@ import pytest
 from click.testing import CliRunner
 
 from edge.errors import InputError, TreeScoutError
-from edge.inference import engines, gpu, runtime, self_test
+from edge.inference import engines, providers
 from edge.inference.detector import Detector
-from edge.inference.manifest import HashedFile, Manifest, Parity, Variant
-from edge.inference.models import find_model
-from edge.inference.session import open_graph
+from edge.inference.model_folder import HashedFile, Manifest, Parity, Variant, find_model
+from edge.inference.session import describe_drift, digest_outputs, open_graph, pack_self_test
 from treescout.cli import main
 
 PICTURE = np.random.default_rng(0).integers(0, 255, (1, 64, 64, 3), np.uint8)
@@ -34,19 +33,23 @@ with (folder.parents[1] / "builds").open("a") as file:
     print(pathlib.Path(sys.argv[1]).stem, file=file)
 """
 
+XYXY = np.array([[[x, 0, x + 10, 10] for x in range(0, 200, 20)]], np.float32)
+SCORE = np.linspace(0.9, 0.3, 10, dtype=np.float32)[None]
+CLASSES = np.tile(np.float32([0.9, 0.1]), (1, 10, 1))
+
 
 def folder_of(path, precisions, wrong=(), speed_ups=None):
     """Each file is the bundled INT8 one, marked apart. A `wrong` one's self-test expects other boxes."""
     bundled = find_model("street")
     graph = (bundled.folder / bundled.manifest.detector.variants["int8"].file).read_bytes()
-    rows = self_test.digest(open_graph(graph, "int8").run(PICTURE))
+    rows = digest_outputs(open_graph(graph, "int8").run(PICTURE))
     path.mkdir()
 
     def filed(name, content):
         (path / name).write_bytes(content)
         return {"file": name, "sha256": hashlib.sha256(content).hexdigest()}
 
-    packed = self_test.pack(PICTURE, {name: rows + 500 * (name in wrong) for name in precisions})
+    packed = pack_self_test(PICTURE, {name: rows + 500 * (name in wrong) for name in precisions})
     variants = {
         name: Variant(
             **filed(f"{name}.onnx", graph + bytes([0x32, len(name)]) + name.encode()),  # a doc_string
@@ -63,7 +66,7 @@ def folder_of(path, precisions, wrong=(), speed_ups=None):
 class Machine:
     def __init__(self, folder):
         self.folder, self.loaded, self.batches = folder, [], []
-        self.gpu, self.tensorrt, self.libraries = gpu.Gpu("Orin", "8.7", 12060), {10: 100300}, True
+        self.gpu, self.tensorrt, self.libraries = providers.Gpu("Orin", "8.7", 12060), {10: 100300}, True
 
     @property
     def builds(self):
@@ -72,7 +75,7 @@ class Machine:
 
 @pytest.fixture
 def machine(tmp_path, monkeypatch):
-    machine, run = Machine(tmp_path), runtime.run
+    machine, run = Machine(tmp_path), providers.run_graph
 
     class StandIn(onnxruntime.InferenceSession):
         def __init__(self, graph, options, providers, **more):
@@ -87,11 +90,10 @@ def machine(tmp_path, monkeypatch):
 
     monkeypatch.setattr(onnxruntime, "InferenceSession", StandIn)
     monkeypatch.setattr(onnxruntime, "preload_dlls", lambda: None)
-    monkeypatch.setattr(onnxruntime, "get_available_providers", runtime.PROVIDER_NAMES.values)
-    monkeypatch.setattr(runtime, "run", bound_on_the_cpu)
-    for module in gpu, runtime:
-        monkeypatch.setattr(module, "find_gpu", lambda: machine.gpu)
-        monkeypatch.setattr(module, "tensorrt_versions", lambda: machine.tensorrt)
+    monkeypatch.setattr(onnxruntime, "get_available_providers", providers.PROVIDER_NAMES.values)
+    monkeypatch.setattr(providers, "run_graph", bound_on_the_cpu)
+    monkeypatch.setattr(providers, "find_gpu", lambda: machine.gpu)
+    monkeypatch.setattr(providers, "tensorrt_versions", lambda: machine.tensorrt)
     monkeypatch.setattr(engines, "BUILDER", [sys.executable, "-S", "-c", BUILDER])
     monkeypatch.setenv("CACHE_DIRECTORY", str(tmp_path))
     return machine
@@ -217,8 +219,30 @@ def test_a_slow_build_keeps_the_watchdog_fed(machine, model, monkeypatch):
     assert beats.count([]) >= 2
 
 
-@pytest.mark.skipif(bool(gpu.find_gpu()), reason="needs a machine with no GPU")
+@pytest.mark.skipif(bool(providers.find_gpu()), reason="needs a machine with no GPU")
 def test_the_real_builder_reports_its_failure(machine, model, monkeypatch):
     monkeypatch.setattr(engines, "BUILDER", [sys.executable, "-m", "edge.inference.engines"])
     with pytest.raises(TreeScoutError, match=r"fp16\.onnx: the build failed: provider tensorrt cannot"):
         Detector(model, "tensorrt")
+
+
+@pytest.mark.parametrize(
+    ("outputs", "said"),
+    [
+        ((XYXY[:, ::-1] + 0.2, SCORE[:, ::-1] - 0.03, CLASSES), None),
+        ((XYXY + 3, SCORE, CLASSES), "10 of 10 boxes"),
+        ((XYXY, SCORE * 0, CLASSES), "10 of 10 boxes"),
+        ((XYXY, SCORE, CLASSES[..., ::-1]), "10 of 10 boxes"),
+        ((XYXY, SCORE + 0.1, CLASSES), "not there"),
+        ((XYXY, SCORE * np.nan, CLASSES), "not finite"),
+    ],
+)
+def test_rounding_and_order_pass_and_faults_do_not(outputs, said):
+    found = describe_drift(digest_outputs((XYXY, SCORE, CLASSES)), outputs, "fp16")
+    assert said in found if said else found is None
+
+
+def test_embeddings_are_compared_by_direction():
+    expected = digest_outputs([np.array([[3.0, 4.0]])])
+    assert describe_drift(expected, [np.array([[6.0, 8.01]])], "fp32") is None
+    assert describe_drift(expected, [np.array([[4.0, 3.0]])], "int8") == "embeddings moved by 0.28"

@@ -7,9 +7,9 @@ import pytest
 from click.testing import CliRunner
 
 from edge.errors import InputError, TreeScoutError
-from edge.inference.scaling import search_scale
 from edge.inference.detections import Detections
 from edge.inference.detector import Detector
+from edge.inference.scaling import search_scale
 from edge.survey.detect import detect
 from treescout.cli import main
 

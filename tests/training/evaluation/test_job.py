@@ -9,7 +9,7 @@ from scipy.spatial import KDTree
 
 import treescout
 from edge.errors import InputError
-from edge.geometry.earth import positions_at
+from edge.geometry.geodesy import positions_at
 from tests import label_files
 from tests.label_files import FORMATS
 from training.evaluation.against_inventory import _most_pairs

@@ -8,7 +8,7 @@ from pyproj import Transformer
 from rasterio.transform import Affine
 
 from edge.errors import InputError, TreeScoutError
-from edge.geometry.earth import positions_at
+from edge.geometry.geodesy import positions_at
 from tests.mosaics import NORTH, UTM, WEST, on_map, write_mosaic
 from training.labels.convert import convert_labels
 from training.labels.options import Reading

@@ -1,8 +1,7 @@
 import numpy as np
 import pytest
 
-from edge.inference.boxes import intersection_over_union
-from edge.inference.detections import Detections
+from edge.inference.detections import Detections, intersection_over_union
 from training.labels.convert import convert_labels
 from training.labels.sizing import from_crowns, from_neighbours
 from training.yolo import read_folder

@@ -1,0 +1,93 @@
+import shutil
+
+import cv2
+import numpy as np
+import pytest
+
+from edge.errors import InputError
+from edge.inference.detections import Detections, Sightings
+from edge.inference.model_folder import Label, find_model
+from edge.inference.predictor import Predictor, choose_models
+from edge.inference.verdicts import verdicts
+
+IMAGE, BOX = np.full((60, 60, 3), (40, 150, 60), np.uint8), np.array([[0, 0, 60, 60.0]])
+LABELS = [
+    Label(name="green", health="healthy"),
+    Label(name="yellow", health="damaged"),
+    Label(name="red", health="damaged", species="Pinus"),
+    Label(name="ground"),
+    Label(name="oak", species="Quercus"),
+    Label(name="other", species=""),
+]
+
+
+@pytest.mark.parametrize(
+    ("votes", "said"),
+    [
+        ([0, 0, 0, 0, 0, 0], ("unrated", None, np.nan, None)),
+        ([0.4, 0.35, 0.25, 0, 0, 0], ("damaged", "yellow", 0.35, None)),
+        ([0.1, 0, 0.9, 0, 0, 0], ("damaged", "red", 0.9, "Pinus")),
+        ([0.6, 0.4, 0, 0, 9, 1], ("healthy", "green", 0.6, "Quercus")),
+        ([0.6, 0.4, 0, 0, 0.4, 0.6], ("healthy", "green", 0.6, None)),
+        ([0, 0, 0, 0, 0.9, 0.1], ("unrated", "oak", np.nan, "Quercus")),
+        ([0, 0.2, 0.1, 0.7, 0, 0], ("unrated", "ground", np.nan, None)),
+    ],
+)
+def test_grades_and_species_are_decided_apart(votes, said):
+    np.testing.assert_equal(next(zip(*verdicts(np.array([votes], float), LABELS), strict=True)), said)
+
+
+def judge(predictor, class_scores, image=IMAGE):
+    """The verdict on one box, to which the detector gives these class scores."""
+    predictor.detector = lambda *arguments: Detections(BOX, np.ones(1), np.array([class_scores]))
+    return verdicts(predictor.predict(image, image, (60, 60)).votes, predictor.labels)
+
+
+def with_classes(folder, *labels):
+    """The bundled model, as if its detector's classes meant these."""
+    model = find_model("aerial")
+    shutil.copytree(model.folder, folder, dirs_exist_ok=True)
+    detector = model.manifest.detector.model_copy(update={"labels": list(labels)})
+    (folder / "manifest.json").write_bytes(
+        model.manifest.model_copy(update={"detector": detector}).to_bytes()
+    )
+    return Predictor(folder, provider="cpu")
+
+
+def test_an_unrated_copy_silences_every_grade_and_leaves_the_first_as_it_was(tmp_path):
+    predictor = with_classes(tmp_path, LABELS[1])
+    assert judge(predictor.unrated(), [1.0]).health == ["unrated"]
+    assert predictor.unrated().labels == predictor.labels
+    assert judge(predictor, [1.0]).health != ["unrated"]
+
+
+def test_a_monochrome_picture_from_above_is_unrated():
+    predictor = Predictor("aerial", provider="cpu")
+    assert judge(predictor, [1.0], IMAGE[..., [1, 1, 1]]).health == ["unrated"]
+
+
+def test_only_the_wanted_sightings_are_rated_and_photographed():
+    predictor = Predictor("aerial", provider="cpu")
+    boxes = np.array([[0, 0, 40, 40.0], [40, 20, 120, 60]])
+    sightings = Sightings(np.ones(2), np.zeros((2, len(predictor.labels))), boxes)
+    votes, photos = predictor.rate(IMAGE, (120, 120), sightings, np.array([False, True]))
+    assert votes.sum(axis=1) == pytest.approx([0, 1])
+    assert not sightings.votes.any()
+    assert list(photos) == [1]
+    assert cv2.imdecode(np.frombuffer(photos[1], np.uint8), cv2.IMREAD_COLOR).shape == (20, 40, 3)
+
+
+def test_a_detectors_species_stand_beside_the_health_net_only_where_they_win(tmp_path):
+    predictor = with_classes(tmp_path, LABELS[4], Label(name="tree"))
+    assert judge(predictor, [0.8, 0.2]).species == ["Quercus"]
+    assert judge(predictor, [0.2, 0.8]).species == [None]
+
+
+def test_only_a_model_with_no_grades_says_how_to_teach():
+    assert Predictor(None, "aerial", "cpu").advice is None
+    assert "treescout teach" in Predictor(None, "street", "cpu").advice
+
+
+def test_a_model_of_the_other_view_is_refused():
+    with pytest.raises(InputError, match="is for street views"):
+        choose_models("street", "aerial")
