@@ -16,11 +16,11 @@ from edge.errors import InputError, TreeScoutError
 from edge.frames.scaling import scaled_and_sharp, scaled_size, sharp_size
 from edge.inference.session import Provider
 from edge.inference.verdicts import verdicts
-from edge.survey.ahead import in_order
 from edge.survey.detect_choice import Choice, Chooser
 from edge.survey.detect_drawing import annotated_jpeg
 from edge.survey.detect_outputs import Box, Outputs
 from edge.survey.detect_sources import Subject, open_subjects
+from edge.threads import map_in_order
 
 DRAWN_SIDE_PX = 1600  # fills a screen; a picture that was searched more finely is drawn that finely
 GSD_RANGE_M = (0.001, 2.0)  # outside it, the number is in some other unit
@@ -77,7 +77,7 @@ def detect(
     with open_subjects(Path(source)) as (subjects, faults), outputs:
         chooser = Chooser(subjects, Path(model) if isinstance(model, PathLike) else model, gsd, provider)
         unreadable = []
-        looks = outputs.enter_context(closing(in_order(_look, _jobs(subjects, chooser))))
+        looks = outputs.enter_context(closing(map_in_order(_look, _jobs(subjects, chooser))))
         for done, look in enumerate(looks, 1):
             if isinstance(look, InputError):
                 unreadable.append(look)
