@@ -1,1 +1,1 @@
-"""Checkpoints to model folders."""
+"""Turns trained networks into model folders. `exporting.export` is where it starts."""

@@ -1,4 +1,7 @@
-"""Adds a detector or a health network to a model folder, whole or not at all."""
+"""Writes model folders, and builds their TensorRT engines ahead of a survey.
+
+A detector or a health network is added whole or not at all. Nothing here needs torch or the onnx package.
+"""
 
 import os
 import tempfile
@@ -7,7 +10,18 @@ from pathlib import Path
 from typing import Literal, TypeAlias
 
 from edge.errors import InputError
-from edge.inference.model_folder import MANIFEST_NAME, DetectorSpec, HealthSpec, Manifest, View, read_manifest
+from edge.inference import engines, providers
+from edge.inference.detector import Detector
+from edge.inference.health import HealthRater
+from edge.inference.model_folder import (
+    MANIFEST_NAME,
+    DetectorSpec,
+    HealthSpec,
+    Manifest,
+    Model,
+    View,
+    read_manifest,
+)
 
 Part: TypeAlias = Literal["detector", "health"]
 
@@ -19,8 +33,8 @@ def part_of(spec: DetectorSpec | HealthSpec) -> Part:
 
 
 def check_room(folder: Path, part: Part, view: View) -> Manifest:
-    """The manifest that the part would join. Call it before slow work, to refuse early."""
-    if (nearest := _nearest(folder)) != folder and not nearest.is_dir():
+    """Refuses a folder that cannot take this part, and otherwise returns the manifest that it would join."""
+    if (nearest := _nearest_existing(folder)) != folder and not nearest.is_dir():
         raise InputError(nearest, "is a file, so it cannot hold a folder: choose another --out")
     if not folder.exists() or (folder.is_dir() and not any(folder.iterdir())):
         return Manifest(view=view)
@@ -42,7 +56,10 @@ def add_part(
     card: str,
     last_check: Callable[[Path], None] = lambda staged: None,
 ) -> None:
-    """`last_check` is given the new files in a folder of their own, and may still raise."""
+    """Adds a network's files and card to the folder, creating it if need be.
+
+    `last_check` is given the new files in a temporary folder. If it raises, nothing is added.
+    """
     part = part_of(spec)
     manifest = check_room(folder, part, view).model_copy(update={part: spec})
     files = {**contents, CARD_NAMES[part]: card.encode()}
@@ -52,7 +69,7 @@ def add_part(
     # The manifest goes last: until it arrives, the folder is the model that it was.
     files[MANIFEST_NAME] = manifest.to_bytes()
 
-    with tempfile.TemporaryDirectory(dir=_nearest(folder), prefix=".") as scratch:
+    with tempfile.TemporaryDirectory(dir=_nearest_existing(folder), prefix=".") as scratch:
         staged = Path(scratch, "model")
         staged.mkdir()
         for name, content in files.items():
@@ -69,6 +86,25 @@ def add_part(
             staged.rename(folder)
 
 
-def _nearest(folder: Path) -> Path:
+def _nearest_existing(folder: Path) -> Path:
     """The folder if it exists, or else the nearest of its parents that does."""
     return next(each for each in (folder, *folder.parents) if each.exists())
+
+
+def build_engines(model: Model) -> list[str]:
+    """Builds each network's engine anew, even one that failed before, and returns a line about each."""
+    providers.require_provider("tensorrt")
+    lines = []
+    for name, spec, kind in (
+        ("Detector", model.manifest.detector, Detector),
+        ("Health", model.manifest.health, HealthRater),
+    ):
+        if spec:
+            for variant in spec.variants.values():
+                engines.forget(variant.sha256)
+            session = kind(model, "tensorrt").session
+            tested = "passed its self-test" if session.self_tested else "has no self-test"
+            lines.append(
+                f"{name} engine built in {engines.cache_folder()}, and {tested}: {session.description}"
+            )
+    return lines

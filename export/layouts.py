@@ -1,4 +1,4 @@
-"""What other tools' detectors give, and the nodes that turn it into xyxy, score and class scores."""
+"""The output layouts of other tools' detectors: recognising each, and decoding it into boxes."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -9,7 +9,7 @@ from onnx import TensorProto
 
 from edge.arrays import Floats
 from edge.errors import InputError
-from export.nodes import Nodes
+from export.graphs import GraphBuilder
 from export.request import Layout
 
 Shapes: TypeAlias = Sequence[Sequence[int]]
@@ -29,7 +29,7 @@ ROW_LENGTH = 6  # xyxy, score and class
 
 
 def possible_layouts(shapes: Shapes) -> list[Layout]:
-    """Those that could give outputs of these shapes. Each may be followed by raw maps, as in training."""
+    """The layouts that could give outputs of these shapes. Raw maps may follow them, as in training."""
     first = shapes[0]
     if all(len(shape) == 5 and shape[-1] == first[-1] > 5 for shape in shapes):
         return ["scaled-yolov4"]
@@ -46,7 +46,7 @@ def possible_layouts(shapes: Shapes) -> list[Layout]:
 
 
 def sure_layout(shapes: Shapes, size: tuple[int, int]) -> Layout | None:
-    """The one that the number of cells in a picture of this size proves, if there is one."""
+    """The layout that the number of grid cells for this input size proves, if there is one."""
     possible = possible_layouts(shapes)
     if possible == ["scaled-yolov4"]:
         return possible[0]
@@ -58,14 +58,17 @@ def sure_layout(shapes: Shapes, size: tuple[int, int]) -> Layout | None:
     return None
 
 
-def belies_yolov5(outputs: Sequence[Floats], size: tuple[int, int]) -> bool:
-    """Its forks keep its metadata, but may give YOLOv8's columns, or final rows that end in class 0."""
+def contradicts_yolov5(outputs: Sequence[Floats], size: tuple[int, int]) -> bool:
+    """Whether the outputs contradict a file that says it is YOLOv5.
+
+    Forks keep its metadata, but may give YOLOv8's columns, or final rows that end in class 0.
+    """
     final = outputs[0].shape[-1] == ROW_LENGTH and not outputs[0][..., -1].any()
     return final or sure_layout([output.shape for output in outputs], size) == "yolov8"
 
 
 def class_count(layout: Layout, shapes: Shapes) -> int | None:
-    """None where rows hold a class's number."""
+    """The number of classes that the outputs show, or None where each row holds only a class's number."""
     if layout == "yolo26":
         return None
     if layout == "treescout":
@@ -88,8 +91,11 @@ def decoder(
     anchors: Sequence[float],
     opset: int,
 ) -> bytes:
-    """`trees` says of each class whether it is one. A box whose best class is not gets no score."""
-    nodes, count = Nodes("boxes", opset), len(trees)
+    """A graph that turns a layout's outputs into xyxy, score and class scores.
+
+    `trees` says of each class whether it is a tree. A box whose best class is not a tree scores zero.
+    """
+    nodes, count = GraphBuilder("boxes", opset), len(trees)
     used = shapes if layout in ("scaled-yolov4", "treescout") else shapes[:1]
     given = [
         nodes.input(f"given_{n}", TensorProto.FLOAT, [None] * len(shape)) for n, shape in enumerate(used)
@@ -122,13 +128,12 @@ def decoder(
 
 
 def _anchored(
-    nodes: Nodes, maps: Sequence[str], shapes: Shapes, size: tuple[int, int], anchors: Sequence[float]
+    nodes: GraphBuilder, maps: Sequence[str], shapes: Shapes, size: tuple[int, int], anchors: Sequence[float]
 ) -> str:
     """YOLOv5's rows, from maps of logits shaped (batch, anchors, rows, columns, 5 + classes)."""
     sizes, parts = np.reshape(anchors, (-1, 1, 1, 2)).astype(float), []
-    for name, (_, count, rows, columns, length) in sorted(
-        zip(maps, shapes, strict=True), key=lambda m: -m[1][2]
-    ):
+    finest_first = sorted(zip(maps, shapes, strict=True), key=lambda named: -named[1][2])
+    for name, (_, count, rows, columns, length) in finest_first:
         chance = nodes("Sigmoid", name)
         cells = np.stack(np.meshgrid(np.arange(columns), np.arange(rows)), axis=-1)
         stride = size[0] / columns

@@ -1,11 +1,12 @@
-"""What the user asked of an export."""
+"""What the user asked of an export, and the meanings that they gave to its classes."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal, TypeAlias
 
-from edge.inference.model_folder import View
+from edge.errors import InputError
+from edge.inference.model_folder import GRADES, Label, View
 from edge.inference.verdicts import Health
 
 Layout: TypeAlias = Literal["yolov5", "scaled-yolov4", "yolov8", "yolo26", "treescout"]
@@ -14,7 +15,7 @@ Pixels: TypeAlias = Literal["rgb", "imagenet", "centred", "rgb-255", "bgr-255"]
 
 @dataclass(frozen=True)
 class Request:
-    """Each field is the option of the same name."""
+    """The options of `treescout export`. Each field is the option of the same name."""
 
     checkpoint: Path
     out: Path
@@ -41,3 +42,26 @@ class Request:
 
     references: Path | None = None
     branch: str | None = None
+
+
+def label_for(name: str) -> Label:
+    """A class's label. A class that is named after a health grade means that grade."""
+    grade = name.strip().lower()
+    return Label.model_validate({"name": name, "health": grade if grade in GRADES else None})
+
+
+def with_meanings(labels: Sequence[Label], request: Request) -> list[Label]:
+    """The labels with the grades and species that the user gave them."""
+    names = [label.name for label in labels]
+    for option, given in ("grade", request.grades), ("species", request.species), ("ignore", request.ignore):
+        if unknown := [name for name in given if name not in names]:
+            cause = f"--{option} names '{unknown[0]}', but its classes are {', '.join(names)}"
+            raise InputError(request.checkpoint, cause)
+    result = []
+    for label in labels:
+        health = label.health
+        if label.name in request.grades:
+            health = label_for(request.grades[label.name]).health
+        species = request.species.get(label.name, label.species)
+        result.append(Label(name=label.name, health=health, species=species))
+    return result

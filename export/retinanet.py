@@ -11,8 +11,8 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from edge.arrays import Floats
+from export.network import Metadata, Source, blamed_on, class_names
 from export.request import Request
-from export.source import Facts, Source, blamed_on, class_names
 from export.tracing import tensors_in, to_onnx
 
 CLASS_LOGITS = "head.classification_head.cls_logits.weight"
@@ -117,8 +117,8 @@ def retinanet_source(network: Any, checkpoint: Mapping[str, Any], request: Reque
         ]
 
     names = names or (["Tree"] if rows.classes == 1 else [])
-    facts = Facts("torchvision RetinaNet", "yolo26", names, size, 32, threshold, nms_iou, rows.classes)
-    return Source(model, run, facts)
+    metadata = Metadata("torchvision RetinaNet", "yolo26", names, size, 32, threshold, nms_iou, rows.classes)
+    return Source(model, run, metadata)
 
 
 def deepforest_config(checkpoint: Mapping[str, Any], request: Request) -> dict[str, Any]:

@@ -3,7 +3,7 @@ import pytest
 
 from edge.inference.detections import Detections
 from edge.inference.model_folder import Label, Parity, find_model
-from export.parity import Trial, compare, fault
+from export.parity import Trial, compare, tolerance_fault
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 
@@ -34,7 +34,7 @@ def test_differences_are_counted_in_trees():
     ],
 )
 def test_each_precision_has_its_tolerance(precision, counts, share, message):
-    said = fault(Parity(trees=100, speed_up=1, **counts), precision, share)
+    said = tolerance_fault(Parity(trees=100, speed_up=1, **counts), precision, share)
     assert message in said if message else said is None
 
 

@@ -73,8 +73,7 @@ def test_tensorrts_int8_is_signed_and_symmetric_with_float_biases(torch, onnx):
     ("flip", "mean", "faster"), [(False, 128.0, True), (True, 128.0, True), (False, [100.0, 120, 140], False)]
 )
 def test_the_cpus_int8_cannot_overflow_and_its_fast_stem_changes_nothing(torch, onnx, flip, mean, faster):
-    from export.precision import to_int8
-    from export.stem import with_fast_stems
+    from export.precision import to_int8, with_fast_stems
 
     plain = to_int8(simple_graph(torch, flip, mean), [PICTURES], False)
     fast = with_fast_stems(plain, PICTURES)

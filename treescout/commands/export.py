@@ -95,7 +95,7 @@ def export(checkpoint: str, out: Path | None, tensorrt: bool, **options: Any) ->
     from edge.inference.model_folder import BUNDLED_NAMES, find_model
 
     if tensorrt and not (out or given or Path(checkpoint).is_file()):
-        from export.ahead import build_engines
+        from export.folder import build_engines
 
         click.echo("\n".join(build_engines(find_model(checkpoint))), err=True)
         return

@@ -26,8 +26,8 @@ def teach(sources: tuple[Path, ...], **options: Any) -> None:
 
     A FOLDER has a sub-folder of crops for each class. A LOG's examples are its reviewed trees.
     """
-    from export.health_card import meaning
-    from export.taught import teach
+    from export.cards import meaning
+    from export.teach import teach
 
     taught = teach(*sources, **options)
     lesson, lines = taught.lesson, []

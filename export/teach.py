@@ -1,4 +1,4 @@
-"""`teach`: a copy of a model folder whose health network knows new grades or species."""
+"""`treescout teach`: writes a copy of a model folder whose health network knows new grades or species."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -10,8 +10,8 @@ from edge.files.atomic import free_name
 from edge.inference.health import HealthRater
 from edge.inference.model_folder import DetectorSpec, HealthSpec, Model, View, find_model, named_files
 from edge.inference.verdicts import Health
+from export.cards import meaning
 from export.folder import CARD_NAMES, add_part, part_of
-from export.health_card import meaning
 from training.health.examples import find_examples, one_view
 from training.new_folder import refuse_occupied
 from training.teach.lesson import Lesson, learn
@@ -57,18 +57,19 @@ def teach(
     rater = HealthRater(rating, "cpu")
     lesson = learn(examples, rater.embed, rater.spec, view, grades or {}, species or {}, keep)
 
-    card = CARD.format(view=view, base=rating.name, table="\n".join(_rows(lesson)))
-    parts = [_copied(rating, lesson.spec, card)]
+    card = CARD.format(view=view, base=rating.name, table="\n".join(_table_rows(lesson)))
+    parts = [_part_to_copy(rating, lesson.spec, card)]
     if base.manifest.detector:
-        parts.append(_copied(base, base.manifest.detector))
+        parts.append(_part_to_copy(base, base.manifest.detector))
     for part in parts:
         add_part(folder, view, *part)
     return Taught(folder, view, lesson)
 
 
-def _copied(
+def _part_to_copy(
     model: Model, spec: DetectorSpec | HealthSpec, heading: str = ""
 ) -> tuple[DetectorSpec | HealthSpec, dict[str, bytes], str]:
+    """A network's spec, its files by name, and its card under this heading."""
     if stray := [name for name in named_files(spec) if Path(name).name != name]:
         raise InputError(
             model.folder, f"its manifest names {stray[0]}, which is not a file of the folder itself"
@@ -78,7 +79,7 @@ def _copied(
     return spec, files, heading + (card.read_text("utf-8", "replace") if card.is_file() else "")
 
 
-def _rows(lesson: Lesson) -> Sequence[str]:
+def _table_rows(lesson: Lesson) -> Sequence[str]:
     return [
         "| Class | Means | Examples | Right when left out |\n|---|---|---|---|",
         *(
