@@ -1,84 +1,11 @@
-"""How live cameras and pose sources are named, and how they are shown without their passwords."""
-
-import os
-import re
-from dataclasses import dataclass, field
-from typing import Literal
-from urllib.parse import urlsplit
-
-GPSD_PORT = 2947
-CAMERA_FORMS = "rtsp://…, /dev/video0, gst:PIPELINE or watch:FOLDER"
-TELEMETRY_FORMS = "gpsd://HOST:PORT or mavlink:ADDRESS"
-MAVLINK_FORMS = "udpin:HOST:PORT, udpout:HOST:PORT, tcp:HOST:PORT or a serial port such as /dev/ttyAMA0,57600"
-
-_URL = re.compile(r"[a-z][a-z0-9+]+://", re.IGNORECASE)
-_MAVLINK_NETWORK = re.compile(
-    r"(?:(?:udp|udpin|udpout|udpbcast|mcast|tcp|tcpin):|(?!udp|tcp|mcast))[^:/\s]+:([0-9]{1,5})"
-)
-_MAVLINK_SERIAL = re.compile(r"(?:/[^,]+|COM[0-9]+)(?:,[1-9][0-9]{2,6})?", re.IGNORECASE)
-
-
-@dataclass(frozen=True)
-class CameraAddress:
-    kind: Literal["rtsp", "v4l2", "gst", "watch"]
-    target: str = field(repr=False)
-
-    def __str__(self) -> str:
-        """Safe to show. Cameras also take passwords in a URL's path and query, so only its host is kept."""
-        if self.kind == "rtsp":
-            scheme, _, rest = self.target.partition("://")
-            if re.search(r"[/?].*=.*@", rest):  # which may be in the login's password or in the path's
-                return f"{scheme}://…"
-            return f"{scheme}://{re.split(r'[/?#&;]', rest.rpartition('@')[2])[0]}"
-        if self.kind == "gst":
-            return f"gst:{re.split(r'[^a-zA-Z0-9_-]', self.target)[0]}"
-        return f"watch:{self.target}" if self.kind == "watch" else self.target
-
-
-@dataclass(frozen=True)
-class TelemetryAddress:
-    kind: Literal["gpsd", "mavlink"]
-    target: str
-    """gpsd's host, or a pymavlink address."""
-    port: int = GPSD_PORT
-
-    def __str__(self) -> str:
-        return f"gpsd://{self.target}:{self.port}" if self.kind == "gpsd" else f"mavlink:{self.target}"
-
-
-def is_live(source: object, telemetry: object = None) -> bool:
-    """Whether `run` was given anything but recorded files."""
-    camera = str(source or "").lower()
-    named = camera.startswith(("/dev/video", "/dev/v4l/", "gst:", "watch:", "rtsp:", "rtsps:"))
-    return named or bool(_URL.match(camera)) or str(telemetry).lower().startswith(("gpsd:", "mavlink:"))
-
-
-def camera_address(text: str) -> CameraAddress:
-    """Raises a ValueError that does not repeat the text."""
-    prefix, _, rest = text.strip().partition(":")
-    prefix = prefix.lower()
-    if prefix in ("rtsp", "rtsps") and rest.startswith("//") and rest[2:]:
-        return CameraAddress("rtsp", f"{prefix}:{rest}")
-    if prefix in ("gst", "watch") and rest.strip():
-        return CameraAddress("gst" if prefix == "gst" else "watch", rest.strip())
-    if text.startswith("/dev/"):
-        return CameraAddress("v4l2", text)
-    if " ! " in text:
-        return CameraAddress("gst", text.strip())
-    if os.path.isdir(text):  # noqa: PTH112 - Path raises for a name that is too long
-        return CameraAddress("watch", text)
-    raise ValueError(f"a live camera is {CAMERA_FORMS}")
-
-
-def telemetry_address(text: str) -> TelemetryAddress:
-    prefix, _, rest = text.strip().partition(":")
-    if prefix.lower() == "gpsd" and (rest.startswith("//") or not rest):
-        url = urlsplit(text.strip())
-        return TelemetryAddress("gpsd", url.hostname or "127.0.0.1", url.port or GPSD_PORT)
-    if prefix.lower() != "mavlink":
-        raise ValueError(f"a live camera needs live positions: {TELEMETRY_FORMS}")
-    rest = rest.removeprefix("//")
-    network = _MAVLINK_NETWORK.fullmatch(rest)
-    if not (0 < int(network[1]) < 2**16 if network else _MAVLINK_SERIAL.fullmatch(rest)):
-        raise ValueError(f"after mavlink: comes {MAVLINK_FORMS}")
-    return TelemetryAddress("mavlink", rest)
+# ruff: noqa
+# fmt: off
+from edge.sources.live_config import GPSD_PORT  # FORWARD
+from edge.sources.live_config import CAMERA_FORMS  # FORWARD
+from edge.sources.live_config import TELEMETRY_FORMS  # FORWARD
+from edge.sources.live_config import MAVLINK_FORMS  # FORWARD
+from edge.sources.live_config import CameraAddress  # FORWARD
+from edge.sources.live_config import TelemetryAddress  # FORWARD
+from edge.sources.live_config import is_live  # FORWARD
+from edge.sources.live_config import camera_address  # FORWARD
+from edge.sources.live_config import telemetry_address  # FORWARD

@@ -1,48 +1,8 @@
-"""Plays the GStreamer pipeline on its standard input, until that closes. It needs only the standard library.
-
-gst-launch takes a pipeline only as arguments, where every user of the machine could read its passwords.
-"""
-
-import json
-import select
-import sys
-from ctypes import CDLL, POINTER, Structure, byref, c_char_p, c_int, c_uint32, c_uint64, c_void_p
-
-LIBRARY = "libgstreamer-1.0.so.0"
-FAULT = "Pipeline fault: "
-"""Begins its one line of standard error, among those of the plugins."""
-PLAYING, END_OR_ERROR = 4, 0b11  # a GstState, and GstMessageTypes
-POLL_NS = 200_000_000
-
-
-class _GError(Structure):
-    _fields_ = (("domain", c_uint32), ("code", c_int), ("message", c_char_p))
-
-
-def play(words: list[str]) -> bytes | None:
-    """Returns the fault that ended it, if one did."""
-    try:
-        gst = CDLL(LIBRARY)
-    except OSError:
-        return b"GStreamer is not installed: it needs gstreamer1.0-plugins-base and gstreamer1.0-plugins-good"
-    for name in ("parse_launchv", "element_get_bus", "bus_timed_pop_filtered", "message_get_structure"):
-        getattr(gst, f"gst_{name}").restype = c_void_p
-    gst.gst_init(None, None)
-    error, detail = POINTER(_GError)(), c_char_p()
-    arguments = (c_char_p * (len(words) + 1))(*(word.encode() for word in words))
-    pipeline = c_void_p(gst.gst_parse_launchv(arguments, byref(error)))
-    if error:
-        return bytes(error.contents.message)
-    bus = c_void_p(gst.gst_element_get_bus(pipeline))
-    gst.gst_element_set_state(pipeline, PLAYING)
-    while not (message := gst.gst_bus_timed_pop_filtered(bus, c_uint64(POLL_NS), END_OR_ERROR)):
-        if select.select([sys.stdin], [], [], 0)[0]:  # the survey was killed
-            return None
-    if not gst.gst_message_get_structure(c_void_p(message)):  # an end has none
-        return None
-    gst.gst_message_parse_error(c_void_p(message), byref(error), byref(detail))
-    return b" ".join([error.contents.message, *(detail.value or b"").splitlines()[1:2]])
-
-
-if __name__ == "__main__" and (fault := play(json.loads(sys.stdin.readline()))):
-    sys.exit(FAULT + fault.decode(errors="replace"))
+# ruff: noqa
+# fmt: off
+from edge.sources.gst_child import LIBRARY  # FORWARD
+from edge.sources.gst_child import FAULT  # FORWARD
+from edge.sources.gst_child import PLAYING  # FORWARD
+from edge.sources.gst_child import END_OR_ERROR  # FORWARD
+from edge.sources.gst_child import POLL_NS  # FORWARD
+from edge.sources.gst_child import play  # FORWARD

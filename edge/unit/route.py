@@ -1,4 +1,4 @@
-"""Where the unit has been since it started, and where it went on without a look. No I/O."""
+"""The route that the unit has travelled since it started, and the stretches of it that no frame covered."""
 
 from dataclasses import dataclass, field
 
@@ -8,19 +8,21 @@ from edge.arrays import Floats
 from edge.frames.canopy import USUAL_DROP_M
 from edge.frames.spacing import STREET_STEP_M, aerial_step_m
 from edge.geometry.earth import step_m
-from edge.live.state import CameraState, Snapshot
+from edge.sources.state import CameraState, Snapshot
 
-MOST_POINTS = 4000  # then every other one is dropped: finer than a phone's screen either way
-FIRST_STEP_M = 3.0
+MOST_POINTS = 4000  # at this many, every other point is dropped, which a phone's screen does not show
+FIRST_STEP_M = 3.0  # between points, until they are thinned
 PARKED_M_S = 0.5  # a receiver's position wanders at a standstill, but its speed hardly does
-STREET_GAP_STEPS = 10  # a roadside tree is in view for about this many
-AERIAL_GAP_STEPS = 2.5  # past this, some crowns are in only one frame
+STREET_GAP_STEPS = 10  # a roadside tree is in view for about this many steps between frames
+AERIAL_GAP_STEPS = 2.5  # with frames this many steps apart, some crowns are in only one
 WAITING_S = 2.0  # a frame is counted only once the next fix has placed it
-BLIND_S = 3.0  # with no fix for this long, the way to the next one is a gap, whatever is seen after it
+BLIND_S = 3.0  # after this long with no fix, the stretch up to the next fix counts as a gap
 
 
 @dataclass
-class _Camera:
+class _LastFrame:
+    """How many of a camera's frames have been used, and how far along the route the last one was."""
+
     used: int = 0
     used_at_m: float = 0.0
 
@@ -30,7 +32,7 @@ class Route:
     points: Floats = field(default_factory=lambda: np.empty((0, 3)))
     """Latitude, longitude, and metres travelled."""
     gaps: tuple[tuple[float, float], ...] = ()
-    """From and to, in metres travelled: in order, and apart."""
+    """The start and end of each gap in metres travelled. They are in order, and do not overlap."""
 
     @property
     def length_m(self) -> float:
@@ -41,20 +43,22 @@ class Route:
         return sum(end - start for start, end in self.gaps)
 
     def stretch(self, start_m: float, end_m: float) -> Floats:
-        """The positions of a part of it."""
+        """The latitudes and longitudes between two distances along the route."""
         along = self.points[:, 2]
         first, last = np.searchsorted(along, start_m, "right") - 1, np.searchsorted(along, end_m)
         return self.points[max(int(first), 0) : last + 1, :2]
 
 
-class RouteFollower:
+class RouteRecorder:
+    """Builds the route from snapshots of the unit. It does no I/O."""
+
     def __init__(self, aerial: bool) -> None:
         self.route = Route()
-        """Replaced, never changed, so that any thread may read it."""
+        """It is replaced and never changed, so that any thread may read it."""
         self._aerial, self._step_m, self._fixed_s = aerial, FIRST_STEP_M, 0.0
-        self._cameras: dict[str, _Camera] = {}
+        self._cameras: dict[str, _LastFrame] = {}
 
-    def follow(self, now: Snapshot, now_s: float) -> None:
+    def update(self, now: Snapshot, now_s: float) -> None:
         pose, points, gaps = now.fix.pose, self.route.points, self.route.gaps
         if pose is None:
             return
@@ -68,18 +72,18 @@ class RouteFollower:
             points = self._extended(points, [pose.latitude, pose.longitude, along_m])
         waiting_m = WAITING_S * (now.fix.speed_m_s or 0)
         for state in now.cameras:
-            camera = self._cameras.setdefault(state.name, _Camera())
-            looked = state.used > camera.used
+            camera = self._cameras.setdefault(state.name, _LastFrame())
+            has_new_frame = state.used > camera.used
             # A frame counted now was taken somewhere since the last point.
-            unseen_to_m = before_m if looked and not blind else along_m
+            unseen_to_m = before_m if has_new_frame and not blind else along_m
             if unseen_to_m - camera.used_at_m > max(self._gap_m(state, pose.height_m), waiting_m):
-                gaps = _joined(gaps, camera.used_at_m, unseen_to_m)
-            if looked:
+                gaps = _with_gap(gaps, camera.used_at_m, unseen_to_m)
+            if has_new_frame:
                 camera.used, camera.used_at_m = state.used, along_m
         self.route = Route(points, gaps)
 
     def _extended(self, points: Floats, point: list[float]) -> Floats:
-        """The newest point is always kept, and gives way to the next unless it is a full step on."""
+        """Appends a point. It replaces the last one, unless that is a full step from the one before."""
         if len(points) > 1 and points[-1, 2] - points[-2, 2] < self._step_m:
             points = points[:-1]
         if len(points) >= MOST_POINTS:
@@ -88,15 +92,17 @@ class RouteFollower:
         return np.vstack([points, point])
 
     def _gap_m(self, camera: CameraState, height_m: float | None) -> float:
+        """The longest distance without a frame that is not yet a gap."""
         street_m = STREET_GAP_STEPS * STREET_STEP_M
         if self._aerial and camera.lens:
             return max(AERIAL_GAP_STEPS * aerial_step_m(camera.lens, height_m or USUAL_DROP_M), street_m)
         return street_m
 
 
-def _joined(
+def _with_gap(
     gaps: tuple[tuple[float, float], ...], start: float, end: float
 ) -> tuple[tuple[float, float], ...]:
+    """Appends a gap, merging it with those that it overlaps."""
     while gaps and gaps[-1][1] >= start:
         gaps, start, end = gaps[:-1], min(start, gaps[-1][0]), max(end, gaps[-1][1])
     return (*gaps, (start, end))

@@ -1,13 +1,15 @@
-"""The page that a running unit serves. It only reads, and only while somebody looks."""
+"""The page that a running unit serves. It only reads, and works only while somebody is looking at it."""
 
 import platform
 import re
+import threading
 import time
+from collections.abc import Callable, Hashable
 from dataclasses import replace
 from functools import cache
 from http import HTTPStatus
 from pathlib import Path
-from typing import Any
+from typing import Any, Generic, TypeVar
 
 import cv2
 import numpy as np
@@ -15,25 +17,53 @@ import numpy as np
 from edge.errors import InputError
 from edge.frames.picture import resized
 from edge.inference.gpu import find_gpu
-from edge.live.config import UnitConfig
-from edge.live.state import CameraState, Snapshot, Unit
 from edge.log.database import reading
 from edge.log.trees import health_counts
-from edge.unit import findings, places
-from edge.unit.coverage import Outlines
-from edge.unit.overview import blank_map, draw_map
-from edge.unit.rationing import Rationed
-from edge.unit.report import Finding, Report, settings_digest
-from edge.unit.route import RouteFollower
+from edge.sources.state import CameraState, Snapshot
+from edge.unit import checks, paths
+from edge.unit.config import UnitConfig
+from edge.unit.route import RouteRecorder
+from edge.unit.status import Finding, Report, RunningUnit, settings_digest
+from edge.unit.status_map import FootprintCache, blank_map, draw_map
 from edge.unit.web import Request, Response, Route, as_json, as_text, static
 
 FILES = Path(__file__).with_name("page")
 PICTURE_PX, PICTURE_QUALITY = 800, 70  # twice a phone's width, in about 80 kB
 BOX_BGR = (0, 255, 255)
-STALLED_S = 5.0  # the loop comes round several times a second, even with nothing to do
+STALLED_S = 5.0  # the loop finishes several passes a second, even with nothing to do
+WORK_SHARE = 0.05  # of the time that each cached value may take to make
+LONGEST_CACHE_S = 15.0  # so that a large log on a small computer still gets a map that moves
+
+T = TypeVar("T")
+
+
+class ThrottledCache(Generic[T]):
+    """Keeps costly work to a small share of the time, however many phones ask and however often.
+
+    One thread at a time makes a value. Meanwhile, and for a while afterwards, others get the last one.
+    """
+
+    def __init__(self, shortest_s: float) -> None:
+        self._shortest_s, self._lock = shortest_s, threading.Lock()
+        self._made: dict[Hashable, tuple[T, float]] = {}
+
+    def get(self, key: Hashable, make: Callable[[], T]) -> T:
+        if not self._lock.acquire(blocking=key not in self._made):
+            return self._made[key][0]
+        try:
+            if key not in self._made or time.monotonic() >= self._made[key][1]:
+                started_s = time.thread_time()
+                value = make()
+                keep_s = min((time.thread_time() - started_s) / WORK_SHARE, LONGEST_CACHE_S)
+                self._made[key] = value, time.monotonic() + max(keep_s, self._shortest_s)
+            return self._made[key][0]
+        finally:
+            self._lock.release()
 
 
 class StatusPage:
+    """The page's routes. It says "starting" until `watch` gives it a running unit."""
+
     def __init__(self, config: UnitConfig) -> None:
         self._config, log = config, str(config.log.resolve())
         self._identity: dict[str, Any] = {
@@ -42,22 +72,23 @@ class StatusPage:
             "configured_log": log,
             "settings": settings_digest(config),
         }
-        self._unit: Unit | None = None
+        self._unit: RunningUnit | None = None
         self._stopped: str | None = None
-        self._follower, self._outlines = RouteFollower(aerial=False), Outlines()
-        self._reports: Rationed[Report] = Rationed(0.25)
-        self._counts: Rationed[dict[str, int] | None] = Rationed(1.0)
-        self._maps: Rationed[str] = Rationed(1.0)
-        self._pictures: Rationed[bytes | None] = Rationed(0.5)
+        self._recorder, self._footprints = RouteRecorder(aerial=False), FootprintCache()
+        self._reports: ThrottledCache[Report] = ThrottledCache(0.25)
+        self._counts: ThrottledCache[dict[str, int] | None] = ThrottledCache(1.0)
+        self._maps: ThrottledCache[str] = ThrottledCache(1.0)
+        self._pictures: ThrottledCache[bytes | None] = ThrottledCache(0.5)
 
-    def watch(self, unit: Unit) -> None:
+    def watch(self, unit: RunningUnit) -> None:
         self._config, self._identity["log"] = unit.config, str(unit.config.log.resolve())
-        self._follower, self._unit = RouteFollower(unit.view == "aerial"), unit
-        self.follow()
+        self._recorder, self._unit = RouteRecorder(unit.view == "aerial"), unit
+        self.record_position()
 
-    def follow(self) -> None:
+    def record_position(self) -> None:
+        """Adds the unit's present position to its route."""
         assert self._unit
-        self._follower.follow(self._unit.snapshot(), time.monotonic())
+        self._recorder.update(self._unit.snapshot(), time.monotonic())
 
     def stop(self, cause: str) -> None:
         self._stopped = cause
@@ -80,8 +111,8 @@ class StatusPage:
             return Report(**self._identity, state="starting")
         return self._reports.get(None, lambda: self._surveying(unit))
 
-    def _surveying(self, unit: Unit) -> Report:
-        now, now_s, route = unit.snapshot(), time.monotonic(), self._follower.route
+    def _surveying(self, unit: RunningUnit) -> Report:
+        now, now_s, route = unit.snapshot(), time.monotonic(), self._recorder.route
         rows = self._findings(unit, now)
         faults = list(now.faults)
         faults += [f"Disk: {row.text}" for row in rows if (row.topic, row.grade) == ("Disk", "no-go")]
@@ -90,38 +121,37 @@ class StatusPage:
         return Report(
             **self._identity,
             state="surveying",
-            faults=[_in_words(fault, now) for fault in faults],
+            faults=[_short_fault(fault, now) for fault in faults],
             stalled=stalled_s > STALLED_S,
             findings=rows,
             cameras=[camera.name for camera in now.cameras],
             look_ages_s=[now_s - each.look.moment_s if each.look else None for each in now.cameras],
-            trees=self._counts.get(None, self._count),
+            trees=self._counts.get(None, self._count_trees),
             running_s=now_s - now.started_s,
             frames_used=sum(camera.used for camera in now.cameras),
             travelled_m=route.length_m,
             gaps=len(route.gaps),
             missed_m=route.missed_m,
-            copying=places.DRIVE.exists() and places.DRIVE.stat().st_dev != places.DRIVE.parent.stat().st_dev,
+            copying=paths.DRIVE.exists() and paths.DRIVE.stat().st_dev != paths.DRIVE.parent.stat().st_dev,
         )
 
-    def _findings(self, unit: Unit, now: Snapshot) -> list[Finding]:
+    def _findings(self, unit: RunningUnit, now: Snapshot) -> list[Finding]:
         name, provider = re.split(r" \((?=\w+ on )|$", (now.model or "").removesuffix(")"), maxsplit=1)
-        look_s = {camera.name: camera.look.delay_s for camera in now.cameras if camera.look}
-        rate = findings.rate_finding(self._config, unit.view, now, {})
-        if look_s and rate.grade != "no-go":
-            rate = findings.rate_finding(self._config, unit.view, now, look_s)
-            rate = (
-                replace(rate, grade="warn") if rate.grade == "no-go" else rate
-            )  # one slow frame proves little
+        frame_s = {camera.name: camera.look.delay_s for camera in now.cameras if camera.look}
+        rate = checks.rate_finding(self._config, unit.view, now, {})
+        if frame_s and rate.grade != "no-go":
+            rate = checks.rate_finding(self._config, unit.view, now, frame_s)
+            if rate.grade == "no-go":  # one slow frame proves little
+                rate = replace(rate, grade="warn")
         return [
-            *findings.source_findings(self._config, now),
+            *checks.source_findings(self._config, now),
             Finding("Model", "go", name),
-            findings.provider_finding(self._config, provider, _gpu_name()),
+            checks.provider_finding(self._config, provider, _gpu_name()),
             rate,
-            *findings.disk_findings(self._config, unit.view, now.cameras),
+            *checks.disk_findings(self._config, unit.view, now.cameras),
         ]
 
-    def _count(self) -> dict[str, int] | None:
+    def _count_trees(self) -> dict[str, int] | None:
         try:
             with reading(self._config.log) as database:
                 return {str(health): count for health, count in health_counts(database).items()}
@@ -129,11 +159,11 @@ class StatusPage:
             return None
 
     def _map(self, request: Request) -> Response:
-        near, route = "near" in request.query, self._follower.route
+        near, route = "near" in request.query, self._recorder.route
 
         def draw() -> str:
             with reading(self._config.log) as database:
-                return draw_map(database, route, self._outlines, near)
+                return draw_map(database, route, self._footprints, near)
 
         svg = self._maps.get(near, draw) if len(route.points) else blank_map("No position yet")
         return Response(svg.encode(), "image/svg+xml")
@@ -146,8 +176,8 @@ class StatusPage:
         return Response(jpeg, "image/jpeg") if jpeg else as_text("No picture yet.", HTTPStatus.NOT_FOUND)
 
 
-def _in_words(fault: str, now: Snapshot) -> str:
-    """For a glance: an address means little at arm's length, and the findings have it."""
+def _short_fault(fault: str, now: Snapshot) -> str:
+    """A fault with "camera" or "GPS" in place of the source's address, which the findings still give."""
     for camera in now.cameras:
         if fault == camera.fault:
             return f"{camera.name} camera: ".lstrip() + fault.removeprefix(
@@ -163,10 +193,10 @@ def _gpu_name() -> str | None:
 
 
 def _jpeg(camera: CameraState, live: bool) -> bytes | None:
-    """The last frame that was used, with its boxes; or the newest, for aiming."""
+    """The last frame that was used, with its boxes; or, with `live`, the newest frame, for aiming."""
     if camera.look and not live:
         height, width = camera.look.image.shape[:2]
-        size = _fitted(width, height)
+        size = _picture_size(width, height)
         image = resized(camera.look.image, size).copy()
         boxes = np.rint(camera.look.xyxy * size[0] / width).astype(np.int32)
         corners = list(boxes[:, [0, 1, 2, 1, 2, 3, 0, 3]].reshape(-1, 4, 2))
@@ -174,12 +204,12 @@ def _jpeg(camera: CameraState, live: bool) -> bytes | None:
         cv2.polylines(image, corners, True, (0, 0, 0), thickness + 2)
         cv2.polylines(image, corners, True, BOX_BGR, thickness)
     elif camera.picture and camera.size:
-        image = camera.picture.colour(_fitted(*camera.size))
+        image = camera.picture.colour(_picture_size(*camera.size))
     else:
         return None
     return cv2.imencode(".jpg", image, (cv2.IMWRITE_JPEG_QUALITY, PICTURE_QUALITY))[1].tobytes()
 
 
-def _fitted(width: int, height: int) -> tuple[int, int]:
+def _picture_size(width: int, height: int) -> tuple[int, int]:
     scale = PICTURE_PX / max(width, height)
     return max(round(width * scale), 1), max(round(height * scale), 1)

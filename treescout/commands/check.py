@@ -11,6 +11,7 @@ import click
 
 from edge.unit.places import CONFIG
 from treescout.commands import options
+from treescout.commands.reporting import counted
 
 if TYPE_CHECKING:
     from edge.unit.report import Finding
@@ -51,7 +52,7 @@ def check(config: Path | None, wait: float, as_json: bool, **chosen: Any) -> Non
     else:
         print_findings(findings)
         warnings = sum(finding.grade == "warn" for finding in findings)
-        go = f"GO, with {warnings} warning{'s' * (warnings > 1)}" if warnings else "GO"
+        go = f"GO, with {counted(warnings, 'warning')}" if warnings else "GO"
         verdict = f"NO-GO: {', '.join(failed)}" if failed else go
         click.secho(f"\n{verdict}", fg=COLOURS["no-go" if failed else "go"], bold=True)
     sys.exit(bool(failed))

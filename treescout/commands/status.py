@@ -26,11 +26,11 @@ def status(address: str | None, config: Path | None, as_json: bool) -> None:
 
     ADDRESS is the page of another unit, with its token.
     """
-    from edge.unit.report import ask, configured_address
+    from edge.unit.status import fetch_report, configured_address
 
     config = config or (CONFIG if os.access(CONFIG, os.R_OK) else None)
     address = address or configured_address(config)
-    report = ask(address)
+    report = fetch_report(address)
     if as_json:
         click.echo(report.model_dump_json(indent=2))
     else:
@@ -40,7 +40,7 @@ def status(address: str | None, config: Path | None, as_json: bool) -> None:
 
 def _print(report: "Report", address: str) -> None:
     surveying = report.state == "surveying"
-    running = f" for {timedelta(seconds=round(report.running_s))}" * surveying
+    running = f" for {timedelta(seconds=round(report.running_s))}" if surveying else ""
     click.secho(f"{report.unit}: {report.state}{running}", bold=True)
     for fault in report.faults:
         click.secho(f"FAULT  {fault}", fg="red", bold=True)
@@ -49,7 +49,8 @@ def _print(report: "Report", address: str) -> None:
     if report.trees is not None:
         click.echo(trees_line(report.trees, report.log))
     click.echo(f"Frames: {report.frames_used:,} used along {report.travelled_m:,.0f} m")
-    click.echo(f"Gaps:   {f'{report.gaps:,}, of {report.missed_m:,.0f} m in all' if report.gaps else 'none'}")
+    gaps = f"{report.gaps:,}, of {report.missed_m:,.0f} m in all" if report.gaps else "none"
+    click.echo(f"Gaps:   {gaps}")
     click.echo(f"Page:   {address.partition('?')[0]}")
     if report.copying:
         click.echo("Drive:  being copied to, so leave it in")

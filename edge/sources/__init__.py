@@ -1,0 +1,1 @@
+"""Where frames and their poses come from: cards, videos, live cameras and receivers, and orthomosaics."""

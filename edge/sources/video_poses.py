@@ -1,0 +1,255 @@
+"""A pose for each frame of a video: from what its own camera logged, or from another device's telemetry."""
+
+import struct
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+from typing import Any, BinaryIO, TypeAlias
+
+import numpy as np
+
+from edge.arrays import Floats
+from edge.errors import InputError
+from edge.frames.reel import TRY_DETECT
+from edge.geometry.camera import Camera
+from edge.sources.card import RecordingFiles
+from edge.sources.media import VIDEO_SUFFIXES, lone_telemetry, sibling, siblings
+from edge.sources.video import SEAM_S, Video, gopro_lead_s
+from edge.telemetry import gpmf
+from edge.telemetry.cells import EARLIEST_DATE_S
+from edge.telemetry.cues import NO_FIX, Cues
+from edge.telemetry.dji_srt import parse_subtitles, read_srt
+from edge.telemetry.formats import (
+    MAYBE_NMEA_SUFFIXES,
+    TABLE_SUFFIXES,
+    TRACK_SUFFIXES,
+    is_telemetry,
+    read_telemetry,
+)
+from edge.telemetry.gopro import gopro_lens, read_gopro
+from edge.telemetry.joining import Footage, Joined, Told, video_poses
+from edge.telemetry.track import Track
+
+MAX_SAMPLE_BYTES = 1_000_000  # a GoPro's second of metadata, or its settings, take 30 kB
+MAX_BOXES = 1000  # that are passed over at one level of an MP4, in search of another
+CUE_REACH_S = 0.1  # a chapter's first and last frames may lie just outside its samples
+THUMBNAIL_SIZE = (64, 36)  # coarse enough that leaves in the wind and the engine's shaking do not count
+SAMPLE_STEP_S, MOST_SAMPLES = 0.9, 300  # five minutes hold a few stops in any town
+
+
+@dataclass(frozen=True)
+class VideoTelemetry:
+    """What a video's own camera logged."""
+
+    cues: Cues | None
+    """Its telemetry by the video's time, which may lack positions."""
+    lens: Camera | None
+    stamped_utc: bool
+    """Whether its creation time is known to be UTC. Against the standard, many cameras write local time."""
+
+
+Chapters: TypeAlias = list[tuple[Video, VideoTelemetry]]
+
+
+def video_telemetry(video: Video, subtitles: Path | None = None) -> VideoTelemetry:
+    """Reads subtitles beside or inside the video, or a GoPro's metadata track."""
+    path, container = video.path, video.container
+    try:
+        tags = {name.casefold(): value for name, value in container.metadata.items()}
+        phone = any(name.startswith(("com.apple.", "com.android.")) for name in tags)
+        stamped_utc = phone or tags.get("encoder", "").startswith(("Lavf", "DJI"))
+        if subtitles := subtitles or sibling(path, ".srt"):
+            return VideoTelemetry(read_srt(subtitles, video.created_s), None, stamped_utc)
+        for stream in container.streams:
+            handler = stream.metadata.get("handler_name", "")
+            if "GoPro MET" in handler:
+                settings = _gopro_settings(path)
+                cues = read_gopro(path, _samples(path, stream), settings)
+                return VideoTelemetry(cues, gopro_lens(settings, video.size), False)
+            if stream.type == "subtitle" and "mp4" in container.format.name:
+                cues = parse_subtitles(path, ["".join(_as_srt(_samples(path, stream)))], video.created_s)
+                return VideoTelemetry(cues, None, stamped_utc)
+        return VideoTelemetry(None, None, stamped_utc)
+    except OSError as error:
+        raise InputError(error.filename or path, f"cannot be read: {error.strerror}") from error
+    finally:
+        video.close()
+
+
+def _samples(path: Path, stream: Any) -> Iterator[tuple[float, float, bytes]]:
+    """Each sample's start, length and bytes, found by the index: demuxing would read the whole video."""
+    entries = [(entry.timestamp, entry.pos, entry.size) for entry in stream.index_entries]
+    ends = [start for start, _, _ in entries[1:]] + [stream.duration or 0]
+    tick_s = float(stream.time_base or 0)
+    with path.open("rb") as file:
+        for (start, at, size), end in zip(entries, ends, strict=False):
+            if at >= 0 and size <= MAX_SAMPLE_BYTES:
+                file.seek(at)
+                yield start * tick_s, max(end - start, 0) * tick_s, file.read(size)
+
+
+def _as_srt(samples: Iterator[tuple[float, float, bytes]]) -> Iterator[str]:
+    """MP4 subtitles as SRT cues. Each sample is two bytes of length, and then the text."""
+    for start_s, _, sample in samples:
+        if text := sample[2 : 2 + int.from_bytes(sample[:2], "big")].decode("ascii", "ignore"):
+            minutes, seconds = divmod(round(start_s, 3), 60)
+            yield f"1\n{minutes // 60:02.0f}:{minutes % 60:02.0f}:{seconds:06.3f} -->\n{text}\n\n"
+
+
+def _gopro_settings(path: Path) -> gpmf.Items:
+    """The camera's settings from the MP4 box moov/udta/GPMF, which FFmpeg does not show."""
+    with path.open("rb") as file:
+        end = path.stat().st_size
+        for name in (b"moov", b"udta", b"GPMF"):
+            end = _enter_box(file, name, end)
+        payload = file.read(min(max(end - file.tell(), 0), MAX_SAMPLE_BYTES))
+    return {key: item for items in reversed(list(gpmf.streams(payload))) for key, item in items.items()}
+
+
+def _enter_box(file: BinaryIO, wanted: bytes, end: int) -> int:
+    """Seeks to the content of the wanted box and returns its end, or returns 0 if there is no such box."""
+    for _ in range(MAX_BOXES):
+        start = file.tell()
+        if start + 16 > end:
+            break
+        size, name, long_size = struct.unpack(">I4sQ", file.read(16))
+        header, size = (16, long_size) if size == 1 else (8, size or end - start)
+        if size < header or start + size > end:
+            break
+        file.seek(start + (header if name == wanted else size))
+        if name == wanted:
+            return int(start + size)
+    return 0
+
+
+def find_telemetry(video: Path, root: Path | None = None) -> Path | None:
+    """Another device's telemetry file: one with the video's name, or else the only one nearby."""
+    named = siblings(video, (*TABLE_SUFFIXES, *TRACK_SUFFIXES, *MAYBE_NMEA_SUFFIXES))
+    return next(filter(is_telemetry, named), None) or lone_telemetry(video, root)
+
+
+def is_named_for(table: Path, video: Path) -> bool:
+    return table.stem.casefold() == video.stem.casefold()
+
+
+def chapter_poses(
+    recording: RecordingFiles, chapters: Chapters, given: Path | None, told: Told
+) -> tuple[Joined, list[Path]]:
+    """A pose for each frame, and the sidecars that were read.
+
+    The camera's own positions are used if it has any, unless a telemetry file is given.
+    """
+    cues = [logged.cues for _, logged in chapters if logged.cues]
+    table = None if given in [each.path for each in cues] else given
+    if table is None and any(each.cues.placed.any() for each in cues):
+        subtitles = [each.path for each in cues if each.path not in recording.files]
+        return Joined(_own_track(chapters, told.offset_s)), subtitles
+    if given is None:
+        table = find_telemetry(recording.path, recording.root)
+        if table and len(chapters) > 1 and is_named_for(table, recording.path):
+            return _join_each_chapter(recording, chapters, told)
+    if table is None:
+        if cues:
+            raise InputError(cues[0].path, f"{NO_FIX}: give --telemetry. {TRY_DETECT}")
+        cause = f"no positions: there is no {recording.path.stem}.SRT beside it, nor a single telemetry file"
+        raise InputError(recording.path, f"{cause}: give --telemetry. {TRY_DETECT}")
+    return _join_table(recording, chapters, table, given is not None, told), [table]
+
+
+def _join_table(
+    recording: RecordingFiles, chapters: Chapters, table: Path, given: bool, told: Told
+) -> Joined:
+    footage = _footage(chapters)
+    if not is_named_for(table, chapters[0][0].path):
+        rivals = recording.rivals(table, given)
+        named_for_another = not given and bool(siblings(table, VIDEO_SUFFIXES))
+        footage = replace(footage, sole=not (rivals or named_for_another))
+        told = replace(told, others_s=recording.times_on_same_clock(rivals))
+    return video_poses(table, read_telemetry(table), footage, told)
+
+
+def _join_each_chapter(
+    recording: RecordingFiles, chapters: Chapters, told: Told
+) -> tuple[Joined, list[Path]]:
+    """Joins each chapter to its own telemetry file, as a dashcam writes them."""
+    parts, tables, refusals = [], [], []
+    for video, logged in chapters:
+        try:
+            table = find_telemetry(video.path)
+            if table is None:
+                raise InputError(video.path, "no telemetry file of its name is beside it")
+            parts.append(_join_table(recording, [(video, logged)], table, False, told))
+            tables.append(table)
+        except InputError as error:
+            refusals.append(error)
+            parts.append(Joined(_empty_track(video), faults=(str(error),)))
+    if not tables:
+        raise refusals[0]
+    track = Track.chained([part.track for part in parts])
+    notes = tuple(note for part in parts for note in part.notes)
+    faults = tuple(fault for part in parts for fault in part.faults)
+    return Joined(track, any(part.airframe for part in parts), notes, faults), tables
+
+
+def _footage(chapters: Chapters) -> Footage:
+    """The chapters on one timeline. There is a gap only where creation times show a missing one."""
+    videos = [video for video, _ in chapters]
+    starts_s, stamps_s = [0.0], [_start_s(video) for video in videos]
+    for before, stamp_s in zip(videos, stamps_s[1:], strict=False):
+        following_s, stamped_s = starts_s[-1] + before.duration_s, stamp_s - stamps_s[0]
+        seamless = np.isnan(stamps_s[0]) or abs(stamped_s - following_s) <= SEAM_S
+        starts_s.append(following_s if seamless else stamped_s)
+    video_s = np.concatenate([start_s + v.times_s for start_s, v in zip(starts_s, videos, strict=True)])
+    own = _own_track(chapters, 0.0)
+    dated = own.time_s >= EARLIEST_DATE_S
+    exact = bool(dated.any() and own.placed.any())  # the camera's clock was set by its GPS
+    if exact:
+        own = replace(own, time_s=np.where(dated, own.time_s, video_s + (own.time_s - video_s)[dated][0]))
+    else:
+        own = replace(own, time_s=video_s + stamps_s[0], utc=chapters[0][1].stamped_utc)
+    return Footage(video_s, own, exact, partial(_picture_changes, videos[0]))
+
+
+def _own_track(chapters: Chapters, offset_s: float) -> Track:
+    """The camera's own pose for each frame of all the chapters."""
+    tracks = []
+    for video, logged in chapters:
+        if logged.cues:
+            reach_s = CUE_REACH_S if logged.cues.path == video.path else 0.0
+            tracks.append(logged.cues.at(video.times_s + offset_s, reach_s))
+        else:
+            tracks.append(_empty_track(video))
+    return Track.chained(tracks)
+
+
+def _empty_track(video: Video) -> Track:
+    return Track.from_columns(np.full(len(video), np.nan), True)
+
+
+def _start_s(video: Video) -> float:
+    lead_s = gopro_lead_s(video.path, video.created_s)
+    return np.nan if video.created_s is None or lead_s is None else video.created_s + lead_s
+
+
+def _picture_changes(video: Video) -> tuple[Floats, Floats]:
+    """How much the picture changes from second to second, which shows when the vehicle stood still.
+
+    Only intra frames are decoded. Taking the median over the pixels ignores traffic that crosses the picture.
+    """
+    times_s: list[float] = []
+    thumbnails = []
+    for index in np.flatnonzero(video.is_intra).tolist():
+        if len(times_s) == MOST_SAMPLES:
+            break
+        if times_s and video.times_s[index] - times_s[-1] < SAMPLE_STEP_S:
+            continue
+        with suppress(InputError):  # the survey reports a damaged frame when it gets there
+            decode = video.read_elsewhere(index)
+            decoded = decode() if decode else video.read(index)
+            thumbnails.append(decoded.grey(THUMBNAIL_SIZE).ravel())
+            times_s.append(video.times_s[index])
+    video.close()
+    greys = np.array(thumbnails, float).reshape(len(thumbnails), THUMBNAIL_SIZE[0] * THUMBNAIL_SIZE[1])
+    return np.array(times_s), np.median(np.abs(np.diff(greys, axis=0)), axis=1)

@@ -1,0 +1,124 @@
+"""The report that a running unit serves at /status.json, and how `status` and `check` ask for it."""
+
+from collections.abc import Callable
+from contextlib import AbstractContextManager, closing
+from dataclasses import dataclass
+from http import HTTPStatus
+from http.client import HTTPConnection, HTTPException
+from pathlib import Path
+from typing import Literal, Protocol, TypeAlias
+from urllib.parse import parse_qs, urlsplit
+
+from pydantic import BaseModel, ValidationError
+
+from edge.errors import InputError, TreeScoutError, first_fault
+from edge.inference.manifest import View
+from edge.sources.state import Snapshot
+from edge.telemetry.fingerprint import key_of, sampled_key
+from edge.unit.config import StatusConfig, UnitConfig, read_unit_table
+from edge.unit.web import local_url
+
+ANSWER_S = 10.0  # the longest wait for a report
+MOST_BYTES = 1_000_000  # of a report
+Grade = Literal["go", "warn", "no-go"]
+
+
+class RunningUnit(Protocol):
+    """A live survey, as the status page and the watchdog see it."""
+
+    config: UnitConfig
+    view: View
+
+    def snapshot(self) -> Snapshot:
+        """Its present state. This is cheap, and safe to call from any thread."""
+        ...
+
+
+Observer: TypeAlias = Callable[[RunningUnit], AbstractContextManager[object]]
+"""A context that is entered once the models and the log are open, and left when the log is finished."""
+
+
+@dataclass(frozen=True)
+class Finding:
+    """One row of `treescout check`: whether one part of the unit is fit to survey."""
+
+    topic: str
+    grade: Grade
+    text: str
+
+
+class Report(BaseModel):
+    unit: str
+    """The computer's name."""
+    state: Literal["starting", "surveying", "stopped"]
+    log: str
+    configured_log: str
+    """It differs from `log` if another program held that file when the survey started."""
+    settings: str
+    """A digest of the settings, which shows whether the survey is running with the present unit.toml."""
+    faults: list[str] = []
+    """What stops trees from being logged."""
+    stalled: bool = False
+    findings: list[Finding] = []
+    cameras: list[str] = []
+    look_ages_s: list[float | None] = []
+    """For each camera, the time since the last frame that was used."""
+    trees: dict[str, int] | None = None
+    """The number of trees of each health in the whole log."""
+    running_s: float = 0.0
+    frames_used: int = 0
+    travelled_m: float = 0.0
+    gaps: int = 0
+    missed_m: float = 0.0
+    copying: bool = False
+    """Whether logs are being copied to a marked drive, which must then stay plugged in."""
+
+
+def settings_digest(config: UnitConfig) -> str:
+    """A hash of the settings and of their camera.toml files. Passwords and the token are left out."""
+    sources = [str(camera.source) for camera in config.cameras.values()]
+    paths = filter(None, (camera.settings.camera for camera in config.cameras.values()))
+    lenses = [sampled_key(path) for path in paths if path.is_file()]
+    return key_of([ascii((config, sources, lenses)).encode()])
+
+
+def configured_address(path: Path | None) -> str:
+    """The page's address, from `[status]` alone: the file may be incomplete without a run's options."""
+    table = read_unit_table(path).get("status", {}) if path else {}
+    try:
+        return page_address(StatusConfig.model_validate(table))
+    except ValidationError as error:
+        raise InputError(str(path), f"status: {first_fault(error)}") from None
+
+
+def page_address(where: StatusConfig) -> str:
+    if not where.port:
+        raise TreeScoutError("this unit serves no status: its [status] port is 0")
+    url = local_url(where.host, where.port)
+    return f"{url}?token={where.token.get_secret_value()}" if where.token else url
+
+
+def fetch_report(address: str) -> Report:
+    """Fetches a unit's report. `address` is that of its page, with the token if it has one."""
+    try:
+        url = urlsplit(address if "//" in address else f"//{address}")
+        host, port = url.hostname or "", url.port or StatusConfig().port
+        token = parse_qs(url.query).get("token")
+        headers = {"Authorization": f"Bearer {token[0]}"} if token else {}
+        where = local_url(host, port)
+        with closing(HTTPConnection(host, port, timeout=ANSWER_S)) as connection:
+            connection.request("GET", "/status.json", headers=headers)
+            response = connection.getresponse()
+            if response.status == HTTPStatus.UNAUTHORIZED:
+                raise TreeScoutError(
+                    f"{where} needs its token: give a --config that you can read, or ?token="
+                )
+            return Report.model_validate_json(response.read(MOST_BYTES))
+    except TimeoutError as error:
+        raise TreeScoutError(f"no answer from {where}: its survey has frozen, or is out of reach") from error
+    except OSError as error:
+        raise TreeScoutError(f"no survey is running at {where}: {error.strerror or error}") from error
+    except (HTTPException, ValidationError) as error:
+        raise TreeScoutError(f"what answers at port {port} is not a survey") from error
+    except ValueError as error:
+        raise TreeScoutError("the address should be like http://10.42.0.1:8765/?token=…") from error
