@@ -18,7 +18,7 @@ import av
 import numpy as np
 from pymavlink.dialects.v20 import ardupilotmega as mavlink
 
-from edge.geometry.earth import WGS84
+from edge.geometry.geodesy import WGS84
 from edge.telemetry.interpolation import poses_at
 from edge.telemetry.track import Track
 

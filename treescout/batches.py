@@ -7,9 +7,9 @@ from functools import partial
 from pathlib import Path
 
 from edge.errors import InputError
-from edge.frames.card import Take, find_recordings
-from edge.inference.models import BUNDLED_NAMES
+from edge.inference.model_folder import BUNDLED_NAMES
 from edge.settings import Settings
+from edge.sources.card import RecordingFiles, find_recordings
 from edge.survey.summary import Summary
 from office.batch import Batch, batch
 from office.workers import cluster_workers, local_workers
@@ -37,9 +37,9 @@ def run_batch(
     return replace(done, failed=faults | done.failed)
 
 
-def _find_jobs(sources: Sequence[Path]) -> tuple[dict[Path, Path | Take], dict[Path, str]]:
+def _find_jobs(sources: Sequence[Path]) -> tuple[dict[Path, Path | RecordingFiles], dict[Path, str]]:
     """Each recording or orthomosaic by its first file, and a message for each file that cannot be read."""
-    found: dict[Path, Path | Take] = {}
+    found: dict[Path, Path | RecordingFiles] = {}
     faults: dict[Path, str] = {}
     for source in sources:
         source.stat()  # a mistyped name stops the batch before any work
@@ -65,8 +65,8 @@ def _with_absolute_paths(settings: Settings) -> Settings:
     return settings.model_copy(update=paths)
 
 
-def _survey(recording: Path | Take, settings: Settings, log: Path) -> Summary:
-    if isinstance(recording, Take):
+def _survey(recording: Path | RecordingFiles, settings: Settings, log: Path) -> Summary:
+    if isinstance(recording, RecordingFiles):
         from edge.survey.run import run
 
         return run(recording, log, settings, lambda done, total: None)

@@ -21,7 +21,7 @@ from edge.errors import InputError
 from edge.files.rasters import open_geotiff
 from edge.frames.frame import Skipped
 from edge.frames.picture import Size
-from edge.geometry.camera_file import read_rig
+from edge.geometry.camera import read_rig
 from edge.settings import Settings
 from edge.sources import media
 from edge.sources.photos import BAND, THERMAL, PhotoHeader, read_headers

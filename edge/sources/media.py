@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from edge.errors import InputError
-from edge.system_names import SYSTEM_NAME
+from edge.files.atomic import SYSTEM_NAME
 from edge.telemetry.formats import is_telemetry
 from edge.telemetry.pose_csv import is_pose_csv
 

@@ -11,7 +11,7 @@ import threading
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import closing, suppress
 from dataclasses import dataclass, field
 from datetime import date
 from functools import partial
@@ -26,14 +26,13 @@ from pydantic import AwareDatetime, BaseModel, ConfigDict, Field, TypeAdapter, V
 from urllib3.exceptions import HTTPError, InvalidHeader, MaxRetryError
 
 from edge.errors import InputError, TreeScoutError, first_fault
+from edge.files.atomic import written_whole
 from edge.geometry.camera import Camera
 from edge.geometry.pose import Pose
 from edge.sources.media import CORRECTED_POSES
-from edge.sources.panoramax import Client, FetchError
 from edge.telemetry.photo_tags import read_tags
 from edge.telemetry.pose_csv import PoseTable, guarded, write_pose_csv
 from edge.telemetry.track import Track
-from edge.whole_files import written_whole
 
 INDEX, CREDITS = "panoramax.json", "attribution.csv"
 MOST_PICTURES = 100_000  # some 50 GB: a town's streets
@@ -154,125 +153,6 @@ class CatalogueItem(BaseModel):
 
 MALFORMED = (ValueError, LookupError, TypeError, AttributeError)
 _INDEX_FORMAT = TypeAdapter(list[CatalogueItem])
-
-
-@dataclass(frozen=True)
-class Request:
-    area: Box | Path
-    """A box, or a GIS file's polygons."""
-    server: str
-    since: date | None = None
-    until: date | None = None
-    size: str = "sd"
-
-
-@dataclass(frozen=True)
-class Downloaded:
-    found: list[CatalogueItem]
-    fetched: int
-    """How many are new. The others were there already, or failed."""
-    failures: list[str]
-    """A line for each picture that is still missing."""
-    warnings: list[str]
-
-
-def download(request: Request, folder: Path, progress: Callable[[int, int], None]) -> Downloaded:
-    """Finds the area's pictures, and fetches those that the folder lacks."""
-    known = {picture.id: picture for picture in read_index(folder)}
-    client = Client(request.server)
-    found, malformed = _find(request, client)
-    # A picture that is there keeps its place, even if the catalogue has since moved it to another sequence.
-    found = [known[p.id] if p.id in known and known[p.id].name != p.name else p for p in found]
-    write_tables(folder, (known | {picture.id: picture for picture in found}).values())
-    missing = [picture for picture in found if not (folder / picture.name).is_file()]
-    try:
-        failures = _fetch_all(client, missing, request.size, folder, progress)
-    finally:
-        no_lens = write_lenses(folder, found)
-    warnings = [f"{path}: no field of view is stated: `run` may ask for --fov there" for path in no_lens]
-    if malformed:
-        warnings.append(
-            f"{len(malformed):,} of the catalogue's items cannot be used, such as {min(malformed)}"
-        )
-    return Downloaded(found, len(missing) - len(failures), failures, warnings)
-
-
-def _find(request: Request, client: Client) -> tuple[list[CatalogueItem], set[str]]:
-    """The area's pictures in order, and the ids of the items that could not be understood."""
-    box, holds = _outline(request.area)
-    since = f"{request.since}T00:00:00Z" if request.since else ".."
-    until = f"{request.until}T23:59:59Z" if request.until else ".."
-    if request.since and request.until and request.since > request.until:
-        raise TreeScoutError("--since is later than --until")
-    search = Search(client, request.server, f"{since}/{until}" if request.since or request.until else None)
-    found = {}
-    for picture in filter(holds, search.pictures(box)):
-        found[picture.id] = picture
-        if len(found) > MOST_PICTURES:
-            raise TreeScoutError(
-                f"the area has over {MOST_PICTURES:,} pictures: make it smaller, or give --since"
-            )
-    if not found:
-        raise TreeScoutError(f"{request.server} has no pictures there. A box is west,south,east,north")
-    return sorted(found.values(), key=lambda picture: (picture.folder, picture.time)), search.malformed
-
-
-def _outline(area: Box | Path) -> tuple[Box, Callable[[CatalogueItem], bool]]:
-    """The area's bounding box, and a test of whether a picture lies in the area."""
-    if isinstance(area, Path):
-        import shapely
-
-        from edge.gis import read_area  # loads a second GDAL, which a box does not need
-
-        shape = read_area(area)
-        shapely.prepare(shape)
-        west, south, east, north = shapely.bounds(shape).tolist()
-
-        def in_polygons(picture: CatalogueItem) -> bool:
-            return bool(shapely.intersects_xy(shape, picture.longitude, picture.latitude))
-
-        return (west, south, east, north), in_polygons
-    west, south, east, north = area
-    if not (all(map(math.isfinite, area)) and -180 <= west < east <= 180 and -90 <= south < north <= 90):
-        raise TreeScoutError("--bbox: give west,south,east,north in degrees, the smaller of each pair first")
-    return area, lambda each: west <= each.longitude <= east and south <= each.latitude <= north
-
-
-def _fetch_all(
-    client: Client,
-    pictures: Sequence[CatalogueItem],
-    size: str,
-    folder: Path,
-    progress: Callable[[int, int], None],
-) -> list[str]:
-    """Returns a line for each picture that failed. Raises if the network seems to have gone."""
-    failures, in_a_row = [], 0
-    workers = ThreadPoolExecutor(CONNECTIONS)
-    try:
-        for done, error in enumerate(workers.map(partial(_fetch, client, size, folder), pictures), 1):
-            if error:
-                failures.append(str(error))
-            in_a_row = in_a_row + 1 if error and error.transient else 0
-            if in_a_row == MOST_FAILURES_IN_A_ROW:
-                raise TreeScoutError(f"{error}. What was fetched is kept: run the same command to go on")
-            progress(done, len(pictures))
-    finally:
-        client.stop.set()
-        workers.shutdown(cancel_futures=True)
-    return failures
-
-
-def _fetch(client: Client, size: str, folder: Path, picture: CatalogueItem) -> FetchError | None:
-    url = picture.downloads.get(size) or next(iter(picture.downloads.values()), picture.id)
-    try:
-        content = client.fetch(url, MAX_PICTURE_BYTES)
-    except FetchError as error:
-        return error
-    if not content.startswith(JPEG_START) or JPEG_END not in content[len(content) // 2 :]:
-        return FetchError(url, "not a whole JPEG")
-    with written_whole(folder / picture.name) as part:
-        part.write_bytes(content)
-    return None
 
 
 class FetchError(TreeScoutError):
@@ -484,3 +364,122 @@ def _by_folder(pictures: Iterable[CatalogueItem]) -> dict[str, list[CatalogueIte
     for picture in pictures:
         groups[picture.folder].append(picture)
     return groups
+
+
+@dataclass(frozen=True)
+class Request:
+    area: Box | Path
+    """A box, or a GIS file's polygons."""
+    server: str
+    since: date | None = None
+    until: date | None = None
+    size: str = "sd"
+
+
+@dataclass(frozen=True)
+class Downloaded:
+    found: list[CatalogueItem]
+    fetched: int
+    """How many are new. The others were there already, or failed."""
+    failures: list[str]
+    """A line for each picture that is still missing."""
+    warnings: list[str]
+
+
+def download(request: Request, folder: Path, progress: Callable[[int, int], None]) -> Downloaded:
+    """Finds the area's pictures, and fetches those that the folder lacks."""
+    known = {picture.id: picture for picture in read_index(folder)}
+    with closing(Client(request.server)) as client:
+        found, malformed = _find(request, client)
+        # A known picture stays where it is, even if the catalogue has since moved it to another sequence.
+        found = [known[p.id] if p.id in known and known[p.id].name != p.name else p for p in found]
+        write_tables(folder, (known | {picture.id: picture for picture in found}).values())
+        missing = [picture for picture in found if not (folder / picture.name).is_file()]
+        try:
+            failures = _fetch_all(client, missing, request.size, folder, progress)
+        finally:
+            no_lens = write_lenses(folder, found)
+    warnings = [f"{path}: no field of view is stated: `run` may ask for --fov there" for path in no_lens]
+    if malformed:
+        warnings.append(
+            f"{len(malformed):,} of the catalogue's items cannot be used, such as {min(malformed)}"
+        )
+    return Downloaded(found, len(missing) - len(failures), failures, warnings)
+
+
+def _find(request: Request, client: Client) -> tuple[list[CatalogueItem], set[str]]:
+    """The area's pictures in order, and the ids of the items that could not be understood."""
+    box, holds = _outline(request.area)
+    since = f"{request.since}T00:00:00Z" if request.since else ".."
+    until = f"{request.until}T23:59:59Z" if request.until else ".."
+    if request.since and request.until and request.since > request.until:
+        raise TreeScoutError("--since is later than --until")
+    search = Search(client, request.server, f"{since}/{until}" if request.since or request.until else None)
+    found = {}
+    for picture in filter(holds, search.pictures(box)):
+        found[picture.id] = picture
+        if len(found) > MOST_PICTURES:
+            raise TreeScoutError(
+                f"the area has over {MOST_PICTURES:,} pictures: make it smaller, or give --since"
+            )
+    if not found:
+        raise TreeScoutError(f"{request.server} has no pictures there. A box is west,south,east,north")
+    return sorted(found.values(), key=lambda picture: (picture.folder, picture.time)), search.malformed
+
+
+def _outline(area: Box | Path) -> tuple[Box, Callable[[CatalogueItem], bool]]:
+    """The area's bounding box, and a test of whether a picture lies in the area."""
+    if isinstance(area, Path):
+        import shapely
+
+        from edge.files.gis import read_area  # loads a second GDAL, which a box does not need
+
+        shape = read_area(area)
+        shapely.prepare(shape)
+        west, south, east, north = shapely.bounds(shape).tolist()
+
+        def in_polygons(picture: CatalogueItem) -> bool:
+            return bool(shapely.intersects_xy(shape, picture.longitude, picture.latitude))
+
+        return (west, south, east, north), in_polygons
+    west, south, east, north = area
+    if not (all(map(math.isfinite, area)) and -180 <= west < east <= 180 and -90 <= south < north <= 90):
+        raise TreeScoutError("--bbox: give west,south,east,north in degrees, the smaller of each pair first")
+    return area, lambda each: west <= each.longitude <= east and south <= each.latitude <= north
+
+
+def _fetch_all(
+    client: Client,
+    pictures: Sequence[CatalogueItem],
+    size: str,
+    folder: Path,
+    progress: Callable[[int, int], None],
+) -> list[str]:
+    """Returns a line for each picture that failed. Raises if the network seems to have gone."""
+    failures, in_a_row = [], 0
+    workers = ThreadPoolExecutor(CONNECTIONS)
+    try:
+        for done, error in enumerate(workers.map(partial(_fetch, client, size, folder), pictures), 1):
+            if error:
+                failures.append(str(error))
+            in_a_row = in_a_row + 1 if error and error.transient else 0
+            if in_a_row == MOST_FAILURES_IN_A_ROW:
+                raise TreeScoutError(f"{error}. What was fetched is kept: run the same command to go on")
+            progress(done, len(pictures))
+    finally:
+        client.stop.set()
+        workers.shutdown(cancel_futures=True)
+    return failures
+
+
+def _fetch(client: Client, size: str, folder: Path, picture: CatalogueItem) -> FetchError | None:
+    url = picture.downloads.get(size) or next(iter(picture.downloads.values()), picture.id)
+    try:
+        content = client.fetch(url, MAX_PICTURE_BYTES)
+    except FetchError as error:
+        return error
+    if not content.startswith(JPEG_START) or JPEG_END not in content[len(content) // 2 :]:
+        return FetchError(url, "not a whole JPEG")
+    with written_whole(folder / picture.name) as part:
+        part.write_bytes(content)
+    return None

@@ -12,8 +12,7 @@ from edge.errors import InputError
 from edge.frames.frame import Skipped
 from edge.frames.picture import Picture
 from edge.frames.reel import TRY_DETECT, chosen_lens, mounted, told_clock
-from edge.geometry.camera import Camera
-from edge.geometry.camera_file import Rig
+from edge.geometry.camera import Camera, Rig
 from edge.settings import Settings
 from edge.sources.card import RecordingFiles
 from edge.sources.media import CORRECTED_POSES, lone_telemetry

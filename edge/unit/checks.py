@@ -15,18 +15,18 @@ import numpy as np
 
 from edge.errors import InputError, TreeScoutError
 from edge.frames.canopy import USUAL_DROP_M
-from edge.frames.features import VIDEO_FEATURES, find_features, grey_size
 from edge.frames.scaling import scaled_and_sharp
 from edge.frames.spacing import STREET_STEP_M, aerial_step_m
 from edge.frames.vantage import Vantage
 from edge.geometry.camera import Camera, Mount
-from edge.inference.gpu import find_gpu
-from edge.inference.manifest import View
-from edge.inference.networks import Networks, choose_models
+from edge.inference.model_folder import View
+from edge.inference.predictor import Predictor
+from edge.inference.providers import find_gpu
 from edge.live.sources import Sources, running
 from edge.log.faults import DamagedLogError
 from edge.log.identity import check_is_log
 from edge.log.lock import being_written
+from edge.reconstruction.motion import VIDEO_FEATURES, find_features, grey_size
 from edge.sources.live_config import CameraConfig
 from edge.sources.state import LOOKS_AHEAD, CameraState, FixState, Snapshot
 from edge.survey.disk import Disk
@@ -62,10 +62,10 @@ def check(config: UnitConfig, wait_s: float) -> list[Finding]:
     except TreeScoutError as error:
         return [Finding("Calibration", "no-go", str(error)), UNTRIED, *_file_findings(config)]
     with running(sources):
-        networks, model_rows = _open_models(config, sources.view)
+        predictor, model_rows = _open_models(config, sources.view)
         now = _settled_snapshot(sources, wait_s)
         frame_s = {
-            each.name: _time_one_frame(networks, each) for each in now.cameras if networks and each.picture
+            each.name: _time_one_frame(predictor, each) for each in now.cameras if predictor and each.picture
         }
     return [
         *source_findings(config, now),
@@ -115,32 +115,32 @@ def _settled_snapshot(unit: RunningUnit, wait_s: float) -> Snapshot:
         time.sleep(POLL_S)
 
 
-def _open_models(config: UnitConfig, view: View) -> tuple[Networks | None, list[Finding]]:
+def _open_models(config: UnitConfig, view: View) -> tuple[Predictor | None, list[Finding]]:
     """Opens the networks, which checks their hashes and runs their self-tests."""
     try:
-        networks = Networks(*choose_models(config.settings.model, view), config.settings.provider)
+        predictor = Predictor(config.settings.model, view, config.settings.provider)
     except TreeScoutError as error:
         failed, other = ("Model", "Provider") if isinstance(error, InputError) else ("Provider", "Model")
         return None, [Finding(failed, "no-go", str(error)), Finding(other, "warn", "not tried")]
-    session, gpu = networks.detector.session, find_gpu()
+    session, gpu = predictor.detector.session, find_gpu()
     proof = "passed its self-test" if session.self_tested else "loads"
-    advice = "; it grades no health" if networks.advice else ""
-    model = Finding("Model", "go", f"{networks.name}: {proof}{advice}")
-    return networks, [model, provider_finding(config, session.description, gpu.name if gpu else None)]
+    advice = "; it grades no health" if predictor.advice else ""
+    model = Finding("Model", "go", f"{predictor.name}: {proof}{advice}")
+    return predictor, [model, provider_finding(config, session.description, gpu.name if gpu else None)]
 
 
-def _time_one_frame(networks: Networks, camera: CameraState) -> float:
+def _time_one_frame(predictor: Predictor, camera: CameraState) -> float:
     """The time to process the newest frame, scaled as at survey height even if the drone is on the ground."""
     assert camera.picture
     assert camera.size
-    aerial = networks.view == "aerial"
+    aerial = predictor.view == "aerial"
     lens = (camera.lens or Camera.from_fov(*camera.size, 80)).model_copy(update={"mount": Mount()})
     vantage = Vantage(lens, -90 if aerial else 0, 0, aerial)
     times_s: list[float] = []
     while len(times_s) < TIMED_FRAMES and sum(times_s[1:]) < TIMING_S:
         started_s = time.perf_counter()
-        factor = vantage.factor(USUAL_DROP_M, networks.detector.spec)
-        networks.detector(scaled_and_sharp(camera.picture, camera.size, factor)[0])
+        factor = vantage.factor(USUAL_DROP_M, predictor.detector.spec)
+        predictor.detector(scaled_and_sharp(camera.picture, camera.size, factor)[0])
         if aerial:
             find_features(
                 camera.picture.grey(grey_size(lens)), lens, vantage.level_from_camera, VIDEO_FEATURES

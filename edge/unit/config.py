@@ -10,10 +10,10 @@ from typing import Any
 from pydantic import BaseModel, Field, SecretStr, ValidationError, model_validator
 
 from edge.errors import InputError, TreeScoutError, first_fault
-from edge.inference.models import BUNDLED_NAMES
+from edge.files.toml import parse_toml, read_toml_text
+from edge.inference.model_folder import BUNDLED_NAMES
 from edge.settings import Settings
 from edge.sources.live_config import STRICT, CameraConfig, LiveConfig
-from edge.toml_files import parse_toml, read_toml_text
 
 TOKEN = re.compile(r"[A-Za-z0-9._~-]{12,200}")  # too long to guess, and the same in a URL and a cookie
 GIVE_UP_S = 30.0  # for a source typed as an option: longer than a camera takes to start its stream

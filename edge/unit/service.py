@@ -10,10 +10,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from edge.errors import InputError, TreeScoutError
-from edge.inference.models import BUNDLED_NAMES
+from edge.files.atomic import written_whole
+from edge.inference.model_folder import BUNDLED_NAMES
 from edge.unit.config import unit_config
 from edge.unit.paths import DRIVE, LOGS
-from edge.whole_files import written_whole
 
 USER, DRIVE_LABEL = "treescout", "TREESCOUT"
 SURVEY, OFFLOAD, MOUNT = "treescout.service", "treescout-offload.service", "run-treescout-drive.mount"

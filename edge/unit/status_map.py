@@ -9,7 +9,7 @@ import numpy as np
 
 from edge.arrays import Floats
 from edge.geometry.coverage import coverage_outlines
-from edge.geometry.earth import offsets_m, positions_at
+from edge.geometry.geodesy import offsets_m, positions_at
 from edge.log.footprints import footprints
 from edge.log.record import Record
 from edge.unit.route import Route

@@ -16,7 +16,7 @@ import numpy as np
 
 from edge.errors import InputError
 from edge.frames.picture import resized
-from edge.inference.gpu import find_gpu
+from edge.inference.providers import find_gpu
 from edge.log.database import reading
 from edge.log.trees import health_counts
 from edge.sources.state import CameraState, Snapshot

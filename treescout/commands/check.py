@@ -9,12 +9,12 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from edge.unit.places import CONFIG
+from edge.unit.paths import CONFIG
 from treescout.commands import options
 from treescout.commands.reporting import counted
 
 if TYPE_CHECKING:
-    from edge.unit.report import Finding
+    from edge.unit.status import Finding
 
 COLOURS = {"go": "green", "warn": "yellow", "no-go": "red"}
 
@@ -38,8 +38,8 @@ def check(config: Path | None, wait: float, as_json: bool, **chosen: Any) -> Non
 
     It takes a live run's options, and writes nothing. If that survey is running, it is asked instead.
     """
-    from edge.live.config import unit_config
-    from edge.unit.check import check
+    from edge.unit.checks import check
+    from edge.unit.config import unit_config
 
     if config is None and chosen["source"] is None:
         if not CONFIG.exists():

@@ -35,8 +35,7 @@ def panoramax(
     server: str,
 ) -> None:
     """Download an area's street imagery from Panoramax, as a folder for `run`."""
-    from edge.panoramax.download import Request, download
-    from edge.panoramax.folder import CREDITS
+    from edge.sources.panoramax import CREDITS, Request, download
 
     if (bbox is None) == (area is None):
         raise click.UsageError("give either --bbox or --area")

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import click
 
-from edge.unit.places import CONFIG
+from edge.unit.paths import CONFIG
 from treescout.commands import options
 
 root = click.option(

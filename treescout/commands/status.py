@@ -8,13 +8,13 @@ from typing import TYPE_CHECKING
 
 import click
 
-from edge.unit.places import CONFIG
+from edge.unit.paths import CONFIG
 from treescout.commands import options
 from treescout.commands.check import print_findings
 from treescout.commands.reporting import trees_line
 
 if TYPE_CHECKING:
-    from edge.unit.report import Report
+    from edge.unit.status import Report
 
 
 @click.command()
@@ -26,7 +26,7 @@ def status(address: str | None, config: Path | None, as_json: bool) -> None:
 
     ADDRESS is the page of another unit, with its token.
     """
-    from edge.unit.status import fetch_report, configured_address
+    from edge.unit.status import configured_address, fetch_report
 
     config = config or (CONFIG if os.access(CONFIG, os.R_OK) else None)
     address = address or configured_address(config)

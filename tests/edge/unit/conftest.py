@@ -8,11 +8,11 @@ import pytest
 
 from edge.frames.picture import resized
 from edge.geometry.camera import Camera
-from edge.geometry.earth import positions_at
+from edge.geometry.geodesy import positions_at
 from edge.geometry.pose import Pose
-from edge.live.config import unit_config
-from edge.live.state import CameraState, FixState, Look, Snapshot
-from edge.unit.attending import attending
+from edge.sources.state import CameraState, DetectedFrame, FixState, Snapshot
+from edge.unit.config import unit_config
+from edge.unit.monitor import monitoring
 from tests.live_devices import free_port
 from tests.surveys import flight
 
@@ -37,7 +37,7 @@ class PosedUnit:
         self.config, self.stuck_s, now_s = config, None, time.monotonic()
         image = np.zeros((600, 800, 3), np.uint8)
         image[:, 400:] = 120
-        look = Look(image, np.array([[100.0, 100, 300, 300]]), now_s, 0.02)
+        look = DetectedFrame(image, np.array([[100.0, 100, 300, 300]]), now_s, 0.02)
         lens = Camera.from_fov(800, 600, 80)
         cameras = tuple(
             CameraState(
@@ -97,7 +97,7 @@ def attend():
     """Serves a unit until the test ends, or until it closes `attend.stack`."""
 
     def start(unit):
-        (observer,) = start.stack.enter_context(attending(unit.config))
+        (observer,) = start.stack.enter_context(monitoring(unit.config))
         start.stack.enter_context(observer(unit))
         return f"http://127.0.0.1:{unit.config.status.port}/"
 

@@ -4,8 +4,8 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from edge.live.state import LOOKS_AHEAD
-from edge.unit.findings import disk_findings, provider_finding, rate_finding, source_findings
+from edge.sources.state import LOOKS_AHEAD
+from edge.unit.checks import disk_findings, provider_finding, rate_finding, source_findings
 
 
 def worst(unit):

@@ -1,18 +1,18 @@
 import numpy as np
 import pytest
 
-from edge.unit.route import MOST_POINTS, RouteFollower
+from edge.unit.route import MOST_POINTS, RouteRecorder
 
 
 def driven(unit, speed_m_s, length_m, looks=lambda at_m: True, fixed=lambda at_m: True):
     """Eastwards, sampled twice a second."""
-    follower, used = RouteFollower(aerial=False), 0
+    follower, used = RouteRecorder(aerial=False), 0
     for tick, at_m in enumerate(np.arange(0, length_m + 1, speed_m_s / 2)):
         used += looks(at_m) and fixed(at_m)
         unit.move(at_m, 0)
         unit.set_camera(used=used)
         unit.set_fix(speed_m_s=speed_m_s, **({} if fixed(at_m) else {"pose": None}))
-        follower.follow(unit.snapshot(), 100 + tick / 2)
+        follower.update(unit.snapshot(), 100 + tick / 2)
     return follower.route
 
 
@@ -34,11 +34,11 @@ def test_one_blind_camera_of_two_makes_a_gap_that_grows(posed):
 
 
 def test_a_parked_unit_goes_nowhere(posed):
-    unit, follower, rng = posed(), RouteFollower(aerial=False), np.random.default_rng(0)
+    unit, follower, rng = posed(), RouteRecorder(aerial=False), np.random.default_rng(0)
     unit.set_fix(speed_m_s=0.1)
     for tick in range(500):
         unit.move(*rng.normal(0, 2, 2))
-        follower.follow(unit.snapshot(), tick / 2)
+        follower.update(unit.snapshot(), tick / 2)
     assert (follower.route.length_m, follower.route.gaps) == (0, ())
 
 

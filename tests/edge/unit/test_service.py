@@ -9,8 +9,8 @@ import pytest
 from click.testing import CliRunner
 
 from edge.errors import TreeScoutError
-from edge.live.config import unit_config
-from edge.unit import service, service_files
+from edge.unit import service
+from edge.unit.config import unit_config
 from treescout.cli import main
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="systemd is Linux's")
@@ -132,7 +132,7 @@ def test_a_running_system_is_told_and_a_refusal_is_passed_on(tmp_path, monkeypat
         (tmp_path / name).write_text(f'#!/bin/sh\necho {name} "$1" >> "{tmp_path}/calls"\n')
         (tmp_path / name).chmod(0o755)
     monkeypatch.setenv("PATH", str(tmp_path))
-    unit = service_files.needs(SYSTEMD / "van.toml", Path("/"))
+    unit = service.read_needs(SYSTEMD / "van.toml", Path("/"))
     service.activate(unit)
     calls = (tmp_path / "calls").read_text().split()
     assert calls[::2] == ["systemd-sysusers", "systemd-tmpfiles", "systemctl", "udevadm"]

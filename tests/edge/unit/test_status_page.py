@@ -10,7 +10,7 @@ import pytest
 from click.testing import CliRunner
 
 import treescout
-from edge.unit.report import ask
+from edge.unit.status import fetch_report
 from tests.live_devices import wait_until
 from treescout.cli import main
 
@@ -78,11 +78,11 @@ def test_the_map_has_the_track_its_gap_the_ground_and_the_trees(posed, attend):
     unit = posed()
     url = attend(unit)
     unit.move(0, 100)
-    wait_until(lambda: ask(url).travelled_m)
+    wait_until(lambda: fetch_report(url).travelled_m)
     unit.move(100, 100)
-    assert wait_until(lambda: (report := ask(url)).travelled_m > 150 and report).missed_m == pytest.approx(
-        200
-    )
+    assert wait_until(
+        lambda: (report := fetch_report(url)).travelled_m > 150 and report
+    ).missed_m == pytest.approx(200)
     drawn = paths(f"{url}map.svg?near=1")
     assert drawn["track"] == drawn["gaps"] == "M100 900 100 500 500 500"
     assert (drawn["covered"].count("Z"), drawn["holes"]) == (1, "")

@@ -1,12 +1,12 @@
 import numpy as np
 import pytest
 
-from edge.live.clock import ClockLink
+from edge.sources.connection import ClockSync
 
 
 def errors_s(true_s, source_s, arrived_s):
-    link = ClockLink()
-    return np.array([link.heard(*pair) for pair in zip(source_s, arrived_s, strict=True)]) - true_s
+    link = ClockSync()
+    return np.array([link.update(*pair) for pair in zip(source_s, arrived_s, strict=True)]) - true_s
 
 
 @pytest.mark.parametrize("seed", range(5))
@@ -32,5 +32,5 @@ def test_a_source_clock_may_jump(jump_s, wrong):
 
 
 def test_a_source_that_repeats_itself_stays_in_the_past():
-    link = ClockLink()
-    assert {link.heard(5.0, arrived_s) for arrived_s in range(100, 130)} == {100}
+    link = ClockSync()
+    assert {link.update(5.0, arrived_s) for arrived_s in range(100, 130)} == {100}

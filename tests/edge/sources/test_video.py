@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from edge.errors import InputError
-from edge.frames.video_file import Video
+from edge.sources.video import Video
 
 COUNT = 36
 KINDS = {
@@ -45,7 +45,7 @@ def test_any_frame_is_the_right_one_in_any_order(tmp_path, video_writer, name):
     assert video.times_s == pytest.approx(np.arange(COUNT) / 10)
     for n in [*range(COUNT), 3, 9, 10, 19, 35, *np.random.default_rng(0).permutation(COUNT)]:
         assert number_of(video.read(n)) == n
-    for n in np.flatnonzero(video.is_key):
+    for n in np.flatnonzero(video.is_intra):
         job = video.read_elsewhere(n)
         assert job is None or number_of(job()) == n
 

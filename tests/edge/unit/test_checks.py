@@ -9,7 +9,7 @@ from click.testing import CliRunner
 
 from calibration.camera_writer import lens_keys, update_camera
 from edge.geometry.camera import Camera
-from edge.inference.models import find_model
+from edge.inference.model_folder import find_model
 from edge.log.database import writing
 from edge.telemetry.track import Track
 from tests.live_devices import NmeaReceiver, Trip, free_port, wait_until

@@ -1,6 +1,6 @@
 from types import SimpleNamespace
 
-from edge.live.announcing import EVERY_S, Announcer
+from edge.unit.alerts import EVERY_S, Announcer
 
 
 def tree(name, health, confidence=0.9):

@@ -10,12 +10,12 @@ import pytest
 from pymavlink import mavutil
 from pymavlink.dialects.v20 import ardupilotmega as mavlink
 
-from edge.live.addresses import telemetry_address
-from edge.live.autopilot import Autopilot
-from edge.live.config import unit_config
-from edge.live.feed import Exposure
-from edge.live.gpsd import Gpsd
 from edge.live.sources import Sources
+from edge.sources.autopilot import Autopilot
+from edge.sources.connection import FrameInfo
+from edge.sources.gpsd import Gpsd
+from edge.sources.live_config import telemetry_address
+from edge.unit.config import unit_config
 from tests.live_devices import UTC_S, wait_until
 
 ENCODER = mavlink.MAVLink(None, 1, 1)
@@ -50,9 +50,9 @@ def started(receiver):
 def test_gpsd_reports_of_one_instant_are_joined_and_give_utc():
     gpsd = Gpsd(telemetry_address("gpsd://"))
     assert gpsd.utc_s(100) is None
-    gpsd.take(report(0, altMSL=120.0), 100.0)
-    gpsd.take(report(0, track=10.0, speed=11.0), 100.2)
-    gpsd.take(report(0, device="b", lat=51), 100.3)
+    gpsd.handle_report(report(0, altMSL=120.0), 100.0)
+    gpsd.handle_report(report(0, track=10.0, speed=11.0), 100.2)
+    gpsd.handle_report(report(0, device="b", lat=51), 100.3)
     fix = gpsd.fixes.latest
     assert (fix.moment_s, fix.latitude, fix.altitude_m, fix.heading_deg, gpsd.count) == (100, 50, 120, 10, 1)
     assert gpsd.utc_s(102.5) == UTC_S + 2.5
@@ -62,7 +62,7 @@ def test_gpsd_reports_of_one_instant_are_joined_and_give_utc():
 def test_gpsd_without_a_measured_fix_places_nothing_and_recovers_at_once(fields):
     gpsd = Gpsd(telemetry_address("gpsd://"))
     for second, extra in enumerate([{}, fields, {}, {}]):
-        gpsd.take(report(second, **extra), 100 + second)
+        gpsd.handle_report(report(second, **extra), 100 + second)
     assert [gpsd.fixes.at(moment_s, 103)[0] is not None for moment_s in (100.5, 101.5, 102.5)] == [0, 0, 1]
 
 
@@ -71,18 +71,18 @@ def test_gpsd_without_a_measured_fix_places_nothing_and_recovers_at_once(fields)
 )
 def test_a_fix_that_the_receiver_calls_void_is_not_believed(void):
     gpsd = Gpsd(telemetry_address("gpsd://"))
-    gpsd.hear(void, 100)
-    gpsd.take(report(0), 100)
+    gpsd.handle_line(void, 100)
+    gpsd.handle_report(report(0), 100)
     assert not gpsd.fixes.latest.known
-    gpsd.hear("$GNRMC,070802.00,A,5000.0,N,", 101)
-    gpsd.take(report(1), 101)
+    gpsd.handle_line("$GNRMC,070802.00,A,5000.0,N,", 101)
+    gpsd.handle_report(report(1), 101)
     assert gpsd.fixes.latest.known
 
 
 def test_a_receiver_that_repeats_its_last_fix_goes_stale():
     gpsd = Gpsd(telemetry_address("gpsd://"))
     for second in range(10):
-        gpsd.take(report(0), 100 + second)
+        gpsd.handle_report(report(0), 100 + second)
     assert gpsd.fixes.at(108.5, 109) == (None, True)
 
 
@@ -103,8 +103,8 @@ def test_a_camera_turns_with_what_it_is_mounted_on(options, gimbal, angles, moun
         data = position(boot_ms) + sent("attitude", boot_ms, *np.radians([5, -10, 90]), 0, 0, 0)
         data += sent("mount_orientation", boot_ms, 0, -80, 30, 120) * gimbal
         for message in mavlink.MAVLink(None).parse_buffer(data):
-            sources.receiver.take(message, boot_ms / 1000)
-    placed = sources.cameras[0].placer.place(Exposure((640, 480), 1.25, 1.3), 1.3)
+            sources.receiver.handle_message(message, boot_ms / 1000)
+    placed = sources.cameras[0].placer.place(FrameInfo((640, 480), 1.25, 1.3), 1.3)
     if angles is None:
         assert mount in placed.fault
     else:
@@ -117,7 +117,7 @@ def test_a_real_flight_is_placed_as_it_arrived(shared):
     autopilot, fixes = Autopilot(telemetry_address("mavlink:COM1")), []
     log = mavutil.mavlogfile(str(shared / "data/devices/mavlink/copter_mission.tlog"))
     while message := log.recv_msg():
-        autopilot.take(message, message._timestamp)
+        autopilot.handle_message(message, message._timestamp)
         if message.get_type() == "GLOBAL_POSITION_INT" and message.lat:
             found, _ = autopilot.fixes.at(autopilot.fixes.latest.moment_s, message._timestamp)
             fixes.append(

@@ -13,12 +13,12 @@ import pytest
 from click.testing import CliRunner
 from PIL import Image
 
-from edge.frames.card import find_recordings
 from edge.frames.recording import open_recording
-from edge.geometry.camera_file import read_rig
-from edge.inference.manifest import DetectorSpec
-from edge.panoramax import download, search, web
+from edge.geometry.camera import read_rig
+from edge.inference.model_folder import DetectorSpec
 from edge.settings import Settings
+from edge.sources import panoramax
+from edge.sources.card import find_recordings
 from treescout.cli import main
 
 BOX = "2,48,2.01,48.01"
@@ -104,8 +104,8 @@ def item(url, sequence, n, fov, year, longitude):
 @pytest.fixture
 def api(monkeypatch):
     monkeypatch.setenv("no_proxy", "127.0.0.1")
-    monkeypatch.setattr(web, "FIRST_WAIT_S", 0.001)
-    monkeypatch.setattr(search, "PAGE", 5)
+    monkeypatch.setattr(panoramax, "BACKOFF_S", 0.001)
+    monkeypatch.setattr(panoramax, "PAGE", 5)
     with ThreadingHTTPServer(("127.0.0.1", 0), Api) as server:
         server.url = url = f"http://127.0.0.1:{server.server_port}/api"
         server.asked, server.troubles, server.pages = Counter(), {}, False
@@ -171,7 +171,7 @@ def test_a_cropped_panorama_keeps_its_horizon(api, fetch, tmp_path):
     assert (lens.fx, lens.cx, lens.cy) == pytest.approx((128 / np.pi, 64, 440 * 128 / 2880))
 
 
-def test_passing_trouble_is_retried(api, fetch, tmp_path):
+def test_transient_trouble_is_retried(api, fetch, tmp_path):
     api.troubles = {"/api/search": [503, 429], "/store/flat1.jpg": ["cut", 502]}
     assert fetch().exit_code == 0
     assert (tmp_path / "out/flat-90/flat1.jpg").read_bytes() == jpeg(list(b"/store/flat1.jpg"))
@@ -213,8 +213,8 @@ def test_a_bad_item_cannot_name_a_file(api, fetch, tmp_path):
 
 
 def test_a_secure_catalogue_cannot_name_plain_addresses(api):
-    with pytest.raises(web.FetchError, match="not an https address"):
-        web.Web(api.url.replace("http", "https")).fetch(f"{api.url}/search", 100)
+    with pytest.raises(panoramax.FetchError, match="not an https address"):
+        panoramax.Client(api.url.replace("http", "https")).fetch(f"{api.url}/search", 100)
     assert not api.asked
 
 
@@ -237,9 +237,9 @@ def test_refusals_leave_nothing(api, fetch, tmp_path, box, answer, message):
 
 
 def test_limits_and_other_peoples_folders(fetch, tmp_path, monkeypatch):
-    monkeypatch.setattr(download, "MOST_PICTURES", 10)
+    monkeypatch.setattr(panoramax, "MOST_PICTURES", 10)
     assert "over 10 pictures" in fetch().stderr
-    monkeypatch.setattr(download, "MAX_PICTURE_BYTES", 100)
+    monkeypatch.setattr(panoramax, "MAX_PICTURE_BYTES", 100)
     assert "larger than 100 bytes" in fetch("--until", "2021-01-01").stderr
     (tmp_path / "out/panoramax.json").unlink()
     assert "holds other files" in fetch().stderr

@@ -8,9 +8,9 @@ import numpy as np
 import psutil
 import pytest
 
-from edge.live import gst_child, stream, video_inputs, watched_folder
-from edge.live.config import unit_config
 from edge.live.sources import Sources, running
+from edge.sources import gst_child, stream, watched_folder
+from edge.unit.config import unit_config
 from tests.live_devices import RtspCamera, RtspServer, Trip, film, straight_track, wait_until
 
 RATE, BITS = 10, 8
@@ -57,8 +57,8 @@ def test_rtsp_frames_are_the_newest_and_keep_their_moments_under_a_slow_decoder(
     assert lateness_s(trip, exposure.moment_s, picture) == pytest.approx(0, abs=0.04)
 
     with monkeypatch.context() as patch:
-        show = stream.Stream._show
-        patch.setattr(stream.Stream, "_show", lambda *given: time.sleep(5 / RATE) or show(*given))
+        show = stream.Stream._publish
+        patch.setattr(stream.Stream, "_publish", lambda *given: time.sleep(5 / RATE) or show(*given))
         slowed = feed.count
         wait_until(lambda: feed.count > slowed + 8)
         exposure, picture = feed.newest
@@ -70,7 +70,7 @@ def test_rtsp_frames_are_the_newest_and_keep_their_moments_under_a_slow_decoder(
 
 
 def test_a_pipeline_is_started_again_when_killed_or_frozen_and_ends_with_the_run(program, monkeypatch):
-    monkeypatch.setattr(video_inputs, "SILENCE_S", 1.0)
+    monkeypatch.setattr(stream, "SILENCE_S", 1.0)
     program("gst-launch-1.0")
 
     def children():
@@ -115,7 +115,7 @@ def test_a_device_is_read_without_blocking_and_its_frames_outlive_it(tmp_path):
     import av
 
     video = film(tmp_path / "video.mkv", [numbered(5, (64, 48))], RATE)
-    with av.open(video, container_options=video_inputs.NON_BLOCKING) as container:
+    with av.open(video, container_options=stream.NON_BLOCKING) as container:
         assert container.flags & av.container.Flags.non_block.value
         packet = next(container.demux())
         copy = stream._detached(packet)

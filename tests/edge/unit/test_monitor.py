@@ -8,10 +8,10 @@ import pytest
 
 from edge.errors import TreeScoutError
 from edge.inference import engines
-from edge.unit import attending as module
-from edge.unit.attending import attending
-from edge.unit.rationing import Rationed
-from edge.unit.report import ask, page_address
+from edge.unit import monitor as module
+from edge.unit.monitor import monitoring
+from edge.unit.status import fetch_report, page_address
+from edge.unit.status_page import ThrottledCache
 from tests.live_devices import wait_until
 
 
@@ -41,9 +41,9 @@ def systemd(request, tmp_path, monkeypatch):
 
 def test_the_watchdog_is_fed_by_progress_alone(posed, systemd):
     unit = posed()
-    with attending(unit.config) as (observer,):
+    with monitoring(unit.config) as (observer,):
         assert systemd() == ["STATUS=Starting"]
-        assert ask(page_address(unit.config.status)).state == "starting"
+        assert fetch_report(page_address(unit.config.status)).state == "starting"
         with observer(unit):
             assert systemd()[0] == "READY=1"
             unit.set(faults=("no fix\nREADY=0",))
@@ -53,7 +53,7 @@ def test_the_watchdog_is_fed_by_progress_alone(posed, systemd):
             systemd()
             time.sleep(0.3)
             assert systemd() == []
-            assert ask(page_address(unit.config.status)).stalled
+            assert fetch_report(page_address(unit.config.status)).stalled
             unit.stuck_s = None
             wait_until(lambda: "WATCHDOG=1" in systemd())
             systemd()
@@ -63,15 +63,17 @@ def test_the_watchdog_is_fed_by_progress_alone(posed, systemd):
 def test_an_engine_build_extends_the_start(posed, systemd, monkeypatch, tmp_path):
     monkeypatch.setattr(engines, "BUILDER", [sys.executable, "-c", "import time; time.sleep(0.2)"])
     monkeypatch.setattr(engines, "BEAT_S", 0.05)
-    with attending(posed().config):
+    with monitoring(posed().config):
         engines._build(tmp_path / "detector.onnx", {})
         assert "EXTEND_TIMEOUT_USEC=120000000" in systemd()
 
 
 def test_the_page_says_why_a_service_stopped(posed, systemd, monkeypatch):
     config, reports = posed().config, []
-    monkeypatch.setattr(module.time, "sleep", lambda _: reports.append(ask(page_address(config.status))))
-    with pytest.raises(TreeScoutError), attending(config):
+    monkeypatch.setattr(
+        module.time, "sleep", lambda _: reports.append(fetch_report(page_address(config.status)))
+    )
+    with pytest.raises(TreeScoutError), monitoring(config):
         raise TreeScoutError("the disk is full")
     assert [(each.state, each.faults) for each in reports] == [("stopped", ["the disk is full"])]
 
@@ -82,7 +84,7 @@ def test_a_taken_port_costs_only_the_page_until_it_is_free(posed, attend, monkey
 
     def answered():
         with suppress(TreeScoutError):
-            return ask(url)
+            return fetch_report(url)
 
     with socket.create_server(("127.0.0.1", unit.config.status.port)):
         url = attend(unit)
@@ -91,7 +93,7 @@ def test_a_taken_port_costs_only_the_page_until_it_is_free(posed, attend, monkey
 
 
 def test_a_crowd_of_readers_shares_one_piece_of_work():
-    rationed, made = Rationed(least_rest_s=60), []
+    rationed, made = ThrottledCache(least_rest_s=60), []
     crowd = [threading.Thread(target=rationed.get, args=("map", lambda: made.append(1))) for _ in range(20)]
     for reader in crowd:
         reader.start()

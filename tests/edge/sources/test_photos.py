@@ -2,10 +2,10 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from edge.frames.photo_file import Photo
 from edge.frames.picture import resized
 from edge.frames.scaling import MAX_SCALED_PIXELS, scaled_size, street_factor
 from edge.geometry.camera import Camera
+from edge.sources.photos import DecodedPhoto
 from edge.telemetry.photo_tags import read_tags
 
 
@@ -20,12 +20,12 @@ def test_photos_are_upright_and_in_bgr(tmp_path, suffix, orientation, turns):
     Image.fromarray(stored).save(path, exif=exif)
     upright, size = np.rot90(stored, -turns)[..., ::-1], read_tags(path).size
     assert size == upright.shape[1::-1]
-    assert np.abs(Photo(path, size, 8).colour(size).astype(int) - upright).mean() < 3
+    assert np.abs(DecodedPhoto(path, size, 8).colour(size).astype(int) - upright).mean() < 3
 
 
 def test_sixteen_bits_are_scaled_not_clipped(tmp_path):
     Image.fromarray(np.full((8, 8), 0x4000, np.uint16)).save(tmp_path / "deep.png")
-    assert (Photo(tmp_path / "deep.png", (8, 8), 8).colour((8, 8)) == 0x40).all()
+    assert (DecodedPhoto(tmp_path / "deep.png", (8, 8), 8).colour((8, 8)) == 0x40).all()
 
 
 def test_shrinking_does_not_alias():

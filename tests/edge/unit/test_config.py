@@ -1,9 +1,9 @@
 import pytest
 
 from edge.errors import TreeScoutError
-from edge.live.addresses import camera_address, is_live, telemetry_address
-from edge.live.config import unit_config
 from edge.live.sources import Sources
+from edge.sources.live_config import camera_address, is_live, telemetry_address
+from edge.unit.config import unit_config
 
 VAN = """
 telemetry = "gpsd://"

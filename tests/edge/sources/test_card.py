@@ -13,10 +13,10 @@ from PIL import Image
 
 import treescout
 from edge.errors import InputError, TreeScoutError
-from edge.frames.card import find_recordings
 from edge.frames.recording import open_recording
 from edge.log.lock import being_written
 from edge.settings import Settings
+from edge.sources.card import find_recordings
 from tests import recorders
 from treescout.cli import main
 from treescout.demo.flight import flight_scene
@@ -80,7 +80,7 @@ def test_twins_and_proxies_are_left_out(tmp_path):
 
 def test_real_thermal_photos_are_known_by_their_tags(shared):
     for path in (shared / "data/devices/photos").glob("*_*.*"):
-        (still,) = find_recordings(path).recordings[0].stills
+        (still,) = find_recordings(path).recordings[0].photos
         assert bool(still.band) == any(word in path.name for word in ("thermal", "xts", "m3t")), path.name
 
 
