@@ -99,7 +99,7 @@ class Autopilot(Receiver):
                 for message in (data and mav.parse_buffer(data)) or ():
                     if message.get_type() != "BAD_DATA":
                         heard_s = time.monotonic()
-                        self.take(message, heard_s)
+                        self.handle_message(message, heard_s)
                 if time.monotonic() - heard_s > SILENCE_S:
                     raise SourceError("no MAVLink messages")
 

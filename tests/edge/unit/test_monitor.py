@@ -93,8 +93,8 @@ def test_a_taken_port_costs_only_the_page_until_it_is_free(posed, attend, monkey
 
 
 def test_a_crowd_of_readers_shares_one_piece_of_work():
-    rationed, made = ThrottledCache(least_rest_s=60), []
-    crowd = [threading.Thread(target=rationed.get, args=("map", lambda: made.append(1))) for _ in range(20)]
+    cache, made = ThrottledCache(shortest_s=60), []
+    crowd = [threading.Thread(target=cache.get, args=("map", lambda: made.append(1))) for _ in range(20)]
     for reader in crowd:
         reader.start()
     for reader in crowd:
