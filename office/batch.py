@@ -1,19 +1,122 @@
-"""A season's recordings become one log each, and then one merged log."""
+"""A season's recordings become one log each, and then one merged log.
 
+They are surveyed in processes on this computer, or on a Dask cluster.
+"""
+
+import os
 import re
+import tempfile
 import time
-from collections.abc import Callable, Mapping
-from concurrent.futures import ThreadPoolExecutor, as_completed
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Mapping
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor, as_completed
+from concurrent.futures.process import BrokenProcessPool
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from multiprocessing import get_context, parent_process
 from pathlib import Path
+from threading import Thread
+from typing import Any, TypeAlias
 
 from edge.errors import InputError, TreeScoutError
+from edge.files.atomic import written_whole
+from edge.log.database import copy_log
 from edge.survey.summary import Summary
 from edge.telemetry.fingerprint import key_of
 from office.merge import Merged, check_mergeable, merge
-from office.workers import Job, Workers
+
+Job: TypeAlias = Callable[[Path], Summary]
+"""Surveys one recording into a log. It is pickled."""
+
+ATTEMPTS = 3  # a recording that takes down this many workers is the cause
+CORES_A_JOB = 2  # one decodes while one detects
+CLUSTER_JOBS = 256  # handed out at once: more than a season's cluster has threads
+CONNECT_S = 20.0
+WORKER_DIED = "its worker died, again and again: the recording may need more memory"
 
 NAME_LETTERS, KEY_LETTERS = 60, 8
+
+
+@dataclass(frozen=True)
+class Workers:
+    """Where jobs run."""
+
+    at_once: int
+    survey: Callable[[Job, Path], Summary]
+    """Runs a job and waits for it. It is called from `at_once` threads."""
+
+
+def local_workers(count: int | None) -> Workers:
+    return Workers(count or max((os.cpu_count() or 1) // CORES_A_JOB, 1), _survey_in_process)
+
+
+def _survey_in_process(job: Job, log: Path) -> Summary:
+    """Each job has its own process, so that a crash stops no other. The next attempt resumes the log."""
+    for _ in range(ATTEMPTS):
+        try:
+            with ProcessPoolExecutor(1, get_context("spawn"), _end_with_parent) as process:
+                return process.submit(job, log).result()
+        except BrokenProcessPool:
+            continue
+    raise TreeScoutError(WORKER_DIED)
+
+
+def _end_with_parent() -> None:
+    """Exits when the batch is killed, so that no orphan holds its log. A log survives a sudden exit."""
+
+    def watch() -> None:
+        if parent := parent_process():
+            parent.join()
+            os._exit(1)
+
+    Thread(target=watch, daemon=True).start()
+
+
+@contextmanager
+def cluster_workers(scheduler: str, count: int | None) -> Iterator[Workers]:
+    """The scheduler hands a lost worker's recordings to the others."""
+    import distributed
+
+    dask: Any = distributed  # which has few annotations
+    try:
+        client = dask.Client(scheduler, timeout=CONNECT_S, set_as_default=False)
+    except (OSError, ValueError) as error:
+        raise TreeScoutError(f"--scheduler: no Dask scheduler answers at {scheduler}") from error
+
+    def survey(job: Job, log: Path) -> Summary:
+        try:
+            summary, content = client.submit(_survey_on_worker, job, _log_bytes(log), pure=False).result()
+        except dask.KilledWorker as error:
+            raise TreeScoutError(WORKER_DIED) from error
+        with written_whole(log) as partial:
+            partial.write_bytes(content)
+        moved: Summary = replace(summary, log=log)
+        return moved
+
+    with client:
+        try:
+            client.wait_for_workers(1, timeout=CONNECT_S)
+        except dask.TimeoutError as error:
+            raise TreeScoutError(f"--scheduler: {scheduler} has no workers") from error
+        yield Workers(count or CLUSTER_JOBS, survey)
+
+
+def _survey_on_worker(job: Job, earlier_log: bytes) -> tuple[Summary, bytes]:
+    """Surveys into a log on the worker's own disk, and returns the log's bytes.
+
+    SQLite is unsafe on a shared disk, and a worker that seems to be lost may still be writing.
+    """
+    with tempfile.TemporaryDirectory() as folder:
+        log = Path(folder, "survey.db")
+        log.write_bytes(earlier_log)
+        return job(log), _log_bytes(log)
+
+
+def _log_bytes(log: Path) -> bytes:
+    if not log.exists() or not log.stat().st_size:
+        return b""
+    with tempfile.TemporaryDirectory() as folder:
+        copy_log(log, Path(folder, "copy.db"))
+        return Path(folder, "copy.db").read_bytes()
 
 
 @dataclass(frozen=True)
@@ -22,7 +125,7 @@ class Batch:
     failed: dict[Path, str]
     """Each recording that gave no log, with a line that names it and the cause."""
     merged: Merged | None
-    """None if every one failed."""
+    """None if every recording failed."""
     elapsed_s: float
 
 
@@ -33,7 +136,10 @@ def batch(
     workers: Workers,
     report: Callable[[Path, Summary | str], None],
 ) -> Batch:
-    """`jobs` are by their recordings' first files, the longest first. One that fails stops no other."""
+    """Surveys each recording into a log in `folder`, and merges them into `log`.
+
+    `jobs` are keyed by their recordings' first files, the longest first. One that fails stops no other.
+    """
     started = time.monotonic()
     check_mergeable(log)
     folder.mkdir(parents=True, exist_ok=True)
@@ -49,7 +155,7 @@ def batch(
             if error is None:
                 surveyed[path] = done.result()
             else:
-                failed[path] = _told(path, error)
+                failed[path] = _fault_line(path, error)
             report(path, failed.get(path) or surveyed[path])
     finally:
         threads.shutdown(wait=False, cancel_futures=True)
@@ -59,12 +165,12 @@ def batch(
 
 
 def _log_name(recording: Path) -> str:
-    """Cards repeat file names, and computers differ in which names they allow."""
+    """A name that any system allows, with a hash of the whole path since cards repeat file names."""
     name = re.sub(r"[^A-Za-z0-9_]+", "-", f"{recording.parent.name}-{recording.stem}")[-NAME_LETTERS:]
     return f"{name.strip('-')}-{key_of([bytes(recording)])[:KEY_LETTERS]}.db"
 
 
-def _told(path: Path, error: BaseException) -> str:
+def _fault_line(path: Path, error: BaseException) -> str:
     if isinstance(error, InputError) and error.path in (path, *path.parents):
         return str(error)
     cause = str(error) if isinstance(error, TreeScoutError | OSError) else repr(error)

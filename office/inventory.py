@@ -1,20 +1,67 @@
-"""A log's trees as columns, with people's corrections and what a register says of them."""
+"""What any log, merged or not, says of its trees: the inventory, each tree's health by date, and the photos
+that a person has reviewed.
+"""
 
 import sqlite3
-from collections import Counter
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, fields
-from typing import Any
+from itertools import groupby
+from operator import itemgetter
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from edge.arrays import Floats, Ints, Mask
-from edge.columns import Columns, stacked
-from edge.inference.verdicts import HEALTHS, Health
+from edge.arrays import Columns, Floats, Ints, Mask, stacked
+from edge.inference.model_folder import Label
+from edge.inference.verdicts import HEALTHS, Health, verdicts
 from edge.log.numbers import BLOCK_ROWS
+from edge.log.record import Record
+from edge.log.trees import iso_times
+from edge.mapping.landmarks import VISIT_S
 
 Texts = NDArray[Any]
-"""Of str, with None for what is unknown."""
+"""An array of str, with None for what is unknown."""
+
+PHOTO_BITS = 32  # a photo's key in a merged log is its source's number, then this many bits of its old key
+
+Visit = tuple[int, str, Health, str | None, float | None, int]
+"""A row of a merged log's `visits`, without its source."""
+_Sighting = tuple[int, float, int, bytes]
+"""Its landmark, its time, whether that is UTC, and its votes."""
+
+_FLOATS = ("latitude", "longitude", "health_confidence", "error_m", "height_m", "crown_m", "top_altitude_m")
+_DTYPES = dict.fromkeys(_FLOATS, float) | {"views": int, "landmark": int, "reviewed": bool}
+# SQLite takes the bare columns from the row that holds the max().
+_LAST_CORRECTION_EACH_DAY = """SELECT coalesce(aliases.tree_id, corrections.tree_id), date(seen), health
+    FROM corrections LEFT JOIN aliases ON alias = corrections.tree_id
+    GROUP BY 1, 2 HAVING max(made || correction) NOT NULL"""
+
+# A grade counts while it is the reviewer's: a later survey's health outranks it, and nobody has checked that.
+_REVIEWED_IN_SURVEY_LOG = """
+SELECT CASE WHEN julianday(last_seen) - julianday(seen) > 1 THEN 'unrated' ELSE trees.health END,
+    trees.species, jpeg, sensor
+FROM trees JOIN rulings USING (tree_id) JOIN photos ON photos.sighting = photo
+    JOIN sightings ON sightings.sighting = photo JOIN frames USING (frame) JOIN surveys USING (survey)
+WHERE reviewed ORDER BY landmark
+"""
+# A merged log keeps every survey's photo, so the one that was shown is there even if the tree is gone.
+_REVIEWED_IN_MERGED_LOG = f"""
+SELECT health, species, jpeg,
+    (SELECT min(sensor) FROM json_each(frames) AS held JOIN surveys ON surveys.key = held.key)
+FROM (
+    SELECT rulings.tree_id, source, photo, coalesce(rulings.health, o.health) AS health,
+        coalesce(rulings.species, registered.species, o.species) AS species,
+        max(printf('%10s%9d', date(last_seen), views))
+    FROM observations o LEFT JOIN aliases ON alias = o.tree_id
+        JOIN rulings ON rulings.tree_id = coalesce(aliases.tree_id, o.tree_id)
+        LEFT JOIN registered ON registered.tree_id = rulings.tree_id
+    WHERE verdict = 'confirmed' AND photo NOT NULL AND (julianday(last_seen) - julianday(seen) > 1) IS NOT 1
+    GROUP BY 1
+) JOIN sources USING (source) JOIN photos ON sighting = (source << {PHOTO_BITS}) + photo
+ORDER BY tree_id
+"""
 
 
 @dataclass
@@ -50,27 +97,123 @@ class Inventory(Columns):
         return {health: counts[health] for health in HEALTHS}
 
 
-_KINDS = dict.fromkeys(("latitude", "longitude", "health_confidence"), float) | {
-    **dict.fromkeys(("error_m", "height_m", "crown_m", "top_altitude_m"), float),
-    "views": int,
-    "landmark": int,
-    "reviewed": bool,
-}
-
-
 def read_inventory(database: sqlite3.Connection) -> Inventory:
-    """In the order that the trees were first seen."""
+    """The trees in the order that they were first seen, with people's corrections applied."""
     names = [field.name for field in fields(Inventory)]
     rows = database.execute(f"SELECT {', '.join(names)} FROM trees ORDER BY landmark")
     parts: list[Inventory] = []
-    while (block := rows.fetchmany(BLOCK_ROWS)) or not parts:
+    while (block := rows.fetchmany(BLOCK_ROWS)) or not parts:  # an empty log gives one empty part
         cells = np.array(block, object).reshape(-1, len(names))
-        parts.append(
-            Inventory(*[cells[:, n].astype(_KINDS.get(name, object)) for n, name in enumerate(names)])
-        )
+        columns = [cells[:, n].astype(_DTYPES.get(name, object)) for n, name in enumerate(names)]
+        parts.append(Inventory(*columns))
     return stacked(parts)
 
 
-def taken(column: Texts | Floats, rows: Ints) -> Texts | Floats:
-    """Row -1 is unknown."""
-    return np.append(column, np.array([None], object if column.dtype == object else float))[rows]
+def take_or_unknown(column: Texts | Floats, rows: Ints) -> Texts | Floats:
+    """A column's values at these rows, with None or NaN for row -1."""
+    unknown = np.array([None], object if column.dtype == object else float)
+    return np.append(column, unknown)[rows]
+
+
+def is_merged(database: sqlite3.Connection) -> bool:
+    """A merged log is a log with the further tables of merge/schema.sql."""
+    return bool(database.execute("SELECT 1 FROM sqlite_master WHERE name = 'observations'").fetchone())
+
+
+def gone_count(database: sqlite3.Connection) -> int:
+    """How many trees have left the inventory because a later survey did not find them."""
+    if not is_merged(database):
+        return 0
+    query = (
+        "SELECT count(*) FROM gone_trees LEFT JOIN rulings USING (tree_id) WHERE verdict IS NOT 'rejected'"
+    )
+    return int(database.execute(query).fetchone()[0])
+
+
+class Rating(NamedTuple):
+    date: str | None
+    """YYYY-MM-DD, or None from a survey with no clock."""
+    health: Health
+    confidence: float | None
+    reviewed: bool = False
+    """Whether it is a person's regrade."""
+
+
+def health_history(database: sqlite3.Connection) -> dict[str, list[Rating]]:
+    """By tree id, for every mapped tree: one rating a day, the earliest first."""
+    days = _merged_ratings(database) if is_merged(database) else _survey_ratings(database)
+    for tree_id, date, health in database.execute(_LAST_CORRECTION_EACH_DAY):
+        if health and tree_id in days:
+            days[tree_id][date] = Rating(date, health, 1.0, reviewed=True)
+    return {tree: sorted(by_day.values(), key=lambda each: each.date or "") for tree, by_day in days.items()}
+
+
+def _merged_ratings(database: sqlite3.Connection) -> dict[str, dict[str | None, Rating]]:
+    days: dict[str, dict[str | None, Rating]] = defaultdict(dict)
+    rows = database.execute("SELECT tree_id, date, health, health_confidence FROM health_history")
+    for tree_id, date, health, confidence in rows:
+        days[tree_id][date] = Rating(date, health, confidence)
+    return days
+
+
+def _survey_ratings(database: sqlite3.Connection) -> dict[str, dict[str | None, Rating]]:
+    revisited: dict[int, dict[str | None, Rating]] = defaultdict(dict)
+    for landmark, seen, health, _, confidence, _ in read_visits(database):
+        date = seen[:10]
+        if health != "unrated" or date not in revisited[landmark]:
+            revisited[landmark][date] = Rating(date, health, confidence)
+    rows = database.execute(
+        "SELECT tree_id, landmark, date(last_seen), health, health_confidence FROM mapped_trees"
+    )
+    return {
+        tree_id: revisited.get(landmark) or {date: Rating(date, health, confidence)}
+        for tree_id, landmark, date, health, confidence in rows
+    }
+
+
+def read_visits(database: sqlite3.Connection) -> list[Visit]:
+    """The health at each visit, in order of time, of the trees that an unmerged log saw more than once."""
+    labels = Record(database).labels()
+    rows = database.execute(
+        """SELECT landmark, time_s, utc, votes
+        FROM mapped_trees CROSS JOIN members USING (landmark) JOIN sightings USING (sighting)
+            JOIN frames USING (frame)
+        WHERE (julianday(last_seen) - julianday(first_seen)) * 86400 > ? AND time_s NOT NULL
+        ORDER BY landmark, time_s""",
+        (VISIT_S,),
+    )
+    visits: list[Visit] = []
+    pending: list[_Sighting] = []
+    for _, of_one_tree in groupby(rows, itemgetter(0)):
+        pending += of_one_tree
+        if len(pending) >= BLOCK_ROWS:
+            visits += _visits(pending, labels)
+            pending = []
+    if pending:
+        visits += _visits(pending, labels)
+    return visits
+
+
+def _visits(sightings: list[_Sighting], labels: Sequence[Label]) -> Iterator[Visit]:
+    """Splits whole trees' sightings at every long pause, and rates each part by its summed votes."""
+    landmark, time_s, utc = np.array([row[:3] for row in sightings], float).T
+    packed = b"".join(row[3].ljust(4 * len(labels), b"\0") for row in sightings)
+    votes = np.frombuffer(packed, "<f4").reshape(len(sightings), len(labels)).astype(float)
+    breaks = (np.diff(landmark) != 0) | (np.diff(time_s) > VISIT_S)
+    first = np.flatnonzero(np.r_[True, breaks])
+    last = np.r_[first[1:], len(sightings)] - 1
+    rated = verdicts(np.add.reduceat(votes, first), labels)
+    return zip(
+        landmark[last].astype(int).tolist(),
+        iso_times(time_s[last], utc[last]),
+        rated.health,
+        rated.label,
+        [None if np.isnan(each) else each for each in rated.confidence],
+        (last - first + 1).tolist(),
+        strict=True,
+    )
+
+
+def reviewed_photos(database: sqlite3.Connection) -> Iterator[tuple[Health, str | None, bytes, str]]:
+    """Each confirmed tree's health, species, JPEG and sensor, as examples to learn from."""
+    return database.execute(_REVIEWED_IN_MERGED_LOG if is_merged(database) else _REVIEWED_IN_SURVEY_LOG)

@@ -3,7 +3,7 @@
 import cv2
 import numpy as np
 
-from edge.geometry.earth import positions_at
+from edge.geometry.geodesy import positions_at
 from edge.log.database import writing
 
 HOSTILE = "</script><img src=x onerror=alert(1)>&{{7*7}}"

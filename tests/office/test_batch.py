@@ -15,12 +15,11 @@ import pytest
 import treescout
 from edge.errors import TreeScoutError
 from edge.survey.summary import Summary
-from office import workers
+from office import batch as module
 from office.batch import batch
 from tests.forests import command, forest, logged
 from tests.mosaics import write_mosaic
-from treescout.demo.flight import flight_scene
-from treescout.demo.scene import record
+from treescout.demo.scenes import flight_scene, record
 
 ROOT = Path(__file__).resolve().parents[2]
 
@@ -143,16 +142,16 @@ def dying_once(marker, log):
 
 def test_a_local_process_that_dies_is_replaced(tmp_path):
     jobs = {tmp_path / "a.mp4": partial(dying_once, tmp_path / "died")}
-    done = batch(jobs, tmp_path / "m.db", tmp_path / "logs", workers.local_workers(1), lambda *told: None)
+    done = batch(jobs, tmp_path / "m.db", tmp_path / "logs", module.local_workers(1), lambda *told: None)
     assert (tmp_path / "died").exists()
     assert (done.failed, done.merged.trees["healthy"]) == ({}, len(forest()))
 
 
 def test_a_scheduler_that_is_not_there_or_has_no_workers(monkeypatch):
-    monkeypatch.setattr(workers, "CONNECT_S", 2.0)
+    monkeypatch.setattr(module, "CONNECT_S", 2.0)
     with scheduler() as local:
         address = local.scheduler_address
-        with pytest.raises(TreeScoutError, match="has no workers"), workers.cluster_workers(address, None):
+        with pytest.raises(TreeScoutError, match="has no workers"), module.cluster_workers(address, None):
             pass
-    with pytest.raises(TreeScoutError, match="no Dask scheduler"), workers.cluster_workers(address, None):
+    with pytest.raises(TreeScoutError, match="no Dask scheduler"), module.cluster_workers(address, None):
         pass

@@ -9,7 +9,7 @@ import shapely
 from pyproj import Transformer
 
 import treescout
-from edge.geometry.earth import offsets_m, positions_at
+from edge.geometry.geodesy import offsets_m, positions_at
 from office.merge import merge
 from office.register import read_register
 from tests.forests import ORIGIN, command, forest, logged, rule

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from edge.geometry.earth import positions_at
+from edge.geometry.geodesy import positions_at
 from edge.log.database import reading, writing
 from office.coverage import read_coverage
 from tests import surveys
@@ -10,7 +10,7 @@ from tests.forests import logged
 
 def held(log, origin, *at_m):
     with reading(log) as database:
-        return read_coverage(database).holds(positions_at(origin, np.array(at_m, float))).tolist()
+        return read_coverage(database).contains(positions_at(origin, np.array(at_m, float))).tolist()
 
 
 @pytest.mark.parametrize("origin", [(52.25, -1.5), (-16.8, 179.9996)])

@@ -12,9 +12,8 @@ import treescout
 from edge.errors import InputError
 from edge.log.database import reading, writing
 from office.coverage import read_coverage
-from office.history import health_history
+from office.inventory import health_history, reviewed_photos
 from office.merge import merge
-from office.reviewed import reviewed_photos
 from tests import surveys
 from tests.forests import command, forest, logged, places_m, rows, rule
 
@@ -181,7 +180,7 @@ def test_a_tree_that_a_later_survey_lacks_leaves_every_output_until_it_is_seen_a
     assert "Not counted: 1 that" in (tmp_path / "m.html").read_text(encoding="utf-8")
     gpx = (tmp_path / "m-work-list.gpx").read_text()
     assert gpx.count("<wpt") == 1
-    assert "1 damaged earlier</name><desc>rated 2026-06-01; a-13<" in gpx
+    assert "1 damaged earlier</name>\n  <desc>rated 2026-06-01; a-13<" in gpx
     merge([b, merged], tmp_path / "nested.db")
     assert content(tmp_path / "nested.db") == content(merged)
     merge([logged(tmp_path / "c.db", TREES, day="2028-06-01")], merged)

@@ -15,9 +15,8 @@ from edge.errors import InputError
 from edge.log.corrections import Ruling, correct
 from edge.log.database import commit, reading, writing
 from edge.log.record import Record
-from office import offload_drive
-from office.offload import offload, verify
-from office.offload_manifest import MANIFEST
+from office import offload as module
+from office.offload import MANIFEST, files_under, offload, verify
 from tests.surveys import drive as street
 from treescout.cli import main
 
@@ -138,8 +137,8 @@ def test_a_log_cut_off_is_copied_with_its_write_ahead_file(log, usb, tmp_path):
 
 
 def test_a_log_that_grows_after_its_snapshot_is_not_removed(log, usb, monkeypatch):
-    write = offload_drive.write_manifest
-    monkeypatch.setattr(offload_drive, "write_manifest", lambda *given: (write(*given), grow(log, "late")))
+    write = module.write_manifest
+    monkeypatch.setattr(module, "write_manifest", lambda *given: (write(*given), grow(log, "late")))
     assert not offload([log], usb, remove=True).logs[0].removed
     assert keys(log) == ["late"]
 
@@ -155,7 +154,7 @@ def test_a_spoiled_copy_is_reported_and_made_again_before_any_removal(log, usb):
 
 
 def test_a_drive_that_loses_writes_costs_nothing(log, usb, monkeypatch):
-    monkeypatch.setattr(offload_drive, "stored_sha256", lambda path: "something else")
+    monkeypatch.setattr(module, "stored_sha256", lambda path: "something else")
     assert "does not give back" in offload([log], usb, remove=True).faults[0]
     assert (files(usb), log.exists()) == ([], True)
 
@@ -250,14 +249,21 @@ def test_bad_input_is_named_before_anything_is_written(log, usb, tmp_path):
 
 
 def test_one_offload_writes_to_a_drive_at_a_time(log, usb):
-    with offload_drive.opened_drive(usb, "van"), pytest.raises(InputError, match="another offload"):
+    with module.opened_drive(usb, "van"), pytest.raises(InputError, match="another offload"):
         offload([log], usb)
 
 
 def test_a_drive_that_is_not_mounted_is_not_made_on_the_unit_s_own_disk(log, usb, tmp_path, monkeypatch):
-    monkeypatch.setattr(offload_drive, "DRIVE_FOLDERS", [tmp_path])
+    monkeypatch.setattr(module, "DRIVE_FOLDERS", [tmp_path])
     assert "plugged in?" in invoke(log, "--to", usb, "--remove").output
     assert (log.exists(), usb.exists()) == (True, False)
     usb.mkdir()
     assert "own disk" in offload([log], usb, remove=True).notes[0]
     assert log.exists()
+
+
+def test_only_hidden_and_systems_own_names_are_passed_over(tmp_path):
+    for name in "@north/a.db", "$1.db", "$RECYCLE.BIN/b.db", "#recycle/c.db", "@eaDir/d.db", ".e.db":
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        (tmp_path / name).touch()
+    assert [path.name for path in files_under(tmp_path)] == ["$1.db", "a.db"]

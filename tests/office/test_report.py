@@ -8,10 +8,9 @@ from click.testing import CliRunner
 import treescout
 from edge.log.corrections import Ruling, correct
 from edge.log.database import reading, writing
-from office.history import Rating
-from office.inventory import read_inventory
-from office.report.outbreaks import WIDEST_M, work_list
-from office.trees import HEALTH_COLOURS
+from office.gis_export import HEALTH_COLOURS
+from office.inventory import Rating, read_inventory
+from office.report.work_list import WIDEST_M, work_list
 from tests.office.planting import HOSTILE, planted
 from tests.surveys import flight
 from treescout.cli import main
@@ -117,7 +116,7 @@ def test_the_register_s_text_stays_text_in_the_list_the_map_and_the_gpx(page, tm
     with page.expect_download() as saving:
         page.click("text=Save as GPX")
     assert saving.value.path().read_bytes() == (tmp_path / "a-work-list.gpx").read_bytes()
-    first, second = ElementTree.parse(tmp_path / "a-work-list.gpx").getroot()
+    first, second = ElementTree.parse(tmp_path / "a-work-list.gpx").findall("{*}wpt")
     assert (first[0].text, second[0].text) == ("1 1 damaged", "2 1 dead")
     assert first[1].text.count(HOSTILE) == 3
     assert float(first.get("lat")) == -17

@@ -11,10 +11,9 @@ from playwright.sync_api import expect
 import treescout
 from edge.log.corrections import Ruling
 from edge.log.database import reading, writing
-from office.history import health_history
+from office.inventory import health_history
 from office.merge import merge
-from office.review.desk import Desk
-from office.review.page import reviewing
+from office.review import ReviewQueue, reviewing
 from tests.forests import logged, rule
 from tests.office.planting import HOSTILE, planted
 
@@ -30,7 +29,7 @@ def log(tmp_path):
 
 @pytest.fixture
 def address(log):
-    with reviewing(Desk(log), 0) as address:
+    with reviewing(ReviewQueue(log), 0) as address:
         yield address
 
 
@@ -63,7 +62,7 @@ def test_a_tree_is_found_by_id_and_named_and_comes_last_next_time(page, log, add
     page.keyboard.type("Tilia x europaea\n")
     expect(page.locator("#count")).to_contain_text("1 reviewed")
     assert [tree.species for tree in treescout.read_trees(log)] == [None, None, "Tilia x europaea", None]
-    assert Desk(log).place_of("T2") == 3
+    assert ReviewQueue(log).place_of("T2") == 3
 
 
 def test_last_years_grade_is_not_offered_for_this_years_photo_nor_brought_back_by_undo(tmp_path):
@@ -71,13 +70,13 @@ def test_last_years_grade_is_not_offered_for_this_years_photo_nor_brought_back_b
     merge([logged(tmp_path / "a.db", [(0, 0), (20, 0)])], log)
     rule(log, "a-0", "confirmed", "healthy", "Larix")
     merge([logged(tmp_path / "b.db", [(0, 0), (20, 0)], day="2027-06-01", health="damaged")], log)
-    desk = Desk(log)
+    desk = ReviewQueue(log)
     due = desk.card(0)
     assert (due["tree"]["tree_id"], due["reviewed"]) == ("a-0", 0)
     assert (due["ruling"]["health"], due["ruling"]["species"]) == (None, "Larix")
     desk.rule("a-0", Ruling("confirmed", "dead"))
     assert (healths(log)["a-0"], desk.reviewed) == ("dead", 1)
-    assert desk.card(desk.undo()) == due == Desk(log).card(0)
+    assert desk.card(desk.undo()) == due == ReviewQueue(log).card(0)
     assert healths(log)["a-0"] == "damaged"
     with reading(log) as database:
         assert [each.health for each in health_history(database)["a-0"]] == ["healthy", "damaged"]

@@ -38,12 +38,12 @@ from treescout.commands import options
 def compare(log: Path, other: Path, out: Path | None, no_save: bool, **chosen: Any) -> None:
     """Compare a log with a later one, or with a council's register."""
     from office import compare as job
-    from office.points.files import write_points
+    from office.gis_export import write_layer
 
     given = {name: value for name, value in chosen.items() if value is not None}
     result = job.compare(log, other, out, job.RegisterOptions(**given, save=not no_save))
     if out is None and not sys.stdout.isatty():
-        write_points(None, result.points)
+        write_layer(None, result.points)
     lines = [f"Warning: {warning}" for warning in result.warnings]
     lines += [f"{kind.capitalize() + ':':<15}{count:>9,}" for kind, count in result.counts.items()]
     if result.headings:

@@ -17,8 +17,7 @@ from treescout.commands.reporting import print_summary, progress_bar
 )
 def demo(kind: str, log: Path | None) -> None:
     """Map a synthetic survey, and compare with its known trees."""
-    from treescout.demo.outputs import fresh_log
-    from treescout.demo.trial import run_trial
+    from treescout.demo.trial import fresh_log, run_trial
 
     log = fresh_log(kind, log)
     click.echo(

@@ -15,7 +15,7 @@ from treescout.commands.reporting import counted
 @click.option("--photos/--no-photos", default=True, help="Include each tree's photo.")
 def report(log: Path, out: Path | None, title: str | None, photos: bool) -> None:
     """Write one HTML file with a log's map, counts and work list, and the work list as GPX."""
-    from office.report.page import write_report
+    from office.report import write_report
 
     out = out or Path(f"{log.stem}.html")
     contents, gpx = write_report(log, out, photos, title)

@@ -30,7 +30,7 @@ def trees(
     area: str | None,
 ) -> None:
     """Write a log's trees for a GIS, a spreadsheet or a GPS receiver."""
-    from office.trees import export_trees
+    from office.gis_export import export_trees
 
     grades = ",".join(health).lower().replace(",", " ").split()
     counts = export_trees(log, out, crs, grades, min_confidence, None if area is None else _box_or_file(area))

@@ -1,32 +1,10 @@
-"""Logged trees against the known ones."""
+# ALIAS: only tests/live_scenes.py uses this. Delete the file once it calls match_trees itself.
+from types import SimpleNamespace
 
-from dataclasses import dataclass
-
-import numpy as np
-from scipy.optimize import linear_sum_assignment
-
-from edge.arrays import Floats, Ints
+from edge.arrays import Floats
+from edge.mapping.registration import match_trees
 
 
-@dataclass(frozen=True)
-class Score:
-    """The arrays have one row for each pair of a logged and a known tree."""
-
-    logged: Ints
-    known: Ints
-    errors_m: Floats
-    false: int
-    """Logged trees with no known tree of their own."""
-
-    @property
-    def found(self) -> int:
-        return len(self.known)
-
-
-def pair_trees(logged_m: Floats, known_m: Floats, reach_m: float) -> Score:
-    """One to one: as many pairs within reach as can be, and of those pairings the closest."""
-    distance_m = np.linalg.norm(logged_m[:, None] - known_m, axis=2)
-    near = distance_m <= reach_m
-    logged, known = linear_sum_assignment(np.where(near, distance_m, reach_m * (len(known_m) + 1)))
-    logged, known = logged[near[logged, known]], known[near[logged, known]]
-    return Score(logged, known, distance_m[logged, known], len(logged_m) - len(logged))
+def pair_trees(logged_m: Floats, known_m: Floats, reach_m: float) -> SimpleNamespace:
+    pairs = match_trees(logged_m, known_m, reach_m, optimal=True)
+    return SimpleNamespace(found=len(pairs), false=len(logged_m) - len(pairs), errors_m=pairs.distance_m)

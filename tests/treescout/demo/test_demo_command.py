@@ -7,7 +7,7 @@ from click.testing import CliRunner
 
 import treescout
 from treescout.cli import main
-from treescout.demo.outputs import fresh_log, fresh_picture
+from treescout.demo.trial import fresh_log, fresh_picture
 
 
 @pytest.fixture(autouse=True)

@@ -1,8 +1,8 @@
 import numpy as np
 from PIL import ImageColor
 
-from treescout.demo.foliage import KnownTree
 from treescout.demo.map_picture import FOOTER_PX, HEALTH_COLOURS, draw_map
+from treescout.demo.rendering import KnownTree
 
 TRACK_M = np.array([[0.0, 0.0], [50.0, 0.0]])
 KNOWN = [KnownTree(10, 10, 9, 5)]

@@ -10,8 +10,9 @@ import pytest
 import shapely
 from pyproj import CRS
 
-from edge.geometry.earth import positions_at
+from edge.geometry.geodesy import positions_at
 from edge.log.database import writing
+from office.gis_export import waypoints_gpx
 from tests.forests import ORIGIN, command, logged, rows, rule
 
 AT_M = np.array([(0, 0), (10, 0), (20, 0), (30, 0)], float)
@@ -159,3 +160,21 @@ def test_a_geopackage_that_was_edited_is_never_replaced(log, tmp_path):
 def test_faults_take_one_line(log, options, cause):
     (line,) = command("trees", log, *options, fails=True).stderr.splitlines()
     assert cause in line
+
+
+def test_geojson_that_a_gis_saved_again_is_never_replaced(log, tmp_path, program):
+    out = tmp_path / "trees.geojson"
+    for _ in range(2):
+        command("trees", log, "--out", out)
+    assert "crs" not in json.loads(out.read_bytes())
+    edit = "UPDATE trees SET address = 'mine'"
+    subprocess.run([program("ogrinfo"), out, "-dialect", "sqlite", "-sql", edit], check=True)
+    assert b"mine" in out.read_bytes()
+    assert "choose another --out" in command("trees", log, "--out", out, fails=True).stderr
+
+
+def test_gpx_keeps_to_its_range_of_longitudes_and_to_the_characters_of_xml():
+    positions = np.array([(1, 180), (np.nan, np.nan)])
+    gpx = waypoints_gpx(positions, ["a\ufffe\x07b", "lost"], ["", ""], ["", ""])
+    (waypoint,) = ElementTree.fromstring(gpx).findall("{*}wpt")
+    assert (float(waypoint.get("lon")), waypoint.findtext("{*}name")) == (-180, "a  b")

@@ -8,7 +8,7 @@ CREATE TABLE sources (                -- the map of one log that `run` or `locat
     solved INTEGER NOT NULL,          -- how many of those surveys were wholly on the map
     started TEXT NOT NULL,            -- of its latest survey, which decides between two maps of the same frames
     saved REAL NOT NULL,              -- the file's time, which decides if that is the same too
-    glimpses BLOB NOT NULL            -- unconfirmed trees, as little-endian float64 rows of office.glimpses
+    glimpses BLOB NOT NULL            -- unconfirmed trees, as little-endian float64 rows: see office.absence
 );
 
 -- Each source's mapped_trees, as they were. Its photo is photos.sighting, less the source times 2^32.

@@ -1,0 +1,157 @@
+"""Change detection: what became of each tree between two surveys."""
+
+import sqlite3
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+
+from edge.arrays import Floats, Mask
+from edge.log.database import reading
+from office.absence import SurveyMap, read_survey_map
+from office.gis_export import PointLayer
+from office.inventory import Inventory, Texts, is_merged, read_inventory, take_or_unknown
+from office.matching import NEAR_M, PointIndex, nearest_offset_m, pair_trees
+
+COLOURS = {
+    "worse": "#d7263d",
+    "better": "#1b7f4b",
+    "unchanged": "#b9c2b0",
+    "new": "#2563c9",
+    "gone": "#33303a",
+    "not looked at": "#d9b44a",
+}
+SEVERITY = {"healthy": 0, "damaged": 1, "dead": 2}
+# Trees seldom recover, so that needs surer ratings than this. A decline is always worth a visit.
+RECOVERY_CONFIDENCE = 0.5
+UNRATED = "still stands, but one survey or both did not rate its health"
+_DAYS = "SELECT date(min(last_seen)), date(max(last_seen)) FROM mapped_trees"
+_LAST_UNRATED = """SELECT landmark
+    FROM history JOIN mapped_trees USING (landmark) LEFT JOIN rulings USING (tree_id)
+    WHERE history.health = 'unrated' AND date(history.seen) = date(last_seen)
+        AND (rulings.health ISNULL OR julianday(last_seen) - julianday(rulings.seen) > 1)"""
+
+
+def detect_changes(earlier: Path, later: Path) -> tuple[PointLayer, list[str]]:
+    """A point for each tree of either survey, and any warnings. Logs in the wrong order are swapped."""
+    warnings = []
+    with reading(earlier) as first, reading(later) as second:
+        if _begins_after(first, second):
+            first, second = second, first
+            warnings.append(f"{earlier} is the later survey, so it was taken as the second")
+        before = read_survey_map(first)
+        trees = read_inventory(second)
+        first_keys, second_keys = _survey_keys(first), _survey_keys(second)
+        # A later log may hold the earlier surveys too. Then only its further surveys are news.
+        shared = first_keys & second_keys if second_keys - first_keys else set()
+        if shared:
+            trees = _seen_since(second, trees, before.trees)
+        after = read_survey_map(second, trees, shared)
+    return _changes(before, after), warnings
+
+
+def _begins_after(log: sqlite3.Connection, other: sqlite3.Connection) -> bool:
+    begins, _ = log.execute(_DAYS).fetchone()
+    _, other_ends = other.execute(_DAYS).fetchone()
+    return bool(begins and other_ends and begins > other_ends)
+
+
+def _survey_keys(log: sqlite3.Connection) -> set[str]:
+    return {key for (key,) in log.execute("SELECT key FROM surveys")}
+
+
+def _seen_since(log: sqlite3.Connection, trees: Inventory, before: Inventory) -> Inventory:
+    """The trees that were seen since `before`, with only the views and ratings made since."""
+    earlier_views = dict(zip(before.tree_id, before.views, strict=True))
+    trees.views -= np.array([earlier_views.get(each, 0) for each in trees.tree_id], int)
+    if is_merged(log):
+        unrated = np.isin(trees.landmark, [each for (each,) in log.execute(_LAST_UNRATED)])
+        trees.health[unrated] = "unrated"
+        trees.health_confidence[unrated] = np.nan
+    last = dict(zip(before.tree_id, before.last_seen, strict=True))
+    later = [last.get(each, "") != seen for each, seen in zip(trees.tree_id, trees.last_seen, strict=True)]
+    return trees[np.array(later, bool) | (trees.views > 0)]
+
+
+def _changes(before: SurveyMap, after: SurveyMap) -> PointLayer:
+    """The paired trees come first, then those only in the first survey, then those only in the second."""
+    pairs = pair_trees(before.points, after.points)
+    order = np.argsort(pairs.fixed)
+    was, now = pairs.fixed[order], pairs.moved[order]
+    lost = np.setdiff1d(np.arange(len(before.trees)), was)
+    found = np.setdiff1d(np.arange(len(after.trees)), now)
+
+    # Each unpaired tree is looked for where the other survey's GPS would have put it.
+    aligned_m = after.points.at_m + pairs.shift_m
+    lost_m = before.points.at_m[lost]
+    lost_m -= nearest_offset_m(aligned_m, pairs.shift_m, lost_m)
+    outcomes = [
+        *map(
+            _health_change,
+            before.trees.health[was],
+            before.trees.health_confidence[was],
+            after.trees.health[now],
+            after.trees.health_confidence[now],
+        ),
+        *_unmatched("gone", before.is_faint(lost), _reasons_to_miss(after, lost_m), "first", "second"),
+        *_unmatched(
+            "new", after.is_faint(found), _reasons_to_miss(before, aligned_m[found]), "second", "first"
+        ),
+    ]
+    old_rows = np.r_[was, lost, np.full(len(found), -1)]
+    new_rows = np.r_[now, np.full(len(lost), -1), found]
+    change, note = np.array(outcomes, object).reshape(-1, 2).T
+
+    def old(name: str) -> Texts | Floats:
+        return take_or_unknown(getattr(before.trees, name), old_rows)
+
+    def new(name: str) -> Texts | Floats:
+        return take_or_unknown(getattr(after.trees, name), new_rows)
+
+    columns = {"tree_id": _coalesce(old("tree_id"), new("tree_id")), "change": change, "note": note}
+    for name in ("asset_id", "species", "address", "error_m", "height_m", "crown_m"):
+        columns[name] = _coalesce(new(name), old(name))
+    columns["tree_id_after"] = new("tree_id")
+    for name in ("health", "health_confidence", "last_seen"):
+        columns[f"{name}_before"] = old(name)
+        columns[f"{name}_after"] = new(name)
+    positions = np.column_stack([_coalesce(new(name), old(name)) for name in ("latitude", "longitude")])
+    return PointLayer("changes", positions, columns, columns["tree_id"], "change", COLOURS)
+
+
+def _coalesce(preferred: Texts | Floats, fallback: Texts | Floats) -> Texts | Floats:
+    unknown = np.isnan(preferred) if preferred.dtype.kind == "f" else ~preferred.astype(bool)
+    return np.where(unknown, fallback, preferred)
+
+
+def _health_change(
+    was: str, was_confidence: float, now: str, now_confidence: float
+) -> tuple[str, str | None]:
+    """The change and its note, for a tree that is in both surveys."""
+    if was not in SEVERITY or now not in SEVERITY:
+        return "unchanged", UNRATED
+    if SEVERITY[now] >= SEVERITY[was]:
+        return "unchanged" if was == now else "worse", None
+    if was_confidence <= RECOVERY_CONFIDENCE or now_confidence <= RECOVERY_CONFIDENCE:
+        return "unchanged", "rated better, but not surely"
+    return "better", None
+
+
+def _reasons_to_miss(survey: SurveyMap, at_m: Floats) -> Texts:
+    """Review is a reason too: a false tree may be found every year, and rejecting it once is no felling."""
+    reasons = survey.reasons_to_miss(at_m)
+    reasons[np.isfinite(PointIndex(survey.rejected_m).gap_m(at_m, NEAR_M))] = "rejected by review"
+    return reasons
+
+
+def _unmatched(
+    change: str, faint: Mask, reasons: Texts, own: str, other: str
+) -> Iterator[tuple[str, str | None]]:
+    """The change and its note, for each tree that is only in its `own` survey."""
+    for weak, reason in zip(faint, reasons, strict=True):
+        if reason:
+            yield "not looked at", f"{reason} in the {other} survey"
+        elif weak:
+            yield "not looked at", f"only in the {own} survey, and faint there"
+        else:
+            yield change, None

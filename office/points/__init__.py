@@ -1,1 +1,0 @@
-"""Files of points for GIS programs, spreadsheets and GPS receivers."""
