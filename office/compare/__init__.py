@@ -12,8 +12,8 @@ from threadpoolctl import threadpool_limits
 
 from edge.errors import InputError, TreeScoutError
 from edge.files.gis import SUFFIXES, parse_crs
-from edge.frames.files import printable
 from edge.log.database import reading, writing
+from edge.sources.media import printable
 from office.absence import read_survey_map
 from office.compare.register import LEAST_HEIGHT_M, WITHIN_M, check_register
 from office.compare.surveys import UNRATED, detect_changes

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import click
 
-from edge.unit.places import LOGS
+from edge.unit.paths import LOGS
 
 PATH = click.Path(path_type=Path)
 
