@@ -11,8 +11,7 @@ from edge.inference.model_folder import BUNDLED_NAMES
 from edge.settings import Settings
 from edge.sources.card import RecordingFiles, find_recordings
 from edge.survey.summary import Summary
-from office.batch import Batch, batch
-from office.workers import cluster_workers, local_workers
+from office.batch import Batch, batch, cluster_workers, local_workers
 
 
 def run_batch(

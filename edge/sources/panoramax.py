@@ -367,7 +367,7 @@ def _by_folder(pictures: Iterable[CatalogueItem]) -> dict[str, list[CatalogueIte
 
 
 @dataclass(frozen=True)
-class Request:
+class DownloadRequest:
     area: Box | Path
     """A box, or a GIS file's polygons."""
     server: str
@@ -386,7 +386,7 @@ class Downloaded:
     warnings: list[str]
 
 
-def download(request: Request, folder: Path, progress: Callable[[int, int], None]) -> Downloaded:
+def download(request: DownloadRequest, folder: Path, progress: Callable[[int, int], None]) -> Downloaded:
     """Finds the area's pictures, and fetches those that the folder lacks."""
     known = {picture.id: picture for picture in read_index(folder)}
     with closing(Client(request.server)) as client:
@@ -407,7 +407,7 @@ def download(request: Request, folder: Path, progress: Callable[[int, int], None
     return Downloaded(found, len(missing) - len(failures), failures, warnings)
 
 
-def _find(request: Request, client: Client) -> tuple[list[CatalogueItem], set[str]]:
+def _find(request: DownloadRequest, client: Client) -> tuple[list[CatalogueItem], set[str]]:
     """The area's pictures in order, and the ids of the items that could not be understood."""
     box, holds = _outline(request.area)
     since = f"{request.since}T00:00:00Z" if request.since else ".."

@@ -30,18 +30,18 @@ class PhotoReader:
 
     stills = True
 
-    def __init__(self, files: RecordingFiles, rig: Rig | None, settings: Settings) -> None:
-        self.joined, self.sidecars = _find_poses(files, told_clock(rig, settings), settings.telemetry)
-        order = _distinct_in_time_order(files.photos, self.joined.track)
-        self._photos = [files.photos[n] for n in order]
+    def __init__(self, recording: RecordingFiles, rig: Rig | None, settings: Settings) -> None:
+        self.joined, self.sidecars = _find_poses(recording, told_clock(rig, settings), settings.telemetry)
+        order = _distinct_in_time_order(recording.photos, self.joined.track)
+        self._photos: list[PhotoHeader] = [recording.photos[n] for n in order]
         self.track = self.joined.track.take(order)
         self._cameras = _cameras(self._photos, rig, settings)
         if self.joined.airframe:
-            self._cameras = [mounted(files.shown, camera, settings) for camera in self._cameras]
+            self._cameras = [mounted(recording.shown, camera, settings) for camera in self._cameras]
 
-        copies = len(files.photos) - len(order)
+        copies = len(recording.photos) - len(order)
         self.lost = [Skipped("a copy of another photo", copies)] if copies else []
-        self.odd_colour = files.photos[0].band
+        self.odd_colour = recording.photos[0].band
         self.key = key_of(key.encode() for key in sorted(photo.key for photo in self._photos))
         self.cheap = np.ones(len(order), bool)
         times_s = self.track.time_s[np.isfinite(self.track.time_s)]
@@ -69,13 +69,13 @@ class PhotoReader:
         """No file stays open between photos."""
 
 
-def _find_poses(files: RecordingFiles, told: Told, given: Path | None) -> tuple[Joined, list[Path]]:
+def _find_poses(recording: RecordingFiles, told: Told, given: Path | None) -> tuple[Joined, list[Path]]:
     """A pose for each photo, and the telemetry file that was read for them, if any.
 
     In order of precedence: the given file, corrected poses, the photos' tags, and a telemetry file nearby.
     """
-    tagged = photos_track([photo.pose for photo in files.photos])
-    corrected = files.path / CORRECTED_POSES
+    tagged = photos_track([photo.pose for photo in recording.photos])
+    corrected = recording.path / CORRECTED_POSES
     if given:
         table = given
     elif corrected.is_file():
@@ -83,20 +83,20 @@ def _find_poses(files: RecordingFiles, told: Told, given: Path | None) -> tuple[
     elif tagged.placed.any():
         return Joined(shifted_track(tagged, told.offset_s)), []
     else:
-        table = _telemetry_nearby(files)
-    names = [photo.name for photo in files.photos]
-    told = replace(told, others_s=files.times_on_same_clock(files.rivals(table, given=True)))
-    return photo_poses(table, read_telemetry(table), names, tagged, told, files.other_photos), [table]
+        table = _telemetry_nearby(recording)
+    names = [photo.name for photo in recording.photos]
+    told = replace(told, others_s=recording.times_on_same_clock(recording.rivals(table, given=True)))
+    return photo_poses(table, read_telemetry(table), names, tagged, told, recording.other_photos), [table]
 
 
-def _telemetry_nearby(files: RecordingFiles) -> Path:
-    if table := lone_telemetry(files.path, files.root):
+def _telemetry_nearby(recording: RecordingFiles) -> Path:
+    if table := lone_telemetry(recording.path, recording.root):
         return table
-    for photo in files.photos:
+    for photo in recording.photos:
         if photo.map_gsd_m:
             raise InputError(photo.path, "is an orthomosaic: name the file itself, or use `treescout batch`")
     cause = "no photo has a GPS position, and there is no single telemetry file in or beside it"
-    raise InputError(files.shown, f"{cause}: give --telemetry. {TRY_DETECT}")
+    raise InputError(recording.shown, f"{cause}: give --telemetry. {TRY_DETECT}")
 
 
 def _distinct_in_time_order(photos: Sequence[PhotoHeader], track: Track) -> Ints:

@@ -38,8 +38,8 @@ HOPELESS_S = 2.0  # one that is this far behind drops everything until the next 
 OVERTAKING_S = 0.15  # a frame is dropped if a newer one is waiting, but frames come at least this often
 NO_PICTURE_S = 20.0  # longer than any camera waits between intra frames
 DRIVER_DELAY_S = 2.0  # a driver's stamp further than this from now is on some other clock
-POLL_S = 0.003
-OPEN_S = 5.0
+POLL_S = 0.003  # between reads of a device that has no frame yet
+OPEN_S = 5.0  # the longest wait for a camera to open
 PIPELINE_START_S = 20.0  # a Jetson's camera daemon takes several seconds, and a first start lists its plugins
 # The decoder learns the size from the first intra frame; probing for it would only queue frames.
 NO_PROBING = {"probesize": "32", "analyzeduration": "1", "fpsprobesize": "0"}
@@ -105,7 +105,7 @@ class Stream(CameraFeed):
                 self._demux(container, container.streams.video[0])
         except av.ExitError:
             raise TimeoutError from None
-        except av.FFmpegError as error:  # whose own text has the whole address
+        except av.FFmpegError as error:  # its text has the whole address, with any password
             raise SourceError(error.strerror or "it cannot be read") from None
 
     def _demux(self, container: InputContainer, stream: av.VideoStream) -> None:
@@ -121,7 +121,8 @@ class Stream(CameraFeed):
                 before_s, arrived_s = arrived_s, time.monotonic()
                 if count == 0:
                     self._opened_s = arrived_s
-                if min(arrived_s - self._opened_s, self.age_s or NO_PICTURE_S + 1) > NO_PICTURE_S:
+                no_picture_s = min(arrived_s - self._opened_s, self.age_s or math.inf)
+                if no_picture_s > NO_PICTURE_S:
                     raise SourceError("its frames cannot be decoded")
                 if count and packet.pts is not None:
                     self._clock.update(packet.pts * self._tick_s, before_s if held else arrived_s)
@@ -150,14 +151,14 @@ class Stream(CameraFeed):
 
     def _queue_packet(self, arrival: _Arrival, needs_intra: bool) -> bool:
         """Queues a packet, dropping any backlog. Returns whether the decoder now needs an intra frame."""
-        key = bool(arrival.packet.is_keyframe)
+        intra = bool(arrival.packet.is_keyframe)
         with self._changed:
             oldest = self._arrivals[0] if self._arrivals else None
-            if oldest and arrival.arrived_s - oldest.arrived_s > (BEHIND_S if key else HOPELESS_S):
+            if oldest and arrival.arrived_s - oldest.arrived_s > (BEHIND_S if intra else HOPELESS_S):
                 self._count_dropped(len(self._arrivals))
                 self._arrivals.clear()
                 needs_intra = True
-            if needs_intra and not key:
+            if needs_intra and not intra:
                 self._count_dropped(1)
                 return True
             self._arrivals.append(arrival)
@@ -316,7 +317,7 @@ class GstreamerStream(Stream):
             pass_fds=[pipe],
             env=os.environ | {"LC_ALL": "C.UTF-8"},
             errors="replace",
-            start_new_session=True,  # Ctrl-C is for us
+            start_new_session=True,  # so that Ctrl-C reaches only the survey
         )
         print(json.dumps(words), file=child.stdin, flush=True)
         return child

@@ -31,18 +31,18 @@ class VideoReader:
 
     stills = False
 
-    def __init__(self, files: RecordingFiles, rig: Rig | None, settings: Settings) -> None:
+    def __init__(self, recording: RecordingFiles, rig: Rig | None, settings: Settings) -> None:
         self.lost: list[Skipped] = []
-        self._videos, logged = self._open_chapters(files, settings.telemetry)
+        self._videos, logged = self._open_chapters(recording, settings.telemetry)
         first, self._current = self._videos[0], 0
         self._starts = np.cumsum([0, *map(len, self._videos)])
         chapters = list(zip(self._videos, logged, strict=True))
         self.joined, self.sidecars = chapter_poses(
-            files, chapters, settings.telemetry, told_clock(rig, settings)
+            recording, chapters, settings.telemetry, told_clock(rig, settings)
         )
         self.track = self.joined.track
         lens = chosen_lens(first.size, first.quarter_turns, logged[0].lens, rig, settings)
-        self._camera = mounted(files.path, lens, settings) if self.joined.airframe else lens
+        self._camera = mounted(recording.path, lens, settings) if self.joined.airframe else lens
         self._opening_keys = [opening_key(video.path) for video in self._videos]
         keys = [sampled_key(video.path) for video in self._videos]
         self.key = keys[0] if len(keys) == 1 else key_of(key.encode() for key in keys)
@@ -50,7 +50,7 @@ class VideoReader:
         self.duration_s: float | None = sum(video.duration_s for video in self._videos)
         flat = next((each.cues.flat_colour for each in logged if each.cues and each.cues.flat_colour), None)
         self.odd_colour = f"in flat colour ({flat})" if flat else None
-        if is_thermal_video(files.path):
+        if is_thermal_video(recording.path):
             self.odd_colour = THERMAL
 
     def frame_key(self, index: int) -> str:
@@ -99,15 +99,15 @@ class VideoReader:
         return self._videos[chapter], frame
 
     def _open_chapters(
-        self, files: RecordingFiles, given: Path | None
+        self, recording: RecordingFiles, given: Path | None
     ) -> tuple[list[Video], list[VideoTelemetry]]:
         """Opens each chapter with its own telemetry. One that cannot be read is reported and left out."""
         videos: list[Video] = []
         logged, faults = [], []
         subtitles = given if given and given.suffix.lower() == ".srt" else None
-        if subtitles and (len(files.files) > 1 or files.root.is_dir()):
+        if subtitles and (len(recording.files) > 1 or recording.root.is_dir()):
             raise InputError(subtitles, "subtitles belong to one video: give that, not its folder")
-        for path in files.files:
+        for path in recording.files:
             try:
                 video = Video(path)
                 if videos and video.size != videos[0].size:

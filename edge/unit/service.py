@@ -33,7 +33,7 @@ _HIDDEN = ("/home", "/root", "/run/user", "/tmp", "/var/tmp")  # from the servic
 
 
 @dataclass(frozen=True)
-class Needs:
+class ServiceNeeds:
     """What a unit.toml asks of the system, by the paths that the service will see."""
 
     config: Path
@@ -72,7 +72,7 @@ def install(config_path: Path, example: str | None, label: str, root: Path) -> l
     return written
 
 
-def activate(unit: Needs) -> None:
+def activate(unit: ServiceNeeds) -> None:
     """Makes the running system create the service's user and folders, and read the new files."""
     _run("systemd-sysusers", str(THIS_SYSTEM / DESTINATIONS[USERS]))
     _run("systemd-tmpfiles", "--create", str(THIS_SYSTEM / DESTINATIONS[FOLDERS]))
@@ -141,7 +141,7 @@ def bundled(name: str) -> str:
     return ((installed if installed.is_dir() else _PACKAGES / "systemd") / name).read_text("utf-8")
 
 
-def read_needs(config_path: Path, root: Path) -> Needs:
+def read_needs(config_path: Path, root: Path) -> ServiceNeeds:
     """Reads a unit.toml. Both paths are absolute, and `config_path` is under `root`."""
 
     def as_service_sees(path: Path) -> Path:
@@ -156,7 +156,7 @@ def read_needs(config_path: Path, root: Path) -> Needs:
     folders = dict.fromkeys(map(as_service_sees, filter(None, (config.log.parent, config.keep_frames))))
     if any(len(folder.parts) == 1 or folder.is_relative_to("/etc") for folder in folders):
         raise InputError(config_path, f"log and keep_frames need a folder for data, such as {LOGS}")
-    return Needs(
+    return ServiceNeeds(
         config=as_service_sees(config_path),
         read=[as_service_sees(path) for path in read if path],
         logs=as_service_sees(config.log.parent),
@@ -165,7 +165,7 @@ def read_needs(config_path: Path, root: Path) -> Needs:
     )
 
 
-def fitted_files(unit: Needs, label: str, new_folders: Iterable[Path]) -> dict[str, str]:
+def fitted_files(unit: ServiceNeeds, label: str, new_folders: Iterable[Path]) -> dict[str, str]:
     """The text of each file to install, by its name in systemd/."""
     files = {name: bundled(name) for name in DESTINATIONS}
     files[SURVEY] = _with_command(

@@ -74,7 +74,7 @@ def _footprints_between(database: sqlite3.Connection, first: int, last: int) -> 
 
 
 @dataclass(frozen=True)
-class Window:
+class MapExtent:
     """The square of ground that the map shows."""
 
     centre: tuple[float, float]
@@ -90,20 +90,20 @@ def draw_map(database: sqlite3.Connection, route: Route, frames: FootprintCache,
     """The trees, route and coverage: of the whole job or, with `near`, around the unit."""
     outlines, complete = frames.read(database)
     here = route.points[-1, :2]
-    window = Window((here[0], here[1]), NEAR_M) if near else _whole_window(route, outlines)
-    ground = coverage_outlines(window.place(outlines))
+    extent = MapExtent((here[0], here[1]), NEAR_M) if near else _whole_extent(route, outlines)
+    ground = coverage_outlines(extent.place(outlines))
     holes = ground.gaps if complete else []
-    gaps = [window.place(route.stretch(*gap)) for gap in route.gaps]
-    track = window.place(route.points[:, :2])
-    x, y = window.place(here) * SIDE
+    gaps = [extent.place(route.stretch(*gap)) for gap in route.gaps]
+    track = extent.place(route.points[:, :2])
+    x, y = extent.place(here) * SIDE
     return _svg(
         f'<path id="covered" d="{_lines(ground.covered, "Z")}" fill="{COVERED}"/>',
         f'<path id="holes" d="{_lines(holes, "Z")}" fill="{GAP}" fill-opacity=".55"/>',
-        *_trees(database, window),
+        *_trees(database, extent),
         f'<path id="track" d="{_lines([track])}" stroke="{TRACK}" stroke-width="7"/>',
         f'<path id="gaps" d="{_lines(gaps)}" stroke="{GAP}" stroke-width="26" stroke-linecap="round"/>',
         f'<circle cx="{x:.0f}" cy="{y:.0f}" r="24" fill="{TRACK}" stroke="#fff" stroke-width="9"/>',
-        _scale_bar(window.span_m),
+        _scale_bar(extent.span_m),
         _label(SIDE - 110, 70, "N↑"),
         _label(30, 70, "Still drawing earlier frames") if len(outlines) and not complete else "",
     )
@@ -113,29 +113,29 @@ def blank_map(reason: str) -> str:
     return _svg(f'<text x="{SIDE // 2}" y="{SIDE // 2}" text-anchor="middle" fill="#000">{reason}</text>')
 
 
-def _whole_window(route: Route, outlines: Floats) -> Window:
-    """The window that holds the route and the frames near it."""
+def _whole_extent(route: Route, outlines: Floats) -> MapExtent:
+    """The extent that holds the route and the frames near it."""
     here = route.points[-1, 0], route.points[-1, 1]
     flown = offsets_m(here, outlines.reshape(-1, 2))
     shown = np.vstack([offsets_m(here, route.points[:, :2]), flown[np.hypot(*flown.T) < SITE_M]])
     low, high = shown.min(0), shown.max(0)
     latitude, longitude = positions_at(here, (low + high)[None] / 2)[0]
-    return Window((latitude, longitude), max(MARGIN * float((high - low).max()), NEAR_M))
+    return MapExtent((latitude, longitude), max(MARGIN * float((high - low).max()), NEAR_M))
 
 
-def _trees(database: sqlite3.Connection, window: Window) -> list[str]:
+def _trees(database: sqlite3.Connection, extent: MapExtent) -> list[str]:
     """A path for each health. The trees are thinned in SQLite, which leaves the GIL to the survey."""
-    north = window.span_m / DEGREE_M
-    east = north / max(math.cos(math.radians(window.centre[0])), 0.01)
+    north = extent.span_m / DEGREE_M
+    east = north / max(math.cos(math.radians(extent.centre[0])), 0.01)
     rows = database.execute(
         f"""SELECT latitude, longitude, max(CASE health {_URGENCY} END),
             round((latitude - ?1) / ?3 * ?5) AS up,
             round((longitude - ?2 - 360 * round((longitude - ?2) / 360)) / ?4 * ?5) AS across
         FROM trees WHERE abs(up) <= ?5 / 2 AND abs(across) <= ?5 / 2 GROUP BY up, across""",
-        (*window.centre, north, east, TREE_CELLS),
+        (*extent.centre, north, east, TREE_CELLS),
     ).fetchall()
     trees = np.array(rows, float).reshape(-1, 5)
-    placed, paths = np.rint(window.place(trees[:, :2]) * SIDE).astype(int), []
+    placed, paths = np.rint(extent.place(trees[:, :2]) * SIDE).astype(int), []
     size = float(np.interp(len(trees), (100, 3000), (22, 12)))
     for rank, (health, (colour, shape, scale)) in enumerate(TREES.items()):
         dots = "".join(f"M{x} {y}h.1" for x, y in placed[trees[:, 2] == rank].tolist())

@@ -25,7 +25,7 @@ from edge.unit.config import UnitConfig
 from edge.unit.route import RouteRecorder
 from edge.unit.status import Finding, Report, RunningUnit, settings_digest
 from edge.unit.status_map import FootprintCache, blank_map, draw_map
-from edge.unit.web import Request, Response, Route, as_json, as_text, static
+from edge.unit.web import Request, Response, Endpoint, as_json, as_text, static
 
 FILES = Path(__file__).with_name("page")
 PICTURE_PX, PICTURE_QUALITY = 800, 70  # twice a phone's width, in about 80 kB
@@ -93,7 +93,7 @@ class StatusPage:
     def stop(self, cause: str) -> None:
         self._stopped = cause
 
-    def routes(self) -> dict[str, Route]:
+    def routes(self) -> dict[str, Endpoint]:
         return {
             "GET /": static(FILES / "index.html"),
             "GET /page.css": static(FILES / "page.css"),
@@ -132,10 +132,11 @@ class StatusPage:
             travelled_m=route.length_m,
             gaps=len(route.gaps),
             missed_m=route.missed_m,
-            copying=paths.DRIVE.exists() and paths.DRIVE.stat().st_dev != paths.DRIVE.parent.stat().st_dev,
+            copying=_drive_is_mounted(),
         )
 
     def _findings(self, unit: RunningUnit, now: Snapshot) -> list[Finding]:
+        # The description reads like "street (INT8 on cpu)".
         name, provider = re.split(r" \((?=\w+ on )|$", (now.model or "").removesuffix(")"), maxsplit=1)
         frame_s = {camera.name: camera.look.delay_s for camera in now.cameras if camera.look}
         rate = checks.rate_finding(self._config, unit.view, now, {})
@@ -180,10 +181,13 @@ def _short_fault(fault: str, now: Snapshot) -> str:
     """A fault with "camera" or "GPS" in place of the source's address, which the findings still give."""
     for camera in now.cameras:
         if fault == camera.fault:
-            return f"{camera.name} camera: ".lstrip() + fault.removeprefix(
-                f"{camera.name or camera.source}: "
-            )
+            cause = fault.removeprefix(f"{camera.name or camera.source}: ")
+            return f"{camera.name} camera: {cause}".lstrip()
     return f"GPS: {fault.removeprefix(f'{now.fix.source}: ')}" if fault == now.fix.fault else fault
+
+
+def _drive_is_mounted() -> bool:
+    return paths.DRIVE.exists() and paths.DRIVE.stat().st_dev != paths.DRIVE.parent.stat().st_dev
 
 
 @cache

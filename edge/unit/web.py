@@ -1,4 +1,8 @@
-"""A small HTTP server for local pages, closed to other sites and, with a token, to other people."""
+"""A small HTTP server for local pages.
+
+Other web sites cannot read or change a page through the user's browser. With a token, neither can other
+people on the network.
+"""
 
 import hmac
 import json
@@ -32,7 +36,7 @@ HEADERS = {
     "Referrer-Policy": "same-origin",
     "X-Content-Type-Options": "nosniff",
 }
-# Not from `mimetypes`, which on Windows believes the registry.
+# Not from `mimetypes`, which on Windows takes them from the registry, where they are often wrong.
 _TEXT_TYPES = {".html": "text/html", ".css": "text/css", ".js": "text/javascript"}
 
 
@@ -49,8 +53,9 @@ class Response:
     status: HTTPStatus = HTTPStatus.OK
 
 
-Route: TypeAlias = Callable[[Request], Response]
-"""Runs on the request's own thread. A TreeScoutError becomes status 400, with its message."""
+Endpoint: TypeAlias = Callable[[Request], Response]
+"""Answers one route, in the request's own thread. A TreeScoutError becomes status 400, with its message."""
+Route = Endpoint  # FORWARD
 
 
 def as_json(value: object) -> Response:
@@ -61,8 +66,8 @@ def as_text(text: str, status: HTTPStatus = HTTPStatus.OK) -> Response:
     return Response(text.encode(), "text/plain; charset=utf-8", status)
 
 
-def static(path: Path) -> Route:
-    """An HTML, CSS or JavaScript file."""
+def static(path: Path) -> Endpoint:
+    """An endpoint that serves an HTML, CSS or JavaScript file."""
     response = Response(path.read_bytes(), f"{_TEXT_TYPES[path.suffix]}; charset=utf-8")
     return lambda _: response
 
@@ -75,9 +80,9 @@ def local_url(host: str, port: int) -> str:
 
 @contextmanager
 def serving(
-    routes: Mapping[str, Route], host: str = "127.0.0.1", port: int = 0, token: str | None = None
+    routes: Mapping[str, Endpoint], host: str = "127.0.0.1", port: int = 0, token: str | None = None
 ) -> Iterator[str]:
-    """Serves routes such as "GET /trees" in the background, and yields its address. Port 0 is any."""
+    """Serves routes such as "GET /trees" in a thread, and yields the address. Port 0 picks a free one."""
     try:
         server = _Server(routes, host, port, token)
     except OSError as error:
@@ -91,27 +96,27 @@ def serving(
 
 
 class _Server(socketserver.ThreadingTCPServer):
-    """Not http.server's, which looks up its own name and so stalls where there is no network."""
+    """http.server's own server looks up its host name, which stalls where there is no network."""
 
     allow_reuse_address = sys.platform != "win32"  # there it would let two servers share the port
     daemon_threads = True
     request_queue_size = MOST_CONNECTIONS
 
-    def __init__(self, routes: Mapping[str, Route], host: str, port: int, token: str | None) -> None:
+    def __init__(self, routes: Mapping[str, Endpoint], host: str, port: int, token: str | None) -> None:
         self.routes, self.token = routes, token
         self.address_family = socket.AF_INET6 if ":" in host else socket.AF_INET
-        self._places = threading.Semaphore(MOST_CONNECTIONS)
+        self._free_connections = threading.Semaphore(MOST_CONNECTIONS)
         super().__init__((host, port), _Handler)
 
     def verify_request(self, request: Any, client_address: Any) -> bool:
-        return self._places.acquire(blocking=False)
+        return self._free_connections.acquire(blocking=False)
 
     def finish_request(self, request: Any, client_address: Any) -> None:
         try:
             with suppress(ConnectionError, TimeoutError):
                 super().finish_request(request, client_address)
         finally:
-            self._places.release()
+            self._free_connections.release()
 
 
 class _Handler(BaseHTTPRequestHandler):
@@ -121,7 +126,7 @@ class _Handler(BaseHTTPRequestHandler):
     def _answer(self) -> None:
         path, _, query_text = self.path.partition("?")
         query = dict(parse_qsl(query_text))
-        response = self._refusal(query) or self._routed(path, query)
+        response = self._refusal(query) or self._dispatch(path, query)
         self.send_response_only(response.status)
         headers = {**HEADERS, "Content-Type": response.content_type, "Content-Length": len(response.body)}
         if self._is_token(query.get("token", "")):
@@ -136,7 +141,7 @@ class _Handler(BaseHTTPRequestHandler):
     def _refusal(self, query: Mapping[str, str]) -> Response | None:
         host = self.headers.get("Host", "")
         if self.server.token is None:
-            if not _is_loopback(host):  # another site's name, which it has pointed at this machine
+            if not _is_loopback(host):  # DNS rebinding: another site has pointed its name at this machine
                 return as_text("This page opens only as localhost.", HTTPStatus.FORBIDDEN)
         elif not any(map(self._is_token, self._offered_tokens(query))):
             return as_text("Add ?token= and the page's token to the address.", HTTPStatus.UNAUTHORIZED)
@@ -156,7 +161,7 @@ class _Handler(BaseHTTPRequestHandler):
         token = self.server.token
         return token is not None and hmac.compare_digest(offered.encode(), token.encode())
 
-    def _routed(self, path: str, query: Mapping[str, str]) -> Response:
+    def _dispatch(self, path: str, query: Mapping[str, str]) -> Response:
         route = self.server.routes.get(f"{self.command} {path}")
         if route is None:
             status = HTTPStatus.NOT_FOUND if self.command == "GET" else HTTPStatus.METHOD_NOT_ALLOWED
@@ -170,7 +175,7 @@ class _Handler(BaseHTTPRequestHandler):
             return as_text(str(error), HTTPStatus.BAD_REQUEST)
 
     def log_message(self, format: str, *args: Any) -> None:
-        """Addresses hold the token."""
+        """Nothing is logged, because a request's address can hold the token."""
 
 
 def _is_loopback(host_header: str) -> bool:

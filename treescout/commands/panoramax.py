@@ -35,11 +35,13 @@ def panoramax(
     server: str,
 ) -> None:
     """Download an area's street imagery from Panoramax, as a folder for `run`."""
-    from edge.sources.panoramax import CREDITS, Request, download
+    from edge.sources.panoramax import CREDITS, DownloadRequest, download
 
     if (bbox is None) == (area is None):
         raise click.UsageError("give either --bbox or --area")
-    request = Request(area or _box(bbox or ""), server, since and since.date(), until and until.date(), size)
+    request = DownloadRequest(
+        area or _box(bbox or ""), server, since and since.date(), until and until.date(), size
+    )
     with progress_bar("pictures") as progress:
         result = download(request, out, progress or (lambda done, total: None))
     found, failed = result.found, len(result.failures)

@@ -6,6 +6,7 @@ import sys
 from contextlib import closing
 
 import av
+import cv2
 import numpy as np
 import pytest
 from click.testing import CliRunner
@@ -18,9 +19,9 @@ from edge.log.lock import being_written
 from edge.settings import Settings
 from edge.sources.card import find_recordings
 from tests import recorders
+from tests.mosaics import write_mosaic
 from treescout.cli import main
-from treescout.demo.flight import flight_scene
-from treescout.demo.scene import record
+from treescout.demo.scenes import flight_scene, record
 
 NINE_UTC_S = 1_780_390_800
 
@@ -301,3 +302,14 @@ def test_a_drones_options_do_not_turn_a_gopro_beside_it_downwards(shared, tmp_pa
     assert open_recording(find_recordings(tmp_path).recordings[0], settings).view == "aerial"
     (tmp_path / "DJI_0001.MP4").touch()
     assert open_recording(find_recordings(tmp_path).recordings[1], settings).view == "street"
+
+
+def test_orthomosaics_are_set_apart_and_height_models_ignored(tmp_path):
+    picture = np.full((64, 64, 3), 90, np.uint8)
+    write_mosaic(tmp_path / "north.tif", picture)
+    write_mosaic(tmp_path / "dsm.tif", picture[..., :1], photometric="minisblack")
+    cv2.imwrite(str(tmp_path / "plain.tif"), picture)
+    card = find_recordings(tmp_path, with_mosaics=True)
+    assert card.mosaics == [tmp_path / "north.tif"]
+    assert [recording.files for recording in card.recordings] == [(tmp_path / "plain.tif",)]
+    assert find_recordings(tmp_path / "dsm.tif", with_mosaics=True).mosaics == [tmp_path / "dsm.tif"]

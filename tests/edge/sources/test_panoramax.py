@@ -1,5 +1,6 @@
 """Against a server on loopback that answers as Panoramax's API does."""
 
+import base64
 import csv
 import io
 import json
@@ -37,9 +38,12 @@ class Api(BaseHTTPRequestHandler):
     def do_GET(self):
         url, server = urlsplit(self.path), self.server
         server.asked[url.path] += 1
+        server.proxied.add((bool(url.netloc), self.headers["Proxy-Authorization"]))
         trouble = server.troubles[url.path].pop(0) if server.troubles.get(url.path) else None
         if isinstance(trouble, int):
             return self.answer(trouble, b"", {"Retry-After": "0"})
+        if isinstance(trouble, tuple):
+            return self.answer(trouble[0], b"", trouble[1])
         if url.path == "/api/search":
             return self.answer(200, trouble or json.dumps(self.search(parse_qs(url.query))).encode())
         if url.path.startswith("/api/pictures/"):  # the catalogue sends one on to the picture's own instance
@@ -109,6 +113,7 @@ def api(monkeypatch):
     with ThreadingHTTPServer(("127.0.0.1", 0), Api) as server:
         server.url = url = f"http://127.0.0.1:{server.server_port}/api"
         server.asked, server.troubles, server.pages = Counter(), {}, False
+        server.proxied = set()
         server.items = [item(url, "round", n, 360, 2025, 2.002) for n in range(8)]
         server.items += [item(url, "flat", n, 90, 2020, 2.007) for n in range(6)]
         threading.Thread(target=server.serve_forever, args=[0.01]).start()
@@ -175,6 +180,42 @@ def test_transient_trouble_is_retried(api, fetch, tmp_path):
     api.troubles = {"/api/search": [503, 429], "/store/flat1.jpg": ["cut", 502]}
     assert fetch().exit_code == 0
     assert (tmp_path / "out/flat-90/flat1.jpg").read_bytes() == jpeg(list(b"/store/flat1.jpg"))
+
+
+@pytest.mark.parametrize(
+    ("asked", "waits_s"), [("7", [7] * 4), ("9999", [120] * 4), ("soon", [0, 2, 4, 8]), (None, [0, 2, 4, 8])]
+)
+def test_it_waits_as_long_as_asked_within_a_limit_or_else_backs_off(api, monkeypatch, asked, waits_s):
+    monkeypatch.setattr(panoramax, "BACKOFF_S", 1.0)
+    api.troubles = {"/a.jpg": [(503, {"Retry-After": asked} if asked else {})] * 5}
+    client, waited_s = panoramax.Client(api.url), []
+    client.stop.wait = waited_s.append
+    with pytest.raises(panoramax.FetchError, match="HTTP 503, after 5 attempts"):
+        client.fetch(api.url.replace("/api", "/a.jpg"), 100)
+    assert waited_s == waits_s
+
+
+def test_a_redirect_may_not_loop_or_lead_to_a_file(api, fetch, tmp_path):
+    (tmp_path / "own.jpg").write_bytes(jpeg(0))
+    api.troubles = {
+        "/store/flat1.jpg": [(302, {"Location": "flat1.jpg"})] * 20,
+        "/store/flat2.jpg": [(302, {"Location": (tmp_path / "own.jpg").as_uri()})],
+    }
+    said = fetch().stderr
+    assert "more than 10 redirects" in said
+    assert "not an https or http address" in said
+    assert len(pictures(tmp_path)) == 12
+
+
+def test_the_proxy_variables_are_honoured(api, fetch, tmp_path, monkeypatch):
+    monkeypatch.setenv("http_proxy", f"http://me:p%40ss@127.0.0.1:{api.server_port}")
+    fetch("--since", "2024-01-01")
+    assert api.proxied == {(False, None)}
+    api.proxied.clear()
+    monkeypatch.setenv("no_proxy", "")
+    fetch()
+    assert api.proxied == {(True, f"Basic {base64.b64encode(b'me:p@ss').decode()}")}
+    assert len(pictures(tmp_path)) == 14
 
 
 def test_a_second_run_fetches_only_what_failed(api, fetch, tmp_path):
