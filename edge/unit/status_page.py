@@ -25,7 +25,7 @@ from edge.unit.config import UnitConfig
 from edge.unit.route import RouteRecorder
 from edge.unit.status import Finding, Report, RunningUnit, settings_digest
 from edge.unit.status_map import FootprintCache, blank_map, draw_map
-from edge.unit.web import Request, Response, Endpoint, as_json, as_text, static
+from edge.unit.web import Endpoint, Request, Response, as_json, as_text, static
 
 FILES = Path(__file__).with_name("page")
 PICTURE_PX, PICTURE_QUALITY = 800, 70  # twice a phone's width, in about 80 kB

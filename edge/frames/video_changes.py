@@ -1,3 +1,0 @@
-# ruff: noqa
-# fmt: off
-from edge.sources.video_poses import MOST_SAMPLES  # FORWARD

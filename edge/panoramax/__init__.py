@@ -1,1 +1,0 @@
-"""An area's street imagery from Panoramax, as a folder that `run` reads."""
