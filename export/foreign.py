@@ -25,7 +25,7 @@ from export.network import UNWRITTEN, Network, Run, Source, blamed_on
 from export.request import Layout, Pixels, Request, label_for, with_meanings
 from export.samples import read_sample_crops, read_samples
 from training.health.examples import find_examples
-from training.teach.lesson import learn
+from training.teaching import learn
 
 # The mean that is subtracted from each channel, and the deviation by which it is then divided.
 SCALINGS: dict[Pixels, tuple[list[float], list[float]]] = {

@@ -17,9 +17,8 @@ from edge.inference.detections import Detections
 from edge.inference.detector import find_boxes, tiling_of
 from edge.inference.model_folder import DetectorSpec, HealthSpec
 from export.network import Run
+from training.datasets import list_images, read_picture, rescale
 from training.health.examples import square_crops
-from training.pictures import read_picture, rescale
-from training.yolo import list_images
 
 # Some thousand trees in a forest: a change to one in a hundred shows.
 MOST_SAMPLES = 64

@@ -14,7 +14,7 @@ from export.cards import meaning
 from export.folder import CARD_NAMES, add_part, part_of
 from training.health.examples import find_examples, one_view
 from training.new_folder import refuse_occupied
-from training.teach.lesson import Lesson, learn
+from training.teaching import Lesson, learn
 
 DEFAULT_NAME = "taught"
 

@@ -1,10 +1,11 @@
-"""One optimiser, schedule and running average of the weights, for any network."""
+"""The training loop of any network: one optimiser, schedule and running average of the weights."""
 
 import copy
 import math
 import time
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
 from typing import Any, Literal
 
 import torch
@@ -23,6 +24,9 @@ AVERAGE_SHARE = 0.04
 # Reading a loss makes the processor wait for the GPU, so it is done only this often.
 STEPS_BETWEEN_READINGS = 20
 
+Readings = Sequence[tuple[int, float]]
+"""Steps, and a value at each."""
+
 
 class DivergedError(TreeScoutError):
     """The loss is no longer a number."""
@@ -35,7 +39,7 @@ def choose_device(name: str = "auto") -> torch.device:
 
 
 def fast_precision(device: torch.device) -> torch.autocast:
-    """Goes around a forward pass: bfloat16 on a GPU that has it, and otherwise no change."""
+    """A context for a forward pass: bfloat16 on a GPU that has it, and otherwise no change."""
     able = device.type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
     return torch.autocast(device.type, torch.bfloat16, enabled=able)
 
@@ -95,6 +99,7 @@ class Learner:
         return self.progress >= 1
 
     def learn(self, loss: Tensor) -> None:
+        """Takes one step down this loss."""
         warm = min(1, (self.progress + 1 / self._steps) / WARM_UP_SHARE)
         cool = (1 + math.cos(math.pi * self.progress)) / 2
         for group, peak in zip(self._optimiser.param_groups, self._peak_rates, strict=True):
@@ -142,3 +147,20 @@ class Learner:
         # Only the moments: the rest follows this run's options and device.
         moments = state["optimiser"]["state"]
         self._optimiser.load_state_dict({**self._optimiser.state_dict(), "state": moments})
+
+
+def draw_curves(path: Path, losses: Readings, validation: Mapping[str, Readings]) -> None:
+    """Saves a picture of the training loss and the validation figures, step by step."""
+    from matplotlib.figure import Figure  # not needed by those who only predict
+
+    figure = Figure(figsize=(10, 4), layout="constrained")
+    left, right = figure.subplots(1, 2, sharex=True)
+    left.plot(*zip(*losses, strict=True))
+    left.set(title="Training loss", xlabel="Step")
+    for name, curve in validation.items():
+        right.plot(*zip(*curve, strict=True), marker="o", label=name)
+    right.set(title="Validation", xlabel="Step", ylim=(0, 1))
+    right.legend()
+    for axes in left, right:
+        axes.grid(alpha=0.3)
+    figure.savefig(path)

@@ -1,6 +1,7 @@
 """The boxes found in an image, and the arithmetic on them."""
 
 from dataclasses import dataclass, replace
+from typing import TypeVar
 
 import numpy as np
 
@@ -23,6 +24,9 @@ class Detections(Columns):
 
     def clipped(self, width_px: int, height_px: int) -> "Detections":
         return replace(self, xyxy=self.xyxy.clip(0, np.array([width_px, height_px] * 2, np.float32)))
+
+
+AnyDetections = TypeVar("AnyDetections", bound=Detections)
 
 
 @dataclass(frozen=True, slots=True)
@@ -55,7 +59,7 @@ def intersection_over_union(first: Floats, second: Floats) -> Floats:
     return shared / np.maximum(areas(rows) + areas(columns) - shared, 1e-9)  # type: ignore[no-any-return]
 
 
-def suppress_duplicates(found: Detections, iou: float, by_class: bool = False) -> Detections:
+def suppress_duplicates(found: AnyDetections, iou: float, by_class: bool = False) -> AnyDetections:
     """Non-maximum suppression: keeps the best box of each overlapping group, best first.
 
     With `by_class`, boxes of different classes do not suppress each other.

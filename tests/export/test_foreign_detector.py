@@ -8,10 +8,10 @@ import cv2
 import numpy as np
 import pytest
 
+from edge.detect import detect
 from edge.inference import providers
 from edge.inference.detector import Detector
 from edge.inference.model_folder import find_model
-from edge.survey.detect import detect
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 

@@ -3,8 +3,7 @@ import numpy as np
 import pytest
 
 from edge.errors import InputError
-from training.pictures import read_picture
-from training.yolo import read_folder
+from training.datasets import read_folder, read_picture
 
 
 @pytest.fixture

@@ -1,34 +1,13 @@
-"""The one evaluator: training, tuning, the benchmarks and `treescout evaluate` all score boxes through it."""
-
-from training.evaluation.figures import (
-    LOWEST_SCORE,
-    THRESHOLDS,
-    Curve,
-    Figures,
-    Ranking,
-    ap50_interval,
-    best_threshold,
-    evaluate,
-    evaluate_classes,
-    mean_figures,
-    rank,
-)
-from training.evaluation.matching import ANY_OVERLAP, Pair, Truth, confusion
-
-__all__ = [
-    "ANY_OVERLAP",
-    "LOWEST_SCORE",
-    "THRESHOLDS",
-    "Curve",
-    "Figures",
-    "Pair",
-    "Ranking",
-    "Truth",
-    "ap50_interval",
-    "best_threshold",
-    "confusion",
-    "evaluate",
-    "evaluate_classes",
-    "mean_figures",
-    "rank",
-]
+# ruff: noqa
+# fmt: off
+"""Scores detections against labels, and logs against field inventories."""
+from training.evaluation.metrics import LOWEST_SCORE  # FORWARD
+from training.evaluation.metrics import Figures  # FORWARD
+from training.evaluation.metrics import Pair  # FORWARD
+from training.evaluation.metrics import Truth  # FORWARD
+from training.evaluation.metrics import ap50_interval  # FORWARD
+from training.evaluation.metrics import best_threshold  # FORWARD
+from training.evaluation.metrics import evaluate  # FORWARD
+from training.evaluation.metrics import evaluate_classes  # FORWARD
+from training.evaluation.metrics import mean_figures  # FORWARD
+from training.evaluation.metrics import rank  # FORWARD

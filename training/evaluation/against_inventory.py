@@ -1,4 +1,4 @@
-"""A log's trees against those measured in the field."""
+"""Scores a log's trees against those measured in the field."""
 
 from collections import Counter
 from dataclasses import dataclass
@@ -10,31 +10,33 @@ from scipy.sparse import csr_matrix
 from scipy.sparse.csgraph import maximum_flow
 from scipy.spatial import KDTree
 
-from edge import gis
 from edge.arrays import Floats, Ints, Mask
 from edge.errors import InputError
+from edge.files import gis
 from edge.inference.model_folder import GRADES
 from edge.log.database import reading
+from edge.mapping.registration import one_to_one
 from office.coverage import read_coverage
 from office.inventory import read_inventory
-from office.pairing import one_to_one
 from office.spots import in_space
-from training.evaluation.options import Evaluating
+from training.datasets import plain
 from training.labels.field_sheet import is_field_sheet, stems_and_plots
+from training.labels.options import EvaluateOptions
 from training.labels.rows import CLASSES, classes_of, each_tree, read_rows, refuse_heaps
 from training.labels.scene import Texts
-from training.names import plain
 
 DISTANCES_M = range(1, 11)  # the eucalyptus paper's
 
 
 @dataclass(frozen=True)
 class Within:
+    """The figures at one matching distance."""
+
     distance_m: float
     near: float
     """The paper's figure: the share of logged trees this near a field tree, which several may share."""
     pairs: int
-    """One to one, as many as can be."""
+    """The largest number of one-to-one pairs within the distance."""
     precision: float
     recall: float
     f1: float
@@ -42,12 +44,14 @@ class Within:
 
 @dataclass(frozen=True)
 class PositionScores:
+    """The result of scoring a log against a field inventory."""
+
     logged: int
     in_field: int
-    """Those that count: the ones where the survey went."""
+    """The number of field trees on the ground that was surveyed."""
     table: list[Within]
     within_m: float
-    """The rest is of the pairs within this."""
+    """The figures below are of the pairs within this distance."""
     median_error_m: float | None
     inside_error_m: float | None
     """The share that lie within their own `error_m`."""
@@ -56,7 +60,7 @@ class PositionScores:
     notes: list[str]
 
 
-def against_inventory(log: Path, path: Path, options: Evaluating) -> PositionScores:
+def against_inventory(log: Path, path: Path, options: EvaluateOptions) -> PositionScores:
     positions, grades, ground, notes = _field_trees(path, options)
     with reading(log) as database:
         trees = read_inventory(database)
@@ -71,9 +75,11 @@ def against_inventory(log: Path, path: Path, options: Evaluating) -> PositionSco
         before, trees = len(trees), trees[_inside(ground, trees.positions)]
         notes.append(f"Logged trees outside the area or the plots are left out: {before - len(trees):,}")
     if not len(positions):
-        raise InputError(path, "has no trees with a position" + " in the area" * bool(options.area))
+        where = " in the area" if options.area else ""
+        raise InputError(path, f"has no trees with a position{where}")
     if not len(trees):
-        raise InputError(log, "has no trees" + " in the area or the plots" * (ground is not None))
+        where = "" if ground is None else " in the area or the plots"
+        raise InputError(log, f"has no trees{where}")
 
     distances_m = sorted({*DISTANCES_M, options.within})
     logged_index, field_index = KDTree(in_space(trees.positions)), KDTree(in_space(positions))
@@ -112,7 +118,9 @@ def against_inventory(log: Path, path: Path, options: Evaluating) -> PositionSco
     )
 
 
-def _field_trees(path: Path, options: Evaluating) -> tuple[Floats, Texts, shapely.Geometry | None, list[str]]:
+def _field_trees(
+    path: Path, options: EvaluateOptions
+) -> tuple[Floats, Texts, shapely.Geometry | None, list[str]]:
     """Positions, plain class names, the plots if it is a field sheet, and notes."""
     layer, notes, plots = read_rows(path, options, ("health", *CLASSES)), list[str](), None
     if is_field_sheet(layer, options):
@@ -139,7 +147,10 @@ def _inside(ground: shapely.Geometry, positions: Floats) -> Mask:
 
 
 def _most_pairs(logged: Ints, known: Ints) -> int:
-    """As a flow, since SciPy's bipartite matching takes minutes on a closed stand."""
+    """The size of the largest one-to-one matching among these candidate pairs.
+
+    It is found as a maximum flow, since SciPy's bipartite matching takes minutes on a closed stand.
+    """
     if not len(logged):
         return 0
     known = known + logged.max() + 1

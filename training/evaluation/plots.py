@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 
 from training.evaluation.against_inventory import PositionScores
 from training.evaluation.against_labels import BoxScores
-from training.evaluation.figures import RECALL_LEVELS, Ranking
+from training.evaluation.metrics import RECALL_LEVELS, Ranking
 
 LEGEND_CLASSES = 12  # the commonest: more curves cannot be told apart
 

@@ -1,4 +1,8 @@
-"""Trees that were measured from the centre of a sampling plot, by distance and azimuth."""
+"""Foresters' field sheets: where each tree stands, and how its symptoms are graded.
+
+Trees are measured from the centre of a sampling plot, by distance and azimuth. Spruces are graded from their
+scored symptoms by one of the bark-beetle paper's two rules.
+"""
 
 import math
 import re
@@ -12,10 +16,11 @@ from edge.arrays import Floats
 from edge.errors import InputError
 from edge.files.gis import Shapes
 from edge.geometry.geodesy import WGS84
+from edge.telemetry.table import Block
 from office.layers import PLACES, Headings, Layer, read_layer
-from training.labels.options import Reading
-from training.labels.scene import disc
-from training.names import plain
+from training.datasets import plain
+from training.labels.options import LabelOptions, Rule, Scale
+from training.labels.scene import Texts, disc
 
 _CENTRE = ("plot", "centre", "center", "plot centre", "plot center")
 PLOT_COLUMNS: Headings = {
@@ -43,6 +48,28 @@ ANGLE_UNITS |= dict.fromkeys(("rad", "radians"), math.degrees(1))
 FARTHEST_M = 100.0  # plots are 5 to 25 m in radius: a longer distance is in another unit
 MOST_RADII = 2.0  # crews measure some trees just outside a plot, but none this far
 
+SYMPTOMS: Headings = {
+    "colour": ("crown colour", "crown color", "colour", "color", "discoloration", "discolouration"),
+    "defoliation": ("defoliation",),
+    "resin": ("resin flow", "resin"),
+    "bark": ("bark damage", "bark condition", "bark"),
+}
+# Table 1 of the paper. Both of its columns lie on one range.
+SCORES = {
+    "colour": (0, 1, 2, 2.5, 3, 4, 5),
+    "defoliation": (0, 1, 2, 3, 4),
+    "resin": (0, 1, 2),
+    "bark": (0, 1, 2),
+}
+# What Ruokolahti's field scores 1, 2, 3... are on that range.
+FROM_ONE = {"colour": (0, 2.5, 4, 5), "defoliation": (0, 2, 3, 4), "resin": (0, 1, 2), "bark": (0, 1, 2)}
+COLOUR_WORDS = {"green": 0, "fadedgreen": 1, "yellowish": 2, "yellow": 3, "grey": 5, "gray": 5}
+COLOUR_WORDS |= dict.fromkeys(("reddish", "red", "brown", "reddish/brown", "reddishbrown"), 4)
+SPRUCE = re.compile(r"spruce|picea|p\.abies|kuusi|fichte|^gran$")  # in a species' plain name
+FADED_GREEN, REDDISH, GREY = 1, 4, 5
+SCORE = re.compile(r"([0-4]([.,]0+)?)?")  # of any symptom but colour, on either scale
+CROWN_WEIGHT, HEALTHY_INDEX = 1.5, 2
+
 
 def with_measures(layer: Layer) -> Layer:
     """Finds the distance, azimuth and radius under whatever headings a crew gave them."""
@@ -54,12 +81,16 @@ def with_measures(layer: Layer) -> Layer:
             for place, own in enumerate(words)
             if any(re.fullmatch(MEASURES[name], word) for word in own) and {"slope", "crown"}.isdisjoint(own)
         ]
-        columns |= {name: fits[0]} if len(fits) == 1 else {}
+        if len(fits) == 1:
+            columns[name] = fits[0]
     return replace(layer, table=replace(layer.table, columns=columns))
 
 
-def is_field_sheet(layer: Layer, reading: Reading) -> bool:
-    """Not if the trees have been placed already, and only keep the distances that placed them."""
+def is_field_sheet(layer: Layer, reading: LabelOptions) -> bool:
+    """Whether the rows place trees by distance and azimuth.
+
+    A layer whose trees already have their own positions is not a field sheet, even if it kept those columns.
+    """
     columns = layer.table.columns
     if not {"distance", "azimuth"} <= columns.keys():
         return False
@@ -73,7 +104,7 @@ def is_field_sheet(layer: Layer, reading: Reading) -> bool:
     return one_tree_each or 2 * len(set(layer.shapes)) <= len(layer) + len(plots)
 
 
-def stems_and_plots(layer: Layer, reading: Reading, usual: CRS | None) -> tuple[Shapes, Shapes]:
+def stems_and_plots(layer: Layer, reading: LabelOptions, usual: CRS | None) -> tuple[Shapes, Shapes]:
     """A point for each row and a disc for each plot, in longitude and latitude.
 
     `usual` stands in for a file that names no coordinate system.
@@ -82,9 +113,9 @@ def stems_and_plots(layer: Layer, reading: Reading, usual: CRS | None) -> tuple[
     distance_m = _measured(layer, "distance", LENGTH_UNITS, FARTHEST_M)
     azimuth_deg = _measured(layer, "azimuth", ANGLE_UNITS, 360) + reading.declination
     azimuth_deg[distance_m == 0] = 0
-    own = (
-        with_measures(read_layer(reading.plots, PLOT_COLUMNS, reading.named_crs)) if reading.plots else layer
-    )
+    own = layer  # the table that describes the plots
+    if reading.plots:
+        own = with_measures(read_layer(reading.plots, PLOT_COLUMNS, reading.named_crs))
     if own.shapes is None:
         raise InputError(own.table.path, "has no plot centres: add their coordinates, or give --plots")
     places = shapely.centroid(replace(own, crs=own.crs or usual).shapes_in())
@@ -115,20 +146,19 @@ def stems_and_plots(layer: Layer, reading: Reading, usual: CRS | None) -> tuple[
     # With no radius stated, the ground is known to be labelled only as far as the farthest tree.
     reach_m = np.where(np.isnan(known[:, 2]), distance_m, known[:, 2])
     radii_m: dict[tuple[float, float], float] = {}
-    for x, y, radius_m in np.column_stack([known[:, :2], reach_m])[
-        np.isfinite(known[:, 0] + reach_m)
-    ].tolist():
+    circles = np.column_stack([known[:, :2], reach_m])
+    for x, y, radius_m in circles[np.isfinite(known[:, 0] + reach_m)].tolist():
         radii_m[x, y] = reading.plot_radius or max(radii_m.get((x, y), 0.1), radius_m)
     return stems, np.array([disc(*centre, radius_m) for centre, radius_m in radii_m.items()], object)
 
 
 def _plot_names(layer: Layer, by_site: bool = True) -> list[str]:
-    """A plot, like its site, is often named only on its first row."""
-    filled = [_filled(layer.table.texts(name)) for name in (("site", "plot") if by_site else ("plot",))]
+    """Each row's plot. A plot, like its site, is often named only on its first row."""
+    filled = [_filled_down(layer.table.texts(name)) for name in (("site", "plot") if by_site else ("plot",))]
     return [" ".join(filter(None, parts)) for parts in zip(*filled, strict=True)]
 
 
-def _filled(texts: list[str]) -> list[str]:
+def _filled_down(texts: list[str]) -> list[str]:
     names = list(map(plain, texts))
     for row in range(1, len(names)):
         names[row] = names[row] or names[row - 1]
@@ -142,7 +172,7 @@ def _radii_m(layer: Layer) -> Floats:
 
 
 def _measured(layer: Layer, name: str, units: dict[str, float], most: float) -> Floats:
-    """In metres or degrees, unless the heading names another unit."""
+    """A column in metres or degrees, converted from any other unit that its heading names."""
     words = _words(layer.headings[layer.table.columns[name]])
     values = layer.table.numbers(name, 0) * next((units[word] for word in words if word in units), 1.0)
     for row in np.flatnonzero(values > most)[:1]:
@@ -154,8 +184,65 @@ def _measured(layer: Layer, name: str, units: dict[str, float], most: float) -> 
 
 
 def _words(heading: str) -> list[str]:
-    """Also of `DistCm` and `AZIMUTHGON`."""
+    """The words of a heading, even of one that runs them together, as `DistCm` and `AZIMUTHGON` do."""
     apart = re.sub(
         r"(distance|dist|azimuth|bearing|radius)(?=(cm|dm|mm|m|ft|deg|gon)\b)", r"\1 ", heading.casefold()
     )
     return re.findall(r"[a-z]+", apart)
+
+
+def symptom_grades(table: Block, rule: Rule, scale: Scale | None) -> Texts:
+    """Each row's grade, or an empty name where no colour was scored. The paper's "infested" is `damaged`."""
+    for name in SYMPTOMS if rule == "b" else ["colour"]:
+        if name not in table.columns:
+            raise InputError(table.path, f"rule {rule.upper()} needs a column for {SYMPTOMS[name][0]}")
+    scores = _symptom_scores(_without_other_scales(table) if rule == "a" else table, scale)
+    colour = scores["colour"]
+    dead, healthy = colour == GREY, colour <= FADED_GREEN
+    if rule == "b":
+        index = CROWN_WEIGHT * (colour + scores["defoliation"]) + scores["resin"] + scores["bark"]
+        dead, healthy = colour >= REDDISH, index <= HEALTHY_INDEX
+        for row in np.flatnonzero(np.isnan(index) & (colour < REDDISH))[:1]:
+            missing = next(name for name, values in scores.items() if np.isnan(values[row]))
+            raise table.fault(row, f"rule B needs a score for {SYMPTOMS[missing][0]}")
+    return np.select([np.isnan(colour), dead, healthy], ["", "dead", "healthy"], "damaged").astype(object)
+
+
+def _without_other_scales(table: Block) -> Block:
+    """Drops symptom columns that hold words or percentages. Rule A needs them only to tell the scale."""
+    worded = all(plain(text) in COLOUR_WORDS for text in table.texts("colour") if text)
+    unused = {name for name in SYMPTOMS if worded or not all(map(SCORE.fullmatch, table.texts(name)))}
+    return replace(table, columns={k: v for k, v in table.columns.items() if k not in unused - {"colour"}})
+
+
+def _symptom_scores(table: Block, scale: Scale | None) -> dict[str, Floats]:
+    """Each symptom's scores, converted to the range of the paper's Table 1."""
+    worded = np.array([COLOUR_WORDS.get(plain(text), np.nan) for text in table.texts("colour")], float)
+    column, rows = table.columns["colour"], list(table.rows)
+    for row in np.flatnonzero(np.isfinite(worded)).tolist():
+        rows[row] = [*rows[row][:column], "", *rows[row][column + 1 :]]
+    scores = {name: replace(table, rows=rows).numbers(name) for name in SYMPTOMS}
+
+    def among(name: str, allowed: object) -> Floats:
+        return np.isin(scores[name], allowed) | np.isnan(scores[name])  # type: ignore[arg-type]
+
+    counted = {name: range(1, len(steps) + 1) for name, steps in FROM_ONE.items()}
+    on_table, from_one = (
+        all(among(name, kind[name]).all() for name in SYMPTOMS) for kind in (SCORES, counted)
+    )
+    if on_table and from_one and not scale and any(np.isfinite(each).any() for each in scores.values()):
+        raise InputError(
+            table.path, "its scores could start at 0 or at 1: give --scale paloheina or ruokolahti"
+        )
+    if from_one and scale != "paloheina":
+        for name, steps in FROM_ONE.items():
+            scores[name] = np.interp(scores[name], counted[name], steps)
+    for name, allowed in SCORES.items():
+        if scale == "ruokolahti":
+            allowed = FROM_ONE[name]
+        for row in np.flatnonzero(~among(name, allowed))[:1]:
+            choices = ", ".join(map(str, allowed))
+            raise table.fault(
+                row, f"{name} {table.texts(name)[row]!r} should be one of {choices}: see --scale"
+            )
+    return scores | {"colour": np.where(np.isnan(worded), scores["colour"], worded)}

@@ -1,4 +1,4 @@
-"""What a user can say about labels: how to read them, and how to cut and split them."""
+"""The options of `labels` and `evaluate`: how to read labels, and how to cut, split or score them."""
 
 import re
 from pathlib import Path
@@ -7,18 +7,19 @@ from typing import Literal, TypeAlias, TypeVar
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
 from pyproj import CRS
 
+from edge.detect import GSD_RANGE_M
 from edge.errors import TreeScoutError, first_fault
 from edge.files.gis import parse_crs
-from edge.survey.detect import GSD_RANGE_M
-from training.names import plain
+from edge.inference.session import Provider
+from training.datasets import plain
 
 Rule: TypeAlias = Literal["a", "b"]
 Scale: TypeAlias = Literal["paloheina", "ruokolahti"]
 Ground: TypeAlias = Literal["all", "near", "crowns"]
 
 
-class Reading(BaseModel):
-    """Each field is the option of the same name."""
+class LabelOptions(BaseModel):
+    """How to read labels. Each field is the option of the same name."""
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
@@ -59,11 +60,13 @@ class Reading(BaseModel):
 
     @property
     def new_names(self) -> dict[str, str]:
-        """By the plain form of the old name. An empty one makes those trees background."""
+        """`--rename`, keyed by the plain form of the old name. An empty new name drops the class."""
         return {plain(old): new.strip() for old, new in (pair.split("=", 1) for pair in self.rename)}
 
 
-class Converting(Reading):
+class ConvertOptions(LabelOptions):
+    """The further options of `treescout labels`."""
+
     model: str = "aerial"
     tile_px: int | None = Field(None, ge=64, le=4096)
     tile_gsd: float | None = Field(None, ge=GSD_RANGE_M[0], le=GSD_RANGE_M[1])
@@ -87,12 +90,27 @@ class Converting(Reading):
         return re.split(r"[,:/ ]+", split)
 
 
-Options = TypeVar("Options", bound=Reading)
+class EvaluateOptions(LabelOptions):
+    """The further options of `treescout evaluate`."""
+
+    iou: float = Field(0.5, ge=0, le=1)
+    threshold: float | None = Field(None, ge=0, le=1)
+    split: Literal["train", "val", "test", "all"] | None = None
+    site: tuple[str, ...] = ()
+    provider: Provider = "auto"
+    within: float = Field(3.0, gt=0, le=50)
+
+
+Options = TypeVar("Options", bound=LabelOptions)
 
 
 def checked(kind: type[Options], options: dict[str, object]) -> Options:
+    """Validates the options, and names the first bad one as the command line spells it."""
     try:
         return kind.model_validate(options)
     except ValidationError as error:
         option, _, cause = first_fault(error).partition(":")
         raise TreeScoutError(f"--{option.replace('_', '-')}:{cause}") from error
+
+
+Reading = LabelOptions  # FORWARD

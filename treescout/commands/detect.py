@@ -25,7 +25,7 @@ from treescout.commands.reporting import by_health, counted, progress_bar
 @options.provider
 def detect(**chosen: Any) -> None:
     """Find the trees in a photo, a folder or a video. No GPS is needed."""
-    from edge.survey.detect import detect
+    from edge.detect import detect
 
     with progress_bar() as progress:
         found = detect(**chosen, progress=progress)

@@ -6,7 +6,7 @@ from typing import Any
 import click
 
 from treescout.commands import options
-from treescout.commands.label_options import label_options
+from treescout.commands.labels import label_options
 from treescout.commands.reporting import progress_bar
 
 
@@ -30,16 +30,10 @@ from treescout.commands.reporting import progress_bar
 @options.provider
 def evaluate(wants_json: bool, **chosen: Any) -> None:
     """Score a model or a detections.csv against labels, or a log against a field inventory."""
-    from training.evaluation import job, tables
-    from training.evaluation.against_labels import BoxScores
+    from training.evaluation.scoring import as_json, as_tables, evaluate
 
     with progress_bar() as progress:
-        scores = job.evaluate(**chosen, progress=progress)
+        scores = evaluate(**chosen, progress=progress)
     for note in scores.notes:
         click.echo(f"Note: {note}", err=True)
-    if wants_json:
-        click.echo(job.as_json(scores))
-    else:
-        click.echo(
-            tables.box_tables(scores) if isinstance(scores, BoxScores) else tables.position_tables(scores)
-        )
+    click.echo(as_json(scores) if wants_json else as_tables(scores))

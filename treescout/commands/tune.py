@@ -20,7 +20,7 @@ from treescout.commands.train_options import (
 )
 
 if TYPE_CHECKING:
-    from training.tuning.grid import Choice
+    from training.tuning.thresholds import OperatingPoint
 
 FIGURES = ("nms_iou", "threshold", "precision", "recall", "f1")
 # The black-pine paper's confidences: sixteen, from 0.05.
@@ -63,23 +63,27 @@ def thresholds(
 ) -> None:
     """Search the NMS overlap by confidence grid of a checkpoint, model folder or bundled model."""
     from edge.errors import InputError
-    from training.evaluation import THRESHOLDS
-    from training.tuning.grid import NMS_IOUS, search_grid
-    from training.tuning.subjects import open_subject, read_checks
+    from training.evaluation.metrics import THRESHOLDS
+    from training.tuning.thresholds import NMS_IOUS, open_tunable, read_validation_for, search_grid
 
     if balance and recall is not None:
         raise click.UsageError("give --balance or --recall, not both")
     if out and out.exists():
         raise InputError(out, "already exists: choose another --out")
-    subject = open_subject(model)
-    settings = replace(subject.settings, **{key: value for key, value in given.items() if value is not None})
-    numbers = {name.lower(): number for number, name in enumerate(subject.class_names)}
+    tunable = open_tunable(model)
+    settings = replace(tunable.settings, **{key: value for key, value in given.items() if value is not None})
+    numbers = {name.lower(): number for number, name in enumerate(tunable.class_names)}
     if unknown := [name for name in classes if name.lower() not in numbers]:
-        raise click.UsageError(f"{model} has no class {unknown[0]}, only {', '.join(subject.class_names)}")
-    sets = subject.candidates(read_checks(subject, val, settings), settings)
+        raise click.UsageError(f"{model} has no class {unknown[0]}, only {', '.join(tunable.class_names)}")
+    sets = tunable.candidates(read_validation_for(tunable, val, settings), settings)
     grid = search_grid(sets, settings.match_iou, sorted({numbers[name.lower()] for name in classes}))
     _check_found(grid.best_f1())
-    choice = grid.balanced() if balance else grid.best_f1() if recall is None else grid.with_recall(recall)
+    if balance:
+        choice = grid.balanced()
+    elif recall is not None:
+        choice = grid.with_recall(recall)
+    else:
+        choice = grid.best_f1()
     columns = [THRESHOLDS.tolist().index(threshold) for threshold in PRINTED_THRESHOLDS]
     _print_row(FIGURES)
     for row in range(len(NMS_IOUS)):
@@ -87,7 +91,7 @@ def thresholds(
             _print_row(vars(grid.at(row, column)).values())
     click.echo(f"Best: {_describe(choice)}", err=True)
     if out:
-        subject.write_copy(out, choice)
+        tunable.write_copy(out, choice)
     click.echo(f"Saved {out}." if out else "To use them, add --out.", err=True)
 
 
@@ -138,17 +142,17 @@ def model_size(networks: tuple[str, ...], data: Any, val: Any, out: Path, **opti
 def evolve(trials: int, population: int, data: Any, val: Any, out: Path, **options: Any) -> None:
     """Evolve the learning rate, loss weights and augmentation, starting from the options given."""
     from training.detector.data import read_data
-    from training.tuning import evolution
+    from training.tuning import search
 
     settings = settings_from(options)
     chosen = read_data(data, val, settings)
-    individuals: list[evolution.Individual] = []
+    individuals: list[search.Individual] = []
     with training_progress() as show:
-        for each in evolution.evolve(chosen, out, settings, trials, population, show):
+        for each in search.evolve(chosen, out, settings, trials, population, show):
             if not individuals:
-                _print_row(["trial", "fitness", *evolution.GENES])
+                _print_row(["trial", "fitness", *search.GENES])
             individuals.append(each)
-            _print_row([each.number, each.fitness, *(each.genes[name] for name in evolution.GENES)])
+            _print_row([each.number, each.fitness, *(each.genes[name] for name in search.GENES)])
     best = max(individuals, key=lambda each: each.fitness)
     flags = " ".join(f"{FLAGS[name]} {value:.3g}" for name, value in best.genes.items())
     click.echo(
@@ -158,7 +162,7 @@ def evolve(trials: int, population: int, data: Any, val: Any, out: Path, **optio
 
 
 def _compare(data: Any, val: Any, out: Path, variants: Mapping[str, Settings]) -> None:
-    from training.tuning.sweep import Candidate, sweep
+    from training.tuning.search import Candidate, sweep
 
     candidates: list[Candidate] = []
     with training_progress() as show:
@@ -172,14 +176,14 @@ def _compare(data: Any, val: Any, out: Path, variants: Mapping[str, Settings]) -
     click.echo(f"Best: {best.checkpoint}, with {_describe(best.choice)}", err=True)
 
 
-def _check_found(best: "Choice") -> None:
+def _check_found(best: "OperatingPoint") -> None:
     if not best.f1:
         raise click.ClickException(
             "no labelled tree was found at any threshold: train longer, or check --gsd"
         )
 
 
-def _describe(choice: "Choice") -> str:
+def _describe(choice: "OperatingPoint") -> str:
     return (
         f"threshold {choice.threshold:.2f} and NMS overlap {choice.nms_iou:.2f}: "
         f"precision {choice.precision:.3f}, recall {choice.recall:.3f}, F1 {choice.f1:.3f}"

@@ -14,10 +14,10 @@ from edge.errors import InputError, TreeScoutError
 from edge.inference.detections import Detections
 from edge.inference.detector import Detector, Tiling, detect_tiled, spans
 from edge.inference.model_folder import find_model
+from training.datasets import read_folder
 from training.detector.examples import load_examples
 from training.detector.settings import Settings
-from training.evaluation import evaluate
-from training.yolo import read_folder
+from training.evaluation.metrics import evaluate
 
 TILING = Tiling(multiple_px=32, pad_value=0, nms_iou=0.4)
 

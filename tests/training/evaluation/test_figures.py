@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from edge.inference.detections import Detections
-from training.evaluation import (
+from training.evaluation.metrics import (
     ANY_OVERLAP,
     Truth,
     ap50_interval,

@@ -13,7 +13,7 @@ from edge.geometry.geodesy import positions_at
 from tests import label_files
 from tests.label_files import FORMATS
 from training.evaluation.against_inventory import _most_pairs
-from training.evaluation.job import evaluate
+from training.evaluation.scoring import evaluate
 from treescout.cli import main
 
 DETECTIONS = """image_path,xmin,ymin,xmax,ymax,label,score,health

@@ -7,7 +7,7 @@ import pytest
 
 from edge.errors import InputError, TreeScoutError
 from tests import label_files
-from training.labels.options import Reading
+from training.labels.options import LabelOptions
 from training.labels.reading import read_labels
 
 ODD = [b"", b"-1", b"1e308", b"nan", b"\0", b"\xff", b"..", b"[]", b"null", b'"', b",", b"\n", b"2024-13-45"]
@@ -23,7 +23,7 @@ def test_labels_with_a_word_changed_are_read_or_refused(tmp_path, write):
         words[chance.randrange(len(words))] = chance.choice(ODD)
         path.write_bytes(b"".join(words))
         try:
-            read_labels([source], Reading())
+            read_labels([source], LabelOptions())
         except TreeScoutError as error:
             refusals.append(str(error))
         path.write_bytes(whole)
@@ -47,10 +47,10 @@ def test_the_cause_is_named(tmp_path, write, name, text, cause):
     source = write(tmp_path)
     (tmp_path / name).write_text(text)
     with pytest.raises(InputError, match=f"{name}: .*{cause}"):
-        read_labels([source], Reading())
+        read_labels([source], LabelOptions())
 
 
 def test_names_in_yaml_stay_as_typed(tmp_path):
     source = label_files.roboflow(tmp_path)
     (source / "data.yaml").write_text("names: [no, 01]")
-    assert read_labels([source], Reading()).class_names == ["no", "01"]
+    assert read_labels([source], LabelOptions()).class_names == ["no", "01"]

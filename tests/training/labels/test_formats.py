@@ -12,10 +12,8 @@ from PIL.ExifTags import IFD
 from edge.errors import TreeScoutError
 from tests import label_files
 from tests.label_files import BOXES, CLASSES, FORMATS, HEIGHT, WIDTH
+from training.datasets import read_folder, read_picture, read_splits, with_squares
 from training.labels.convert import convert_labels
-from training.labels.squares import with_squares
-from training.pictures import read_picture
-from training.yolo import read_folder, read_splits
 from treescout.cli import main
 
 

@@ -10,11 +10,10 @@ from rasterio.transform import Affine
 from edge.errors import InputError, TreeScoutError
 from edge.geometry.geodesy import positions_at
 from tests.mosaics import NORTH, UTM, WEST, on_map, write_mosaic
+from training.datasets import read_picture, read_splits
 from training.labels.convert import convert_labels
-from training.labels.options import Reading
+from training.labels.options import LabelOptions
 from training.labels.reading import read_labels
-from training.pictures import read_picture
-from training.yolo import read_splits
 
 SIDE_PX, RADIUS_PX = 600, 10
 STEMS = np.indices((7, 7)).reshape(2, -1).T * 80 + 55
@@ -227,7 +226,7 @@ def test_a_held_out_site_leaves_no_tree_in_training(tmp_path, ortho):
 def stems_m(tmp_path, ortho, text, **options):
     """East and south of the mosaic's corner. Its grid is turned 1.4° from north."""
     (tmp_path / "a.csv").write_text(text.format(a=f"{WEST + 20},{NORTH - 20}", b=f"{WEST + 40},{NORTH - 40}"))
-    (scene,) = read_labels([tmp_path / "a.csv"], Reading(ortho=[ortho], **options)).scenes
+    (scene,) = read_labels([tmp_path / "a.csv"], LabelOptions(ortho=[ortho], **options)).scenes
     return scene.trees.point / 10
 
 

@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 
 from edge.inference.detections import Detections, intersection_over_union
+from training.datasets import read_folder
 from training.labels.convert import convert_labels
-from training.labels.sizing import from_crowns, from_neighbours
-from training.yolo import read_folder
+from training.labels.point_boxes import from_crowns, from_neighbours
 
 
 def test_a_crowded_tree_gets_a_smaller_box_and_a_lone_one_no_huge_one():

@@ -4,7 +4,7 @@ import pytest
 
 from edge.errors import InputError
 from edge.telemetry.table import Block
-from training.labels.symptoms import SYMPTOMS, grades
+from training.labels.field_sheet import SYMPTOMS, symptom_grades
 
 
 def table(*rows):
@@ -38,12 +38,12 @@ def table(*rows):
     ],
 )
 def test_both_rules_on_both_scales(scale, row, rule_a, rule_b):
-    assert [grades(table(row), rule, scale)[0] for rule in "ab"] == [rule_a, rule_b]
+    assert [symptom_grades(table(row), rule, scale)[0] for rule in "ab"] == [rule_a, rule_b]
 
 
 def test_rule_a_needs_nothing_but_the_colour():
-    assert grades(table("0,30%,no,", "5,90%,heavy,"), "a", None).tolist() == ["healthy", "dead"]
-    assert grades(table("reddish,1,1,1"), "a", None).tolist() == ["damaged"]
+    assert symptom_grades(table("0,30%,no,", "5,90%,heavy,"), "a", None).tolist() == ["healthy", "dead"]
+    assert symptom_grades(table("reddish,1,1,1"), "a", None).tolist() == ["damaged"]
 
 
 @pytest.mark.parametrize(
@@ -58,4 +58,4 @@ def test_rule_a_needs_nothing_but_the_colour():
 )
 def test_scores_that_cannot_be_graded_are_named(rows, scale, message):
     with pytest.raises(InputError, match=message):
-        grades(table(*rows), "b", scale)
+        symptom_grades(table(*rows), "b", scale)

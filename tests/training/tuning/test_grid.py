@@ -3,8 +3,8 @@ import pytest
 
 from edge.errors import TreeScoutError
 from edge.inference.detections import Detections
-from training.evaluation import Truth
-from training.tuning.grid import search_grid
+from training.evaluation.metrics import Truth
+from training.tuning.thresholds import search_grid
 
 
 def boxes(lefts):

@@ -1,6 +1,6 @@
-"""Evolves the hyperparameters of training with Optuna's genetic sampler, for the best validation fitness."""
+"""Searches that train several detectors: a sweep over one setting, and an evolution of hyperparameters."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -11,11 +11,14 @@ from optuna.storages.journal import JournalFileBackend, JournalFileOpenLock, Jou
 from optuna.trial import TrialState
 
 from edge.errors import InputError
-from training.detector.data import Data
+from training.detector.data import Data, read_data
+from training.detector.saved import saved_networks
 from training.detector.settings import HOW_RUN, Settings
 from training.detector.train import Progress, train_or_reuse
 from training.detector.validation import fitness
 from training.loop import DivergedError
+from training.tuning.thresholds import OperatingPoint, search_grid
+from training.tuning.tunables import CheckpointSubject
 
 JOURNAL_NAME = "study.jsonl"
 # The settings that evolve: their least and greatest values, and whether they vary by factors.
@@ -34,7 +37,40 @@ GENES = {
 
 
 @dataclass(frozen=True)
+class Candidate:
+    """One detector of a sweep."""
+
+    name: str
+    checkpoint: Path
+    """Holds the thresholds of `choice`."""
+    parameters: int
+    choice: OperatingPoint
+    map50: float
+
+
+def sweep(
+    paths: Sequence[Path],
+    validation: Sequence[Path],
+    out: Path,
+    variants: Mapping[str, Settings],
+    on_step: Callable[[str, Progress], None],
+) -> Iterator[Candidate]:
+    """Trains a detector for each variant, and yields it at its own best thresholds. A rerun resumes."""
+    for name, settings in variants.items():
+        data, path = read_data(paths, validation, settings), out / f"{name}.pt"
+        checkpoint = train_or_reuse(data, path, settings, partial(on_step, name))
+        tunable = CheckpointSubject(path)
+        sets = tunable.candidates(data.validation, settings)
+        choice = search_grid(sets, settings.match_iou, range(len(data.class_names))).best_f1()
+        tunable.write_copy(path, choice)
+        parameters = sum(each.numel() for each in saved_networks(checkpoint)[0].parameters())
+        yield Candidate(name, path, parameters, choice, checkpoint["class_means"]["ap50"])
+
+
+@dataclass(frozen=True)
 class Individual:
+    """One detector of an evolution."""
+
     number: int
     fitness: float
     genes: dict[str, float]
@@ -49,7 +85,10 @@ def evolve(
     population: int,
     on_step: Callable[[str, Progress], None],
 ) -> Iterator[Individual]:
-    """The first is `settings` as they are. Run again, it goes on from where it stopped, or to more trials."""
+    """Evolves GENES with Optuna's genetic sampler, for the best validation fitness.
+
+    The first trial has `settings` as they are. A rerun resumes, and may ask for more trials.
+    """
     given = {name: getattr(settings, name) for name in GENES}
     space: dict[str, BaseDistribution] = {
         name: FloatDistribution(min(low, given[name]), max(high, given[name]), log=by_factors)

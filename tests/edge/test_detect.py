@@ -6,11 +6,10 @@ import numpy as np
 import pytest
 from click.testing import CliRunner
 
+from edge.detect import detect
 from edge.errors import InputError, TreeScoutError
 from edge.inference.detections import Detections
 from edge.inference.detector import Detector
-from edge.inference.scaling import search_scale
-from edge.survey.detect import detect
 from treescout.cli import main
 
 
@@ -81,16 +80,6 @@ def test_the_command_names_its_model_and_keeps_data_and_messages_apart(photos):
     assert result.stdout.startswith("image_path,")
     assert "Model:  " in result.stderr
     assert "Model" not in result.stdout
-
-
-def test_the_search_finds_the_scale_at_which_the_detector_is_sure():
-    def find(image):
-        score = np.full(20, 0.9 if image.shape[1] == 200 else 0.4)
-        return Detections(
-            np.array([[0, 0, 1, 1]] * 20) * (image.shape[1::-1] * 2) / 5, score, np.ones((20, 1))
-        )
-
-    assert search_scale(find, 0.1, [(np.zeros((300, 400, 3), np.uint8), 0.1)]) == 0.5
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,213 @@
+"""Pictures that are looked at one by one, outside a survey, as `detect` and `evaluate` do.
+
+They need no position. The model and the scale for each come from the options, or else from the file's tags,
+or else from its pixels.
+"""
+
+import math
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterator
+from contextlib import closing, contextmanager, suppress
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path, PurePosixPath
+
+import numpy as np
+
+from edge.arrays import Floats, Image, Mask
+from edge.errors import InputError, TreeScoutError
+from edge.frames.files import is_photos, printable, sibling
+from edge.frames.photo_file import Photo
+from edge.frames.picture import Picture, Size
+from edge.frames.scaling import scaled_size, slant_m
+from edge.frames.stills import list_stills
+from edge.frames.video_file import Video
+from edge.frames.video_reel import lost_frames
+from edge.inference.model_folder import View
+from edge.inference.predictor import Predictor
+from edge.inference.scaling import guess_view
+from edge.inference.session import Provider
+from edge.telemetry.attitude import view_of
+from edge.telemetry.dji_srt import read_srt
+from edge.telemetry.photo_pose import photos_track
+
+SAMPLE_S = 1.0  # between a video's pictures
+LEAST_HEIGHT_M = 15.0  # lower, the take-off point says nothing of the range to the crowns
+USUAL_RANGE_M = 60.0  # from a drone to the crowns, where its height is not recorded
+USUAL_FOCAL_WIDTHS = 0.75  # 67° across, between a drone's photo and its video
+GUESS_RANGE_M = (0.03, 0.1)  # a pixel of a picture with no tags: a whole photo, or a tile of a mosaic
+
+TRIAL_PICTURES = 4  # are tried from each group, since any one may show only a lawn
+TRIAL_SIDE_PX = 2560  # enough for the finest scale that is tried
+
+
+@dataclass(frozen=True)
+class StandalonePicture:
+    """A photo or a video frame, with whatever its file says about its view and scale."""
+
+    name: str
+    stem: PurePosixPath
+    """Its path inside the source, without a suffix. Its annotated copy is named after this."""
+    size: Size
+    pitch_deg: float
+    """NaN if unknown."""
+    gsd_m: float
+    gsd_known: bool
+    """False if `gsd_m` is only a guess, for the scale search to start from."""
+    read: Callable[[int], Picture]
+    """Decodes it, given the width at which it is likely to be wanted."""
+    shares_decoder: bool = False
+    """True of a video's frames, which must therefore be read in order and by one thread."""
+
+    @property
+    def group(self) -> Hashable:
+        """Equal for pictures that were probably taken the same way."""
+        return self.stem.parent, self.size, self.gsd_known
+
+
+@contextmanager
+def open_pictures(source: Path) -> Iterator[tuple[list[StandalonePicture], list[str]]]:
+    """The pictures of a photo, folder or video, and a line for each fault that shows without decoding."""
+    if is_photos(source):
+        yield _photos(source)
+    else:
+        with closing(Video(source)) as video:
+            yield _video_samples(video), [lost.fault for lost in lost_frames(video) if lost.fault]
+
+
+def _photos(source: Path) -> tuple[list[StandalonePicture], list[str]]:
+    stills, lost = list_stills(source)
+    track = photos_track([still.pose for still in stills])
+    pictures = []
+    for still, pitch_deg, height_m in zip(stills, track.pitch_deg, track.height_m, strict=True):
+        scale = _gsd_m(still.size, still.lens.fx if still.lens else None, pitch_deg, height_m)
+        if still.map_gsd_m:
+            pitch_deg, scale = -90.0, (still.map_gsd_m, True)
+        stem, read = PurePosixPath(still.name).with_suffix(""), partial(Photo, still.path, still.size)
+        pictures.append(StandalonePicture(still.name, stem, still.size, pitch_deg, *scale, read))
+    return pictures, [skipped.fault for skipped in lost if skipped.fault]
+
+
+def _video_samples(video: Video) -> list[StandalonePicture]:
+    pitch_deg = height_m = np.full(len(video), np.nan)
+    if subtitles := sibling(video.path, ".srt"):
+        with suppress(InputError):  # they are only a hint here
+            track = read_srt(subtitles).at(video.times_s)
+            pitch_deg, height_m = track.pitch_deg, track.height_m
+
+    def read(n: int, width: int) -> Picture:
+        alone = video.read_elsewhere(n)
+        return alone() if alone else video.read(n)
+
+    def sample(n: int) -> StandalonePicture:
+        name, stem, time_s = printable(video.path.name), printable(video.path.stem), video.times_s[n]
+        scale = _gsd_m(video.size, None, pitch_deg[n], height_m[n])
+        drawn = PurePosixPath(f"{stem}-{time_s:07.2f}s")
+        return StandalonePicture(
+            f"{name}@{time_s:.3f}", drawn, video.size, pitch_deg[n], *scale, partial(read, n), True
+        )
+
+    return [sample(n) for n in _one_frame_a_second(video.times_s, video.is_key)]
+
+
+def _one_frame_a_second(times_s: Floats, is_key: Mask) -> list[int]:
+    """The frame nearest to each second. Intra frames are preferred, since each is decoded by itself."""
+    seconds = np.round(times_s / SAMPLE_S)
+    best_first = np.lexsort((np.abs(times_s / SAMPLE_S - seconds), ~is_key, seconds))
+    chosen: list[int] = best_first[np.unique(seconds[best_first], return_index=True)[1]].tolist()
+    return chosen
+
+
+def _gsd_m(size: Size, focal_px: float | None, pitch_deg: float, height_m: float) -> tuple[float, bool]:
+    """A picture's metres a pixel, and whether that is known and not merely guessed."""
+    has_height = bool(height_m >= LEAST_HEIGHT_M)
+    range_m = slant_m(height_m if has_height else USUAL_RANGE_M, -90 if math.isnan(pitch_deg) else pitch_deg)
+    gsd_m = range_m / (focal_px or USUAL_FOCAL_WIDTHS * max(size))
+    if not focal_px and not has_height:
+        return min(max(gsd_m, GUESS_RANGE_M[0]), GUESS_RANGE_M[1]), False
+    return gsd_m, has_height and focal_px is not None
+
+
+@dataclass(frozen=True)
+class ModelChoice:
+    """The model and the scale for one picture, with the reasons that the user is told."""
+
+    predictor: Predictor
+    factor: float
+    """By how much to scale the picture."""
+    why_model: str
+    why_scale: str = ""
+    gsd_m: float | None = None
+    """Only for aerial models."""
+
+
+class ModelChooser:
+    """Chooses each picture's model and scale. `given` and `gsd_m` are the user's own choices, if any.
+
+    Whatever has to be estimated from pixels is estimated once for all the pictures of one folder and size.
+    """
+
+    def __init__(
+        self,
+        pictures: list[StandalonePicture],
+        given: Predictor | None,
+        gsd_m: float | None = None,
+        provider: Provider = "auto",
+    ) -> None:
+        if gsd_m and given and not given.spec.gsd_m:
+            raise TreeScoutError(f"--gsd is for aerial models, and {given.name} scales pictures whole")
+        self._given, self._gsd_m, self._provider = given, gsd_m, provider
+        self._bundled: dict[View, Predictor] = {}
+        self._groups: dict[Hashable, list[StandalonePicture]] = defaultdict(list)
+        for picture in pictures:
+            self._groups[picture.group].append(picture)
+        self._group_views: dict[Hashable, View] = {}
+        self._group_corrections: dict[Hashable, float] = {}
+
+    def choose(self, picture: StandalonePicture) -> ModelChoice:
+        predictor, why_model = self._choose_model(picture)
+        if not predictor.spec.gsd_m:
+            return ModelChoice(predictor, predictor.scale_factor(picture.size, None), why_model)
+        gsd_m, why_scale = self._choose_gsd_m(picture, predictor)
+        return ModelChoice(
+            predictor, predictor.scale_factor(picture.size, gsd_m), why_model, why_scale, gsd_m
+        )
+
+    def _choose_model(self, picture: StandalonePicture) -> tuple[Predictor, str]:
+        if self._given:
+            return self._given, "from --model"
+        if self._gsd_m:
+            return self._bundled_for("aerial"), "since --gsd is given"
+        if math.isfinite(picture.pitch_deg):
+            return self._bundled_for(view_of(picture.pitch_deg)), "from the camera's pitch"
+        if picture.group not in self._group_views:
+            self._group_views[picture.group] = guess_view([image for image, _ in self._trials(picture)])
+        view = self._group_views[picture.group]
+        return self._bundled_for(view), "from the look of the picture; --model sets it"
+
+    def _choose_gsd_m(self, picture: StandalonePicture, predictor: Predictor) -> tuple[float, str]:
+        if self._gsd_m:
+            return self._gsd_m, "from --gsd"
+        if picture.gsd_known:
+            return picture.gsd_m, "from the file's tags"
+        if picture.group not in self._group_corrections:
+            self._group_corrections[picture.group] = predictor.search_scale(self._trials(picture))
+        correction = self._group_corrections[picture.group]
+        return picture.gsd_m * correction, "estimated from the crowns; --gsd sets it"
+
+    def _bundled_for(self, view: View) -> Predictor:
+        if view not in self._bundled:
+            self._bundled[view] = Predictor(None, view, self._provider)
+        return self._bundled[view]
+
+    def _trials(self, picture: StandalonePicture) -> list[tuple[Image, float]]:
+        """A few images spread through the picture's group, each with the guess at its metres a pixel."""
+        group = self._groups[picture.group]
+        count = min(TRIAL_PICTURES, len(group))
+        size = scaled_size(picture.size, min(TRIAL_SIDE_PX / max(picture.size), 1))
+        trials = []
+        for number in range(count):
+            trial = group[(2 * number + 1) * len(group) // (2 * count)]
+            with suppress(InputError):  # a damaged file is reported when its own turn comes
+                trials.append((trial.read(size[0]).colour(size), trial.gsd_m * trial.size[0] / size[0]))
+        return trials
