@@ -59,7 +59,7 @@ class Outcome:
 
     precision: Precision
     parity: Parity | None
-    tolerance_fault: str | None
+    fault: str | None
     """Why the file was left out."""
 
 

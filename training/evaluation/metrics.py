@@ -129,7 +129,8 @@ def _shared_areas(first: Floats, second: Floats) -> tuple[Ints, Ints, Floats]:
     """
     if not (len(first) and len(second)):
         return np.zeros(0, int), np.zeros(0, int), np.zeros(0)
-    rows, columns = shapely.STRtree(shapely.box(*second.T)).query(shapely.box(*first.T))
+    first_boxes, second_boxes = (np.asarray(shapely.box(*xyxy.T)) for xyxy in (first, second))
+    rows, columns = shapely.STRtree(second_boxes).query(first_boxes)
     one, other = first[rows].astype(float), second[columns].astype(float)
     shared = areas(np.hstack([np.maximum(one[:, :2], other[:, :2]), np.minimum(one[:, 2:], other[:, 2:])]))
     return rows[shared > 0], columns[shared > 0], shared[shared > 0]

@@ -17,8 +17,7 @@ from training.detector.settings import HOW_RUN, Settings
 from training.detector.train import Progress, train_or_reuse
 from training.detector.validation import fitness
 from training.loop import DivergedError
-from training.tuning.thresholds import OperatingPoint, search_grid
-from training.tuning.tunables import CheckpointSubject
+from training.tuning.thresholds import OperatingPoint, TunableCheckpoint, search_grid
 
 JOURNAL_NAME = "study.jsonl"
 # The settings that evolve: their least and greatest values, and whether they vary by factors.
@@ -59,7 +58,7 @@ def sweep(
     for name, settings in variants.items():
         data, path = read_data(paths, validation, settings), out / f"{name}.pt"
         checkpoint = train_or_reuse(data, path, settings, partial(on_step, name))
-        tunable = CheckpointSubject(path)
+        tunable = TunableCheckpoint(path)
         sets = tunable.candidates(data.validation, settings)
         choice = search_grid(sets, settings.match_iou, range(len(data.class_names))).best_f1()
         tunable.write_copy(path, choice)
