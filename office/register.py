@@ -9,12 +9,11 @@ import numpy as np
 import shapely
 from pyproj import CRS
 
-from edge.arrays import Floats, Ints
-from edge.columns import Columns
+from edge.arrays import Columns, Floats, Ints
 from edge.errors import InputError
-from edge.telemetry.cells import UNKNOWN
+from edge.files.cells import UNKNOWN
+from edge.files.layers import PLACES, Layer, read_layer
 from office.inventory import Texts
-from office.layers import PLACES, Layer, read_layer
 
 
 def _listed(headings: str) -> list[str]:
@@ -59,7 +58,7 @@ _SAMPLED_ROWS, _LONGEST_CELL = 500, 200
 
 @dataclass
 class Register(Columns):
-    """Rows are told apart by their line, since real registers repeat ids."""
+    """A register's trees. They are told apart by their line in the file, since real registers repeat ids."""
 
     line: Ints
     positions: Floats
@@ -103,9 +102,7 @@ def read_register(
         for whole, number, street in zip(*map(texts, ("address", "number", "street")), strict=True)
     )
     ids = texts("id")
-    if all(
-        re.fullmatch(r"\d+[.,]0", each) for each in ids if each
-    ):  # from a program that made floats of them
+    if all(re.fullmatch(r"\d+[.,]0", each) for each in ids if each):  # a program made floats of them
         ids = [each[:-2] for each in ids]
     register = Register(
         line=np.array(table.lines),
@@ -132,6 +129,7 @@ def _species(genus: str, species: str, common: str) -> str:
 
 
 def _column_of_addresses(read: Layer) -> dict[str, int]:
+    """Finds an address column whose heading is unknown, by its cells."""
     rows = read.table.rows[:: len(read) // _SAMPLED_ROWS + 1]
     for place in range(len(read.headings)):
         if sum(bool(_ADDRESS.search(row[place][:_LONGEST_CELL])) for row in rows) > len(rows) / 2:

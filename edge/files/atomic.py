@@ -7,6 +7,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from edge.errors import InputError
+
 # Names in a folder that no user means: hidden ones, and the operating systems' own, such as waste baskets.
 SYSTEM_NAME = re.compile(
     r"\..*|[$#@]recycle(\.bin)?|@eaDir|System Volume Information|lost\+found|__MACOSX|Thumbs\.db",
@@ -51,3 +53,8 @@ def free_name(wanted: Path, also: str | None = None) -> Path:
     while os.path.lexists(name) or (also is not None and os.path.lexists(name.with_suffix(also))):
         name = wanted.with_stem(f"{wanted.stem}-{next(numbers)}")
     return name
+
+
+def refuse_occupied(folder: Path) -> None:
+    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
+        raise InputError(folder, "already exists: give --out a new or empty folder")

@@ -1,4 +1,4 @@
-"""GIS files in any coordinate system."""
+"""Reading GIS files, in any coordinate system."""
 
 import warnings
 from dataclasses import dataclass
@@ -43,9 +43,10 @@ def parse_crs(text: str) -> CRS:
 
 
 def read_features(path: Path, layer: str | None = None) -> Features:
+    """The named layer, or else the only one that has geometry."""
     if path.suffix.lower() not in SUFFIXES:
         raise InputError(path, f"not a kind of GIS file that can be read: {', '.join(SUFFIXES)}")
-    path.stat()
+    path.stat()  # a missing file gets the usual message, not GDAL's
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")  # GDAL's remarks on heights and repeated ids
@@ -75,7 +76,7 @@ def read_features(path: Path, layer: str | None = None) -> Features:
 
 
 def reprojected(path: Path, shapes: Shapes, source: CRS | None, target: CRS = LONGITUDE_LATITUDE) -> Shapes:
-    """`path` is where they came from."""
+    """The shapes in the target CRS. `path` is the file that they came from, for messages."""
     if source is None:
         raise InputError(path, "does not say which coordinate system it is in: save it with one")
     points = shapely.get_coordinates(shapes)

@@ -6,6 +6,7 @@ from typing import Any
 import tomli
 
 from edge.errors import InputError
+from edge.files.text import encoding_of
 
 MAX_FILE_BYTES = 100_000  # a rig of twenty cameras takes 5 kB
 
@@ -16,15 +17,13 @@ def read_toml_text(path: Path) -> str:
             data = file.read(MAX_FILE_BYTES + 1)
         if len(data) > MAX_FILE_BYTES:
             raise InputError(path, f"larger than {MAX_FILE_BYTES:,} bytes, so it is no settings file")
-        return data.decode("utf-8-sig")
+        return data.decode(encoding_of(path, data)).removeprefix("\ufeff")
     except OSError as error:
         raise InputError(path, f"cannot be read: {error.strerror}") from error
-    except UnicodeDecodeError as error:
-        raise InputError(path, "not UTF-8 text: save it as UTF-8") from error
 
 
 def parse_toml(path: Path, text: str) -> dict[str, Any]:
-    """Keys are in lower case and have `_` for `-`, but for the names of `[cameras.NAME]` tables."""
+    """Keys come back in lower case, with `_` for `-`. The names in `[cameras.NAME]` stay as typed."""
     try:
         return _respelled(path, tomli.loads(text))
     except tomli.TOMLDecodeError as error:

@@ -2,9 +2,15 @@
 
 import math
 from dataclasses import dataclass
+from typing import TYPE_CHECKING, Literal, TypeAlias
 
 from edge.arrays import Floats
-from edge.geometry.camera import Camera
+
+if TYPE_CHECKING:
+    from edge.geometry.camera import Camera  # which would load OpenCV wherever a Pose is used
+
+View: TypeAlias = Literal["aerial", "street"]
+"""Whether a camera looks down from a drone or sideways from a vehicle."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -60,7 +66,7 @@ class PosedFrame:
     """For people: a photo's path inside its folder, or a video's name and the second."""
     pose: Pose
     """With the mount's clock offset applied, but not its angles or lever arm."""
-    camera: Camera | None
+    camera: "Camera | None"
     """At the recording's own size. None for sightings that are given as bearings."""
     camera_name: str = ""
     motion: ImageMotion | None = None

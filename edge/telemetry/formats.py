@@ -6,10 +6,11 @@ from functools import lru_cache
 from pathlib import Path
 
 from edge.errors import InputError
+from edge.files.fingerprint import sampled_key
+from edge.files.text import refuse_huge
 from edge.telemetry import airdata, nmea
-from edge.telemetry.blocks import refuse_huge
-from edge.telemetry.fingerprint import sampled_key
-from edge.telemetry.pose_csv import PoseTable, is_pose_csv, read_pose_csv
+from edge.telemetry.pose_csv import is_pose_csv, read_pose_csv
+from edge.telemetry.track import PoseTable
 
 OPENING_BYTES = 65_536  # reaches past a log's comments, and the binary that a receiver sends as it starts
 TABLE_SUFFIXES = (".csv", ".tsv")
@@ -18,14 +19,14 @@ MAYBE_NMEA_SUFFIXES = (".log", ".txt", ".gps", ".ubx")
 
 
 def read_telemetry(path: Path) -> PoseTable:
-    """Any but subtitles. The last is kept, since a day's log may serve all of a card's recordings."""
+    """Reads any format but subtitles. The last file is cached, since one log may serve a whole card."""
     refuse_huge(path)
     return _read(path, (path.stat().st_mtime_ns, sampled_key(path)))
 
 
 @lru_cache(maxsize=1)
 def _read(path: Path, version: tuple[int, str]) -> PoseTable:
-    """Readers are imported as they are needed."""
+    """`version` is only there to make a changed file miss the cache. Readers are imported when needed."""
     suffix, opening = path.suffix.lower(), _opening(path)
     if suffix == ".tlog":
         from edge.telemetry.tlog import read_tlog
@@ -51,7 +52,7 @@ def _read(path: Path, version: tuple[int, str]) -> PoseTable:
 
 
 def is_telemetry(path: Path) -> bool:
-    """Without reading it all."""
+    """Judged by its suffix and its first lines."""
     suffix = path.suffix.lower()
     with suppress(OSError):
         if suffix in MAYBE_NMEA_SUFFIXES:
@@ -68,6 +69,5 @@ def _opening(path: Path) -> bytes:
 
 def _is_airdata(opening: bytes) -> bool:
     """By two columns that no Pose CSV has."""
-    return bool(
-        re.search(rb"compass.?heading.*is.?video|is.?video.*compass.?heading", opening[:10_000].lower())
-    )
+    header = opening[:10_000].lower().replace(b"\0", b"")  # UTF-16 has a zero beside each letter
+    return bool(re.search(rb"compass.?heading.*is.?video|is.?video.*compass.?heading", header))

@@ -1,6 +1,7 @@
-"""A photo's EXIF and XMP, as they are written."""
+"""Reading a photo's EXIF and XMP tags. `photos` says what they mean."""
 
 import math
+import re
 import struct
 import warnings
 from collections.abc import Iterator
@@ -14,13 +15,20 @@ from PIL.ExifTags import GPSTAGS, IFD, TAGS
 from PIL.ImageFile import ImageFile
 
 from edge.errors import InputError
-from edge.telemetry.xmp import read_xmp
 
 # EXIF orientations, as the clockwise quarter turns that set the stored pixels upright.
 QUARTER_TURNS = {3: 2, 4: 2, 5: 3, 6: 1, 7: 1, 8: 3}
 EXIF_NAMES = TAGS | {33550: "ModelPixelScale", 33922: "ModelTiepoint", 34735: "GeoKeyDirectory"}
 # What Pillow raises for a damaged file depends on the format and on where the damage is.
 DAMAGE = (OSError, ValueError, SyntaxError, EOFError, TypeError, struct.error, Image.DecompressionBombError)
+
+MAX_XMP_BYTES = 200_000  # a JPEG's is limited to 64 kB; editors pad a TIFF's with history
+XMP_STRUCTURES = ("CameraOrientationNED",)
+
+# Real packets have undeclared prefixes and broken ends, which an XML parser refuses.
+_XMP_PROPERTY = re.compile(
+    r"""(?<![\w-])([\w-]{1,40}):(\w{1,60})(?:\s*=\s*(?:"([^"<]*)"|'([^'<]*)')|>([^<]+)</)"""
+)
 
 
 @dataclass(frozen=True)
@@ -95,3 +103,30 @@ def _exif(photo: Image.Image) -> dict[str, Any]:
         return {}  # the pixels may still be good, and a pose CSV can place them
     named = {EXIF_NAMES[tag]: value for tag, value in main.items() if tag in EXIF_NAMES}
     return named | {GPSTAGS[tag]: value for tag, value in gps.items() if tag in GPSTAGS}
+
+
+def read_xmp(packet: bytes) -> dict[str, str]:
+    """Each value as `Name` and as `prefix:Name`; a structure's fields as `Structure.Name`. The first wins."""
+    text = packet[:MAX_XMP_BYTES].decode("utf-8", "replace")
+    values: dict[str, str] = {}
+    for structure in XMP_STRUCTURES:
+        if found := re.search(rf":{structure}\b(.{{0,2000}}?)(/>|</[\w-]+:{structure}>)", text, re.DOTALL):
+            for _, name, *forms in _XMP_PROPERTY.findall(found[1]):
+                values[f"{structure}.{name}"] = "".join(forms).strip()
+    for prefix, name, *forms in _XMP_PROPERTY.findall(text):
+        values.setdefault(name, "".join(forms).strip())
+        values.setdefault(f"{prefix}:{name}", "".join(forms).strip())
+    return values
+
+
+def xmp_number(values: dict[str, str], *names: str) -> float:
+    """The first of these that is a real or a rational, or NaN."""
+    for name in names:
+        numerator, _, denominator = values.get(name, "").partition("/")
+        try:
+            value = float(numerator) / float(denominator or 1)
+        except (ValueError, ZeroDivisionError):
+            continue
+        if math.isfinite(value):
+            return value
+    return math.nan

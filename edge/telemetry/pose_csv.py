@@ -1,19 +1,18 @@
-"""The Pose CSV: a position a row, with a time or the name of a photo."""
+"""The Pose CSV: one position a row, with a time or the name of a photo."""
 
+import csv
 import math
-import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from datetime import datetime, timedelta
 from pathlib import Path
-from typing import Literal, TextIO
+from typing import TextIO
 
 import numpy as np
 
-from edge.arrays import Bytes, Floats
 from edge.errors import InputError
-from edge.telemetry import cells
-from edge.telemetry.table import Block, read_table
-from edge.telemetry.track import NoPositionError, Track
+from edge.files.cells import EARLIEST_DATE_S, ISO_EXAMPLE, LATEST_DATE_S, guarded, parse_time, unguarded
+from edge.files.tables import Headings, Table, stream_table
+from edge.telemetry.track import NoPositionError, PoseTable, Track
 
 RANGES = {
     "latitude": (-90, 90),
@@ -25,134 +24,97 @@ RANGES = {
     "roll": (-360, 360),
     "accuracy": (0, 100_000),
 }
-POSE_COLUMNS = ("date", "time", *RANGES)
-DECIMALS = (8, 8, 3, 3, 4, 4, 4, 3)  # a millimetre, and finer than any gimbal
-WRITTEN_ROWS = 16_384  # at a time
+DECIMALS = (8, 8, 3, 3, 4, 4, 4, 3)  # written for each of those: a millimetre, and finer than any gimbal
+POSE_COLUMNS: Headings = {
+    "date": ("date",),
+    "time": ("time", "timestamp", "datetime"),
+    "altitude": ("altitude", "alt"),
+    "height": ("height",),
+    "yaw": ("yaw", "heading"),
+    "pitch": ("pitch",),
+    "roll": ("roll",),
+    "accuracy": ("accuracy",),
+}
+IMAGE_COLUMN: Headings = {"image": ("image", "file", "filename", "photo")}
 SPREADSHEET_DAYS = (36_526, 73_050)  # this century, as a spreadsheet counts dates
-FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
-
-
-@dataclass(frozen=True)
-class PoseTable:
-    track: Track
-    images: list[str]
-    """For each row; empty where it names none."""
-    angles: Literal["camera", "heading", "airframe"] = "camera"
-    """Whose they are. A vehicle's lack the camera's direction, and an airframe's its tilt too."""
-    aims: Track | None = None
-    """The angles, where they were logged at other moments than the positions."""
-    clock_repeats_s: float | None = None
-    """Its times may be wrong by whole multiples of this."""
-    filming_s: tuple[tuple[float, float], ...] = ()
-    """When it says that each video started and stopped."""
-    faults: tuple[str, ...] = ()
-
-    @classmethod
-    def of(cls, track: Track) -> "PoseTable":
-        return cls(track, [""] * len(track))
 
 
 def read_pose_csv(path: Path) -> PoseTable:
     tracks, images, faults = [], [], list[str]()
-    for block in read_table(path, (*POSE_COLUMNS, "image")):
-        if not {"time", "image"} & block.columns.keys():
+    for table in stream_table(path, {**POSE_COLUMNS, **IMAGE_COLUMN}):
+        if not {"time", "image"} & table.columns.keys():
             raise InputError(path, "no time or image column, so its positions cannot be given to frames")
-        tracks.append(block_poses(block))
-        images += [_unguarded(name.strip()) for name in block.texts("image")]
-        faults += block.faults
-    return PoseTable(joined(path, tracks), images, faults=tuple(faults))
+        tracks.append(parse_poses(table))
+        images += map(unguarded, table.texts("image"))
+        faults += table.faults
+    return PoseTable(checked_track(path, tracks), images, faults=tuple(faults))
 
 
 def is_pose_csv(path: Path) -> bool:
-    """By its header. Sightings and lists of trees have positions too."""
+    """Judged by its header, since Sightings CSVs and lists of trees have positions too."""
     if path.suffix.lower() not in (".csv", ".tsv"):
         return False
+    wanted = {"time": POSE_COLUMNS["time"], **IMAGE_COLUMN, "left": ("left", "xmin"), "bearing": ("bearing",)}
     try:
-        block = next(read_table(path, ("time", "image", "left", "bearing")), None)
+        table = next(stream_table(path, wanted), None)
     except (InputError, OSError):
         return False
-    columns = block.columns.keys() if block else set()
+    columns = table.columns.keys() if table else set()
     return bool({"time", "image"} & columns) and not {"left", "bearing"} & columns
 
 
-def block_poses(block: Block) -> Track:
-    """The pose columns of some rows."""
-    texts = block.texts("time")
-    if "date" in block.columns:
-        days = block.texts("date")
-        texts = [f"{d} {t}" if 0 < t.find(":") < 3 else t for d, t in zip(days, texts, strict=True)]
-    moments = block.parsed("time", texts, cells.moment)
-    columns = {name: block.numbers(name, *limits) for name, limits in RANGES.items()}
+def parse_poses(table: Table) -> Track:
+    """From the POSE_COLUMNS of some rows."""
+    texts = table.texts("time")
+    if "date" in table.columns:
+        for row, day in enumerate(table.texts("date")):
+            if 0 < texts[row].find(":") < 3:  # a time of day alone
+                texts[row] = f"{day} {texts[row]}"
+    times = table.parsed("time", texts, parse_time)
+    columns = {name: table.numbers(name, *limits) for name, limits in RANGES.items()}
     columns["longitude"][columns["longitude"] > 180] -= 360
     columns["accuracy"][columns["accuracy"] == 0] = np.nan  # how receivers say that they do not know
-    utc = all(zoned or math.isnan(seconds) for seconds, zoned in moments)
-    return Track.from_rows(np.column_stack([[seconds for seconds, _ in moments], *columns.values()]), utc)
+    utc = all(zoned or math.isnan(seconds) for seconds, zoned in times)
+    return Track.from_rows(np.column_stack([[seconds for seconds, _ in times], *columns.values()]), utc)
 
 
-def joined(path: Path, tracks: Sequence[Track]) -> Track:
-    """One file's blocks as one track, which has at least one position."""
-    if not any(track.placed.any() for track in tracks):
+def checked_track(path: Path, parts: Sequence[Track]) -> Track:
+    """Chains the parts of one file. Refuses a file with no position, or whose times count days."""
+    if not any(part.placed.any() for part in parts):
         raise NoPositionError(path, "no row has a position")
-    track = Track.chained(tracks)
+    track = Track.chained(parts)
     times = track.time_s[np.isfinite(track.time_s)]
     if len(times) > 1 and SPREADSHEET_DAYS[0] < times[0] < SPREADSHEET_DAYS[1] and 0 < np.ptp(times) < 1:
         cause = f"time {times[0]} looks like a spreadsheet's count of days"
-        raise InputError(path, f"{cause}: format the column like {cells.ISO_EXAMPLE}")
+        raise InputError(path, f"{cause}: format the column like {ISO_EXAMPLE}")
     return track
 
 
 def write_pose_csv(table: PoseTable, file: TextIO) -> None:
-    """Rows with no position are left out. NumPy spells the numbers, ten times as fast as Python would."""
-    file.write(f"time,{','.join(RANGES)},image\n")
-    placed = np.flatnonzero(table.track.placed)
-    for start in range(0, len(placed), WRITTEN_ROWS):
-        rows = placed[start : start + WRITTEN_ROWS]
-        time_s, *values = table.track.take(rows).rows.T
-        columns = _time_text(time_s, table.track.utc), *map(_number_text, values, DECIMALS)
-        parts = [part for column in columns for part in (column, _repeated(b",", len(rows)))]
-        lines = np.vstack([*parts, _repeated(b"%s\n", len(rows))]).T.tobytes().translate(None, b"\0")
-        images = map(table.images.__getitem__, rows.tolist())
-        file.write(lines.decode() % tuple(name and _quoted(guarded(name)) for name in images))
+    """Rows with no position are left out."""
+    writer = csv.writer(file, lineterminator="\n")
+    writer.writerow(["time", *RANGES, "image"])
+    for row, placed, image in zip(table.track.rows, table.track.placed, table.images, strict=True):
+        if placed:
+            time_s, *values = row.tolist()
+            numbers = map(_number_text, values, DECIMALS)
+            writer.writerow([_time_text(time_s, table.track.utc), *numbers, guarded(image)])
 
 
-def guarded(text: str) -> str:
-    """A cell that a spreadsheet shows as text, rather than running it as a formula."""
-    return f"'{text}" if text.startswith(FORMULA_STARTS) else text
+def _number_text(value: float, decimals: int) -> str:
+    if not math.isfinite(value):
+        return ""
+    text = f"{value:.{decimals}f}".rstrip("0").rstrip(".")
+    return "0" if text == "-0" else text
 
 
-def _unguarded(cell: str) -> str:
-    return cell[1:] if guarded(cell[1:]) == cell != "" else cell
+def _time_text(time_s: float, utc: bool) -> str:
+    """ISO 8601 for a date, and plain seconds for a time that counts from the start of a recording."""
+    if not EARLIEST_DATE_S <= abs(time_s) < LATEST_DATE_S:
+        return _number_text(time_s, 3)
+    when = datetime(1970, 1, 1) + timedelta(milliseconds=round(time_s * 1000))
+    return when.isoformat(timespec="milliseconds") + ("+00:00" if utc else "")
 
 
-def _quoted(cell: str) -> str:
-    return '"{}"'.format(cell.replace('"', '""')) if re.search('[,"\r\n]', cell) else cell
-
-
-def _repeated(text: bytes, count: int) -> Bytes:
-    """Like each `_text` below, a column of characters for each value, in which a zero stands for none."""
-    return np.broadcast_to(np.frombuffer(text, np.uint8)[:, None], (len(text), count))
-
-
-def _number_text(values: Floats, decimals: int) -> Bytes:
-    known = np.abs(values) < 10.0 ** (18 - decimals)  # the digits of 64 bits
-    if not known.any():
-        return _repeated(b"", len(values))
-    whole = rest = np.rint(np.where(known, np.abs(values), 0) * 10**decimals).astype(np.int64)
-    backwards, begun = [], np.zeros(len(values), bool)
-    for place in range(-decimals, len(str(whole.max() // 10**decimals))):
-        higher = rest // 10
-        digit = (rest - 10 * higher).astype(np.uint8)
-        if place == 0:
-            backwards.append(begun * np.uint8(ord(".")))
-        begun |= digit > 0
-        backwards.append((digit + ord("0")) * (begun if place < 0 else rest > 0 if place else known))
-        rest = higher
-    return np.array([((values < 0) & (whole > 0)) * np.uint8(ord("-")), *reversed(backwards)])
-
-
-def _time_text(time_s: Floats, utc: bool) -> Bytes:
-    dated = (np.abs(time_s) >= cells.EARLIEST_DATE_S) & (np.abs(time_s) < cells.LATEST_DATE_S)
-    when = np.rint(np.where(dated, time_s, 0) * 1000).astype(np.int64).astype("datetime64[ms]")
-    iso = when.astype("S23").view(np.uint8).reshape(len(when), -1).T
-    dates = np.vstack([iso, _repeated(b"+00:00" * utc, len(when))]) * dated
-    return np.vstack([dates, _number_text(np.where(dated, np.nan, time_s), 3)])
+from edge.files.cells import guarded  # noqa  # FORWARD
+from edge.telemetry.track import PoseTable  # noqa  # FORWARD

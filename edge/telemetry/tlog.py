@@ -1,67 +1,111 @@
 """A ground station's log of its MAVLink link, as Mission Planner, QGroundControl and MAVProxy save it."""
 
 import math
+import re
 from array import array
+from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
+from typing import Any, TypeAlias
 
 import numpy as np
+from pymavlink.dialects.v20 import ardupilotmega as dialect
 
-from edge.arrays import Floats, Ints
-from edge.telemetry.cells import EARLIEST_DATE_S, LATEST_DATE_S
-from edge.telemetry.joining import aimed
+from edge.arrays import Floats
+from edge.files.cells import EARLIEST_DATE_S, LATEST_DATE_S
 from edge.telemetry.mavlink import Aim, Clock, Position, Reading, Vehicle
-from edge.telemetry.mavlink_packets import packets
-from edge.telemetry.pose_csv import PoseTable
-from edge.telemetry.track import NoPositionError, Track
+from edge.telemetry.track import NoPositionError, PoseTable, Track, with_attitudes
 
 REBOOT_S = 8.0  # a radio link delays a packet by less, and an autopilot takes longer to start again
+STAMP_BYTES = 8  # before each packet: the ground station's clock in microseconds, big-endian
+LONGEST_PACKET_BYTES = 280  # in MAVLink 2, with a signature
+_PACKET_START = re.compile(rb"[\xfe\xfd]")  # of MAVLink 1 or 2
+
+_Columns: TypeAlias = dict[str, Floats]
+"""The fields of one kind of reading, with each one's `order` in the file and the `station_s` it came at."""
 
 
 def read_tlog(path: Path) -> PoseTable:
     """A row for each position, timed by the vehicle's GPS clock, or else by the station's."""
     positions, aims, clocks = _readings(path)
-    if np.isnan(positions[:, 3]).all():
+    if np.isnan(positions["latitude"]).all():
         raise NoPositionError(path, "no MAVLink message has a position: the vehicle had no GPS fix")
-    place_s, aim_s = _utc_s(positions, aims, clocks)
-    names = "latitude", "longitude", "altitude_m", "height_m", "yaw_deg", "accuracy_m"
-    track = Track.from_columns(place_s, True, **dict(zip(names, positions[:, 3:].T, strict=True)))
-    if not len(aims):
+    position_s, aim_s = _utc_s(positions, aims, clocks)
+    fields = {name: positions[name] for name in ("latitude", "longitude", "altitude_m", "height_m")}
+    track = Track.from_columns(
+        position_s, utc=True, yaw_deg=positions["heading_deg"], accuracy_m=positions["accuracy_m"], **fields
+    )
+    if not len(aim_s):
         return replace(PoseTable.of(track), angles="heading")
-    airframe = bool(aims[:, -1].all())
-    own = aims[:, -1] == airframe  # until a gimbal first reports, they are the airframe's
-    yaw, pitch, roll = aims[own, 3:6].T
-    if not np.nan_to_num(aims[own, 4:6]).any() and not airframe:  # a mount that is set up but not there
+    airframe = bool(aims["airframe"].all())
+    used = aims["airframe"] == airframe  # until a gimbal first reports, they are the airframe's
+    yaw, pitch, roll = (aims[name][used] for name in ("yaw_deg", "pitch_deg", "roll_deg"))
+    if not airframe and not np.nan_to_num([pitch, roll]).any():  # a mount that is set up but not there
         pitch = np.full(len(pitch), np.nan)
-    dense = Track.from_columns(aim_s[own], True, yaw_deg=yaw, pitch_deg=pitch, roll_deg=roll)
-    return replace(PoseTable.of(aimed(track, dense)), angles="airframe" if airframe else "camera", aims=dense)
+    attitudes = Track.from_columns(aim_s[used], utc=True, yaw_deg=yaw, pitch_deg=pitch, roll_deg=roll)
+    table = PoseTable.of(with_attitudes(track, attitudes))
+    return replace(table, angles="airframe" if airframe else "camera", attitudes=attitudes)
 
 
-def _readings(path: Path) -> list[Floats]:
-    """The Positions, Aims and Clocks, each after its place in the file and the station's time."""
+def _messages(path: Path) -> Iterator[tuple[float, Any]]:
+    """Each packet whose checksum is right, with the station's time. pymavlink frames and decodes it.
+
+    pymavlink's own log reader is not used, since some damage makes it drop all the rest of a file.
+    """
+    data = path.read_bytes()
+    at = STAMP_BYTES
+    while found := _PACKET_START.search(data, at):
+        start = found.start()
+        try:
+            message = dialect.MAVLink(None).parse_char(data[start : start + LONGEST_PACKET_BYTES])
+        except dialect.MAVError:
+            message = None
+        if message is None or message.get_msgId() not in dialect.mavlink_map:
+            at = start + 1  # cut off, damaged, or of a kind whose checksum cannot be checked
+            continue
+        yield int.from_bytes(data[start - STAMP_BYTES : start], "big") / 1e6, message
+        at = start + len(message.get_msgbuf()) + STAMP_BYTES
+
+
+def _readings(path: Path) -> list[_Columns]:
+    """The Positions, the Aims and the Clocks."""
     vehicle = Vehicle()
     values: dict[type[Reading], array[float]] = {Position: array("d"), Aim: array("d"), Clock: array("d")}
-    for n, (station_s, kind, system, component, message) in enumerate(packets(path, vehicle.kinds)):
-        if reading := vehicle.read(kind, system, component, message):
-            values[type(reading)].fromlist([n, station_s, *reading])
-    return [np.array(own).reshape(-1, 2 + len(kind._fields)) for kind, own in values.items()]
+    for order, (station_s, message) in enumerate(_messages(path)):
+        sender = message.get_srcSystem(), message.get_srcComponent()
+        if reading := vehicle.read(message.get_type(), *sender, message):
+            values[type(reading)].extend([order, station_s, *reading])
+    readings = []
+    for kind, flat in values.items():
+        names = ("order", "station_s", *kind._fields)
+        readings.append(dict(zip(names, np.array(flat).reshape(-1, len(names)).T, strict=True)))
+    return readings
 
 
-def _utc_s(positions: Floats, aims: Floats, clocks: Floats) -> tuple[Floats, Floats]:
-    """The boot clock is exact, but starts again with each battery."""
-    every = np.concatenate([positions[:, :3], aims[:, :3], clocks[:, :3]])
-    order, station_s, boot_s = every[np.argsort(every[:, 0])].T
+def _utc_s(positions: _Columns, aims: _Columns, clocks: _Columns) -> tuple[Floats, Floats]:
+    """The times of the positions and aims. The boot clock is exact, but starts again with each battery."""
+    order, station_s, boot_s = (
+        np.concatenate([positions[name], aims[name], clocks[name]])
+        for name in ("order", "station_s", "boot_s")
+    )
+    in_file = np.argsort(order)
+    order, station_s, boot_s = order[in_file], station_s[in_file], boot_s[in_file]
     dated = (station_s > EARLIEST_DATE_S) & (station_s < LATEST_DATE_S)
-    lead_s = np.where(dated, station_s - boot_s, np.nan)
-    firsts = np.r_[
-        0, np.flatnonzero((np.diff(boot_s) < -REBOOT_S) | (np.abs(np.diff(lead_s)) > REBOOT_S)) + 1
-    ]
+    station_lead_s = np.where(dated, station_s - boot_s, np.nan)
+    rebooted = (np.diff(boot_s) < -REBOOT_S) | (np.abs(np.diff(station_lead_s)) > REBOOT_S)
+    firsts = np.r_[0, np.flatnonzero(rebooted) + 1]
 
-    def boot_of(rows: Floats) -> Ints:
-        return np.searchsorted(order[firsts], rows[:, 0], "right") - 1
+    # When each boot was, in UTC.
+    gps_leads_s = np.split(
+        clocks["utc_s"] - clocks["boot_s"], np.searchsorted(clocks["order"], order[firsts[1:]])
+    )
+    by_gps_s = np.array([np.median(each) if len(each) else math.nan for each in gps_leads_s])
+    by_station_s = np.fmin.reduceat(station_lead_s, firsts)  # the packet that was delayed least
+    booted_s = np.where(np.isnan(by_gps_s), by_station_s, by_gps_s)
 
-    by_gps = np.split(clocks[:, 3] - clocks[:, 2], np.searchsorted(clocks[:, 0], order[firsts[1:]]))
-    by_station = np.fmin.reduceat(lead_s, firsts)  # the packet that was delayed least
-    booted_s = np.array([np.median(each) if len(each) else math.nan for each in by_gps])
-    booted_s = np.where(np.isnan(booted_s), by_station, booted_s)
-    return positions[:, 2] + booted_s[boot_of(positions)], aims[:, 2] + booted_s[boot_of(aims)]
+    def in_utc(readings: _Columns) -> Floats:
+        boot = np.searchsorted(order[firsts], readings["order"], "right") - 1
+        utc_s: Floats = readings["boot_s"] + booted_s[boot]
+        return utc_s
+
+    return in_utc(positions), in_utc(aims)

@@ -1,4 +1,4 @@
-"""The rows of a table of trees: their columns, boxes, pictures and classes."""
+"""What the rows of a table of labelled trees mean: their boxes, pictures and classes."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -7,13 +7,12 @@ from pathlib import Path
 import numpy as np
 import shapely
 
-from edge import gis
 from edge.arrays import Floats, Ints, Mask
 from edge.errors import InputError
-from edge.telemetry.cells import UNKNOWN
-from edge.telemetry.pose_csv import guarded
-from edge.telemetry.table import Block
-from office.layers import Headings, Layer, read_layer
+from edge.files import gis
+from edge.files.cells import UNKNOWN, unguarded
+from edge.files.layers import Layer, read_layer
+from edge.files.tables import Headings, Table
 from training.labels.field_sheet import FIELD_COLUMNS, with_measures
 from training.labels.options import Reading
 from training.labels.scene import UNNAMED, Texts
@@ -54,13 +53,13 @@ def refuse_heaps(layer: Layer) -> None:
 
 
 def each_tree(shapes: gis.Shapes) -> tuple[gis.Shapes, Ints]:
-    """With their rows. A crown in several pieces is one tree, but each of several points is its own."""
+    """Each tree's shape and row. A crown in several pieces is one tree, but each of several points is one."""
     several = shapely.get_type_id(shapes) == shapely.GeometryType.MULTIPOINT
     points, rows = shapely.get_parts(np.where(several, shapes, None), return_index=True)  # type: ignore[call-overload]
     return np.r_[shapes[~several], points], np.r_[np.flatnonzero(~several), rows]
 
 
-def boxes_of(table: Block) -> Floats:
+def boxes_of(table: Table) -> Floats:
     """NaN for empty cells or four zeros, by which DeepForest lists a picture with no trees."""
     xyxy = np.column_stack([table.numbers(edge) for edge in EDGES])
     for row in np.flatnonzero(np.isnan(xyxy).any(1) & ~np.isnan(xyxy).all(1))[:1]:
@@ -71,12 +70,12 @@ def boxes_of(table: Block) -> Floats:
     return xyxy
 
 
-def rows_by_image(table: Block) -> dict[str, list[int]]:
+def rows_by_image(table: Table) -> dict[str, list[int]]:
     rows = defaultdict(list)
     for row, name in enumerate(table.texts("image")):
         if not name:
             raise table.fault(row, "it names no image")
-        rows[name[1:] if guarded(name[1:]) == name else name].append(row)
+        rows[unguarded(name)].append(row)
     return rows
 
 
@@ -92,13 +91,12 @@ def classes_of(layer: Layer, reading: Reading, notes: list[str]) -> tuple[Texts,
         graded = spruce if (spruce & (names != "")).any() else np.isin(species, species[names != ""])
         background = (species != "") & ~graded
         names[background] = ""
-        others = f"; {background.sum():,} of other species are background" * bool(background.any())
+        others = f"; {background.sum():,} of other species are background" if background.any() else ""
         notes.append(f"Trees are graded by symptom rule {(reading.rule or 'a').upper()}{others}")
         return names, background
     if not any(table.texts("class")):
         return np.full(len(layer), UNNAMED, object), background
     if plain(heading := layer.headings[table.columns["class"]]) != "label" and not reading.class_column:
         notes.append(f"Classes are from the column {heading!r}; --class-column chooses another")
-    return np.array(
-        ["" if text.casefold() in NO_CLASS else text for text in table.texts("class")], object
-    ), background
+    classes = ["" if text.casefold() in NO_CLASS else text for text in table.texts("class")]
+    return np.array(classes, object), background

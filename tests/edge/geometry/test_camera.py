@@ -2,7 +2,7 @@ import cv2
 import numpy as np
 import pytest
 
-from edge.geometry.camera import Camera
+from edge.geometry.camera import Camera, fitted_lens, turned_lens
 
 LENS = {"width": 1920, "height": 1080, "fx": 1200.0, "fy": 1210.0, "cx": 950.0, "cy": 550.0}
 CAMERAS = {
@@ -96,3 +96,22 @@ def test_directions_outside_the_view_never_fold_into_the_picture(camera):
     angles = np.linspace(edge_rad + 0.01, np.pi - 0.01, 500)
     across = camera.project(np.column_stack([np.sin(angles), 0 * angles, np.cos(angles)]))[:, 0]
     assert not (across < camera.width).any()
+
+
+LENS = Camera(width=400, height=300, fx=310, fy=300, cx=210, cy=140, distortion=(-0.1, 0.02, 0.01, -0.02))
+
+
+def test_a_turned_lens_sees_the_same_rays():
+    right, down, forward = LENS.unproject(np.array([50.0, 70.0]))
+    assert turned_lens(LENS, 1).unproject(np.array([300 - 70.0, 50.0])) == pytest.approx(
+        [-down, right, forward]
+    )
+
+
+@pytest.mark.parametrize(
+    ("size", "turns", "fx"),
+    [((800, 600), 0, 620), ((300, 400), 1, 300), ((300, 400), 0, None), ((400, 225), 0, None)],
+)
+def test_only_the_same_shape_fits(size, turns, fx):
+    lens = fitted_lens(LENS, size, turns)
+    assert (lens and lens.fx) == fx

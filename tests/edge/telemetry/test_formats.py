@@ -10,14 +10,12 @@ from datetime import date
 import numpy as np
 import pytest
 from click.testing import CliRunner
-from pymavlink import mavutil
 
 from edge.errors import InputError
+from edge.files import text as text_files
+from edge.files.cells import parse_time
 from edge.frames.source_poses import read_poses
-from edge.telemetry import blocks, cells
 from edge.telemetry.formats import is_telemetry
-from edge.telemetry.mavlink import Vehicle
-from edge.telemetry.mavlink_packets import packets
 from tests import recorders
 from tests.recorders import WRITERS, sentence, write
 from treescout.cli import main
@@ -42,7 +40,7 @@ def place(row, *more):
 
 
 def seconds(text):
-    return cells.moment(text)[0]
+    return parse_time(text)[0]
 
 
 def test_real_nmea(shared):
@@ -82,21 +80,6 @@ def test_real_tlogs(shared):
             assert np.std([float(row["pitch"]) for row in rows if row["pitch"]]) < 3
 
 
-def test_packets_are_those_that_pymavlink_finds(shared):
-    path, kinds = shared / "data/devices/mavlink/copter_mission.tlog", Vehicle().kinds
-    link = mavutil.mavlink_connection(str(path))
-    theirs = [message for message in iter(link.recv_msg, None) if message.get_type() in kinds]
-    link.close()
-    ours = packets(path, kinds)
-    for (time_s, kind, system, _, fields), message in zip(ours, theirs, strict=True):
-        assert (time_s, kind, system) == (
-            pytest.approx(message._timestamp, abs=1e-3),
-            message.get_type(),
-            message.get_srcSystem(),
-        )
-        assert all(getattr(message, name, 0) == value for name, value in fields._asdict().items())
-
-
 def test_real_airdata(shared):
     ((_, rows, expected),) = real(shared, "flight_csv")
     assert len(rows) == expected["rows"]
@@ -132,9 +115,7 @@ def test_a_gopro_without_a_lock_has_no_position(shared, tmp_path):
 
 
 @pytest.mark.parametrize("kind", WRITERS)
-@pytest.mark.parametrize("block_bytes", [701, 1 << 21])
-def test_a_journey_across_midnight_comes_back(kind, block_bytes, tmp_path, monkeypatch):
-    monkeypatch.setattr(blocks, "BLOCK_BYTES", block_bytes)
+def test_a_journey_across_midnight_comes_back(kind, tmp_path):
     path = write(tmp_path / f"a.{kind.upper()}", WRITERS[kind](ROWS))
     track = read_poses(path).track
     assert track.time_s == pytest.approx([row[0] for row in ROWS], abs=1e-3)
@@ -205,6 +186,23 @@ def test_nmea_dates_survive_the_week_rollover(tmp_path, days):
     assert track.time_s.tolist() == [seconds("2019-04-06T23:59:59Z"), seconds("2019-04-07T00:00:00Z")]
 
 
+def test_nmea_dates_with_four_digit_years(tmp_path):
+    assert nmea_track(tmp_path, RMC.format(120000, "02062026", "A")).time_s.tolist() == [MIDNIGHT_S + 43200]
+
+
+def test_a_gpx_file_with_decimal_commas(tmp_path):
+    text = b"".join(recorders.gpx(ROWS[:2])).replace(b"-33.5", b"-33,5")
+    assert read_poses(write(tmp_path / "a.gpx", [text])).track.latitude[0] == -33.5
+
+
+def test_damage_costs_a_tlog_only_the_packets_near_it(tmp_path):
+    whole = b"".join(recorders.tlog(ROWS[:20]))
+    for at in range(0, 700, 3):
+        for patch in b"", b"\xfd\x01\0\0" * 5:
+            path = write(tmp_path / "a.tlog", [whole[:at], patch, whole[at + 20 :]])
+            assert len(read_poses(path).track) >= 17, (at, patch)
+
+
 def test_a_tlog_with_no_gps_time_uses_the_stations(tmp_path):
     table = read_poses(write(tmp_path / "a.tlog", list(recorders.tlog(ROWS[:10]))[1:]))
     assert table.track.time_s[0] == pytest.approx(ROWS[1][0] + 3, abs=1e-3)
@@ -250,7 +248,7 @@ def test_an_entity_bomb_is_refused(tmp_path):
 def test_empty_and_huge_files_are_refused(kind, tmp_path, monkeypatch):
     with pytest.raises(InputError):
         read_poses(write(tmp_path / f"a.{kind}", []))
-    monkeypatch.setattr(blocks, "MAX_FILE_BYTES", 1000)
+    monkeypatch.setattr(text_files, "MAX_FILE_BYTES", 1000)
     with pytest.raises(InputError, match="larger than 1,000 bytes"):
         read_poses(write(tmp_path / f"a.{kind}", WRITERS[kind](ROWS)))
 

@@ -12,10 +12,8 @@ from PIL import Image
 from edge.errors import InputError
 from edge.geometry.camera import Camera
 from edge.geometry.rotations import world_from_camera
-from edge.telemetry.geotiff import geotiff_gsd_m
-from edge.telemetry.photo_lens import photo_lens
-from edge.telemetry.photo_pose import photo_pose, photos_track
 from edge.telemetry.photo_tags import PhotoTags, read_tags
+from edge.telemetry.photos import geotiff_gsd_m, photo_lens, photo_pose, photos_track
 
 NINE_UTC_S = 1_780_390_800
 GPS = {"GPSLatitude": (33, 30, 0), "GPSLatitudeRef": "S", "GPSLongitude": (70, 15, 0), "GPSLongitudeRef": "W"}

@@ -5,9 +5,9 @@ import numpy as np
 import pytest
 
 from edge.errors import InputError
-from edge.telemetry.cells import moment
-from edge.telemetry.pose_csv import PoseTable, read_pose_csv, write_pose_csv
-from edge.telemetry.track import Track
+from edge.files.cells import parse_time
+from edge.telemetry.pose_csv import read_pose_csv, write_pose_csv
+from edge.telemetry.track import PoseTable, Track
 
 HALF_PAST_NINE_S = 1_786_699_800
 PLAIN = "time,latitude,longitude,altitude\n2026-08-14T09:30:00Z,49.5,-8.25,1200.5\n"
@@ -28,6 +28,8 @@ def read(tmp_path):
         PLAIN,
         "\ufeff" + PLAIN.replace("\n", "\r\n"),
         PLAIN.replace("\n", "\r"),
+        PLAIN.replace(",", "\t").encode("utf-16"),
+        PLAIN.replace("49.5", "49.5°").encode("cp1252"),
         PLAIN.replace(",", "\t"),
         PLAIN.replace("itude,a", "itude_degrees,a").replace("altitude", "altitude\uff08m\uff09"),
         PLAIN.replace(",", " , "),
@@ -57,14 +59,14 @@ def test_tables_are_read_as_people_save_them(read, content):
     ],
 )
 def test_spellings_of_a_time(text, utc):
-    assert moment(text) == (HALF_PAST_NINE_S, utc)
+    assert parse_time(text) == (HALF_PAST_NINE_S, utc)
 
 
 @pytest.mark.parametrize(
     ("content", "message"),
     [
         ("", "no latitude or longitude column"),
-        (PLAIN.encode("utf-16"), "save it as CSV UTF-8"),
+        (PLAIN.encode("utf-16-le"), "save it as UTF-8"),
         (PLAIN.replace("49.5,-8.25", "0,0"), "no row has a position"),
         (PLAIN.replace("time", "note"), "no time or image column"),
         (PLAIN.replace("altitude", "altitude (feet)"), "use metres"),

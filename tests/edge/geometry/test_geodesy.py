@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from edge.geometry.earth import offsets_m, positions_at, step_m
+from edge.geometry.geodesy import offsets_m, positions_at, step_m
 
 ORIGINS = [(0, 0), (60.17, 24.94), (-16.8, 179.9999), (-16.8, -180), (89.9999, 30), (90, 0), (-90, 0)]
 

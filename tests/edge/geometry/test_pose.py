@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from edge.geometry.motion import ImageMotion
+from edge.geometry.pose import ImageMotion
 
 
 @pytest.mark.parametrize(("right", "forward", "yaw_deg"), [(0, 0.2, 90), (0.2, 0, 0), (0, -0.2, -90)])

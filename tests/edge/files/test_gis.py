@@ -6,7 +6,7 @@ import pytest
 import shapely
 
 from edge.errors import InputError
-from edge.gis import read_area, read_features
+from edge.files.gis import read_area, read_features
 
 RING = [[8, 49], [9, 49], [9, 50], [8, 49]]
 

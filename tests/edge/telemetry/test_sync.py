@@ -7,10 +7,9 @@ import pytest
 from edge.errors import InputError
 from edge.frames.frame import Shot
 from edge.geometry.pose import Pose
-from edge.telemetry.clocks import shifted_shots
-from edge.telemetry.joining import Footage, Told, photo_poses, video_poses
-from edge.telemetry.pose_csv import PoseTable
-from edge.telemetry.track import Track
+from edge.telemetry.clocks import shifted_frames
+from edge.telemetry.sync import CameraHints, VideoTiming, photo_poses, video_poses
+from edge.telemetry.track import PoseTable, Track
 
 PATH, START_S, RATE = Path("poses.csv"), 1_780_390_800, 1.23e-5
 
@@ -27,7 +26,7 @@ def filmed(track, video_s, created_s, utc=True, changes=None, **told):
     video_s = np.array(video_s, float)
     own = Track.from_columns(video_s + (created_s or np.nan), utc)
     table = track if isinstance(track, PoseTable) else PoseTable.of(track)
-    return video_poses(PATH, table, Footage(video_s, own, False, changes), Told(**told))
+    return video_poses(PATH, table, VideoTiming(video_s, own, False, changes), CameraHints(**told))
 
 
 def photos(*times_s):
@@ -65,18 +64,18 @@ def test_a_video_that_cannot_be_placed_is_refused(created_s, message):
 
 def test_photos_on_a_local_clock_join_a_utc_track_if_only_one_zone_fits():
     own = photos(START_S + 7210, START_S + 7220)
-    joined = photo_poses(PATH, PoseTable(drive(100), [""]), ["a", "b"], own, Told(0.5)).track
+    joined = photo_poses(PATH, PoseTable(drive(100), [""]), ["a", "b"], own, CameraHints(0.5)).track
     assert (seconds_in(joined), joined.utc, joined.pitch_deg[0]) == ([10.5, 20.5], True, -80)
     with pytest.raises(InputError, match=r"could be \+1 or \+2 hours from UTC.*--time-zone"):
-        photo_poses(PATH, PoseTable(drive(5000), [""]), ["a", "b"], own, Told())
-    told = photo_poses(PATH, PoseTable(drive(5000), [""]), ["a", "b"], own, Told(zone_s=3600)).track
+        photo_poses(PATH, PoseTable(drive(5000), [""]), ["a", "b"], own, CameraHints())
+    told = photo_poses(PATH, PoseTable(drive(5000), [""]), ["a", "b"], own, CameraHints(zone_s=3600)).track
     assert seconds_in(told) == [3610, 3620]
 
 
 def test_photos_are_matched_by_the_end_of_their_path():
     table = PoseTable(drive(3), ["C:\\card\\A\\1.JPG", "b/1.jpg", "2", "gone.jpg"])
     joined = photo_poses(
-        PATH, table, ["b/1.jpg", "a/1.jpg", "a/2.png", "3.jpg"], photos(*[None] * 4), Told()
+        PATH, table, ["b/1.jpg", "a/1.jpg", "a/2.png", "3.jpg"], photos(*[None] * 4), CameraHints()
     ).track
     assert seconds_in(joined) == pytest.approx([1, 0, 2, np.nan], nan_ok=True)
 
@@ -84,7 +83,7 @@ def test_photos_are_matched_by_the_end_of_their_path():
 @pytest.mark.parametrize(("images", "message"), [(["1.jpg"] * 2, "several rows"), (["x", "y"], "names none")])
 def test_bad_names_are_refused(images, message):
     with pytest.raises(InputError, match=message):
-        photo_poses(PATH, PoseTable(drive(1), images), ["1.jpg"], photos(None), Told())
+        photo_poses(PATH, PoseTable(drive(1), images), ["1.jpg"], photos(None), CameraHints())
 
 
 def test_each_camera_and_view_is_shifted_along_its_own_track():
@@ -93,7 +92,7 @@ def test_each_camera_and_view_is_shifted_along_its_own_track():
         for n in range(3)
         for camera, yaw in (("rig", 0), ("rig", 80), ("other", 0))
     ]
-    shifted = shifted_shots(shots, {"rig": 0.5})
+    shifted = shifted_frames(shots, {"rig": 0.5})
     assert seconds_in(Track.from_poses([shot.pose for shot in shifted])) == [
         0.5,
         0.5,
@@ -128,5 +127,7 @@ def test_a_video_with_no_start_time_takes_the_offset_from_the_tracks_start():
 
 def test_a_photos_name_matches_however_its_accents_are_stored():
     table = PoseTable(drive(1), ["all\N{LATIN SMALL LETTER E WITH ACUTE}e.jpg", "b.jpg"])
-    joined = photo_poses(PATH, table, ["alle\N{COMBINING ACUTE ACCENT}e.jpg", "b.jpg"], photos(0, 1), Told())
+    joined = photo_poses(
+        PATH, table, ["alle\N{COMBINING ACUTE ACCENT}e.jpg", "b.jpg"], photos(0, 1), CameraHints()
+    )
     assert seconds_in(joined.track) == [0, 1]

@@ -5,10 +5,9 @@ import numpy as np
 import pytest
 
 from edge.errors import InputError
-from edge.geometry.camera import Camera, Mount
-from edge.geometry.camera_file import Rig
+from edge.geometry.camera import Camera, Mount, Rig
 from edge.settings import Settings
-from edge.telemetry.sightings_csv import read_sightings
+from edge.sources.sightings import read_sightings
 
 LENS = Camera.from_fov(640, 480, 90)
 RIG = Rig(Path("camera.toml"), {"": LENS})

@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
 
-from edge.geometry.earth import positions_at
+from edge.geometry.geodesy import positions_at
 from edge.geometry.pose import Pose
-from edge.telemetry.heading import headings_deg
+from edge.telemetry.attitude import headings_deg
 from edge.telemetry.track import Track
 
 

@@ -2,8 +2,7 @@ import numpy as np
 import pytest
 
 from edge.geometry.pose import Pose
-from edge.telemetry.interpolation import poses_at, smoothed_if_coarse
-from edge.telemetry.track import Track
+from edge.telemetry.track import Track, poses_at, smoothed_if_coarse
 
 
 def northwards(times, latitudes):

@@ -1,7 +1,7 @@
 import pytest
 
 from edge.errors import InputError
-from edge.geometry.camera_file import read_rig
+from edge.geometry.camera import read_rig
 
 LENS = "width = 640\nheight = 480\nfx = 500\nfy = 501.5\ncx = 320\ncy = 240\n"
 
@@ -51,7 +51,7 @@ def test_a_rig_names_its_cameras_when_asked_for_another(read, name, cause):
     [
         ("", "width"),
         ("width: 640", "not valid TOML"),
-        (LENS.encode("utf-16"), "UTF-8"),
+        (b"\x81\xff", "UTF-8"),
         pytest.param(b" " * 100_001, "larger than", id="huge"),
         (LENS.replace("500", "-500"), "fx"),
         (LENS.replace("500", "nan"), "fx"),

@@ -9,8 +9,8 @@ import shapely
 from pyproj import CRS, Transformer
 
 from edge.errors import InputError
-from edge.gis import read_area
-from office.layers import read_layer
+from edge.files.gis import read_area
+from edge.files.layers import read_layer
 
 WANTED = {"id": ("asset id", "id"), "species": ("species",)}
 GRID = CRS.from_epsg(27700)
@@ -78,7 +78,7 @@ def test_several_layers_need_a_choice(tmp_path):
         ("a.csv", b"id,species\n1,oak\n", "no positions"),
         ("a.csv", b"id,lat,lon\n1,144.6,-37.8\n", "line 2: latitude"),
         ("a.csv", b'id,lat,lon\n"1,52.1,1.1\n2,52.2,1.1\n', "line 2: a quotation mark"),
-        ("a.csv", b"id,lat,lon\n\xd6,52.1,1.1\n", "UTF-8"),
+        ("a.csv", b"id,lat,lon\n\x81,52.1,1.1\n", "UTF-8"),
         ("a.csv", b"", "no header"),
         ("a.xlsx", b"text", "not an Excel workbook"),
         ("a.gpkg", b"text", "cannot be read"),

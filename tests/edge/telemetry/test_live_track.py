@@ -3,8 +3,8 @@ import math
 import numpy as np
 import pytest
 
-from edge.geometry.earth import positions_at, step_m
-from edge.live.trail import KEPT_S, Angles, Course, Fix, Trail
+from edge.geometry.geodesy import positions_at, step_m
+from edge.telemetry.live_track import KEPT_S, Angles, CourseFilter, Fix, SensorBuffer
 
 ORIGIN = (50.0, 8.0)
 
@@ -15,7 +15,7 @@ def fix(moment_s, east_m, north_m, heading_deg=math.nan, speed_m_s=math.nan):
 
 
 def trail(*readings):
-    made = Trail()
+    made = SensorBuffer()
     for reading in readings:
         made.add(reading)
     return made
@@ -80,23 +80,23 @@ def test_old_readings_are_forgotten():
 
 
 def test_heading_is_held_at_a_standstill():
-    course, rng = Course(), np.random.default_rng(0)
-    assert math.isnan(course.steered(fix(0, 0, 0, 123, 0.2)).heading_deg)
-    assert course.steered(fix(1, 2, 0, 90, 4)).heading_deg == 90
+    course, rng = CourseFilter(), np.random.default_rng(0)
+    assert math.isnan(course.update(fix(0, 0, 0, 123, 0.2)).heading_deg)
+    assert course.update(fix(1, 2, 0, 90, 4)).heading_deg == 90
     parked = [
         fix(t, 2 + rng.normal(0, 1.5), rng.normal(0, 1.5), rng.uniform(0, 360), 0.1) for t in range(2, 200)
     ]
-    assert {course.steered(each).heading_deg for each in parked} == {90}
+    assert {course.update(each).heading_deg for each in parked} == {90}
 
 
 @pytest.mark.parametrize(("speed_m_s", "stated"), [(10, math.nan), (0.6, 0.6)])
 def test_heading_comes_from_the_track_without_a_course_or_at_a_crawl(speed_m_s, stated):
-    course = Course()
-    headings = [course.steered(fix(t, -t * speed_m_s, 0, 5, stated)).heading_deg for t in range(10)]
+    course = CourseFilter()
+    headings = [course.update(fix(t, -t * speed_m_s, 0, 5, stated)).heading_deg for t in range(10)]
     assert headings[-1] == pytest.approx(270, abs=0.1)
 
 
 def test_a_parked_fix_that_drifts_faster_than_its_stated_speed_turns_nothing():
-    course = Course()
-    course.steered(fix(0, 0, 0, 10, 4))
-    assert {course.steered(fix(t, 1.5 * t, 0, 300, 0.3)).heading_deg for t in range(1, 9)} == {10}
+    course = CourseFilter()
+    course.update(fix(0, 0, 0, 10, 4))
+    assert {course.update(fix(t, 1.5 * t, 0, 300, 0.3)).heading_deg for t in range(1, 9)} == {10}
