@@ -11,7 +11,7 @@ import click
 import numpy as np
 
 from benchmarks.scenes import timed_command
-from edge.frames.source_poses import read_poses
+from edge.sources.recorded_poses import read_poses
 from tests.recorders import WRITERS, write
 
 

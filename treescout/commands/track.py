@@ -12,7 +12,7 @@ def track(file: Path) -> None:
     """Print the poses of a telemetry file, a video, photos or a whole card as a Pose CSV."""
     import numpy as np
 
-    from edge.frames.source_poses import read_poses
+    from edge.sources.recorded_poses import read_poses
     from edge.telemetry.pose_csv import write_pose_csv
 
     table = read_poses(file)

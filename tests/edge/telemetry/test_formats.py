@@ -14,7 +14,7 @@ from click.testing import CliRunner
 from edge.errors import InputError
 from edge.files import text as text_files
 from edge.files.cells import parse_time
-from edge.frames.source_poses import read_poses
+from edge.sources.recorded_poses import read_poses
 from edge.telemetry.formats import is_telemetry
 from tests import recorders
 from tests.recorders import WRITERS, sentence, write
