@@ -12,11 +12,11 @@ import cv2
 import numpy as np
 
 from calibration.camera_writer import lens_keys, update_camera
-from edge.geometry.earth import offsets_m, positions_at
+from edge.geometry.geodesy import offsets_m, positions_at
 from edge.telemetry.track import Track
 from tests.live_devices import film
 from treescout import read_trees
-from treescout.demo.scene import GROUND_ALTITUDE_M, ORIGIN, Scene
+from treescout.demo.scenes import GROUND_ALTITUDE_M, ORIGIN, Scene
 from treescout.demo.score import pair_trees
 from treescout.demo.trial import SCENES
 

@@ -5,10 +5,10 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from edge.errors import InputError, TreeScoutError
+    from edge.log.summary import Summary
     from edge.log.trees import Tree
     from edge.survey.detect import Detected, detect
     from edge.survey.detect_outputs import Box
-    from edge.survey.summary import Summary
     from treescout.api import locate, read_photo, read_trees, run
 
 __all__ = [

@@ -6,9 +6,9 @@ from threading import Event
 from typing import Literal, TypeAlias
 
 from edge.log.database import reading
+from edge.log.summary import Progress, Summary
 from edge.log.trees import Tree, all_trees, tree_photo
 from edge.settings import checked_settings
-from edge.survey.summary import Progress, Summary
 
 AnyPath: TypeAlias = str | PathLike[str]
 

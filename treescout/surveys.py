@@ -1,17 +1,19 @@
-"""Gives each kind of source to the job that surveys it. Each job loads its own libraries."""
+"""Turns the options of `run`, and a unit.toml, into a survey of the right kind of source."""
 
 from pathlib import Path
 from threading import Event
 from typing import Any
 
 from edge.errors import InputError, TreeScoutError
-from edge.live.addresses import is_live
-from edge.ortho.recognition import is_mosaic
+from edge.log.summary import Progress, Summary
+from edge.pipeline import survey_live, survey_mosaic, survey_recordings
 from edge.settings import Settings, checked_settings
-from edge.survey.summary import Progress, Summary
+from edge.sources.live_config import is_live
+from edge.sources.orthomosaic import is_mosaic
 
 
 def survey(config: Path | None, given: dict[str, Any], progress: Progress, stop: Event | None) -> Summary:
+    """`given` holds only the options that the user gave, since they override those in `config`."""
     if "source" not in given and config is None:
         raise TreeScoutError("give a SOURCE to survey, or --config unit.toml")
     if "source" not in given or is_live(given["source"], given.get("telemetry")):
@@ -23,30 +25,28 @@ def survey(config: Path | None, given: dict[str, Any], progress: Progress, stop:
     log = Path(options.pop("log", "survey.db"))
     settings = checked_settings(**options)
     if is_mosaic(source):
-        from edge.ortho.run import run as run_mosaic
-
-        return run_mosaic(source, log, settings, progress)
+        return survey_mosaic(source, log, settings, progress)
     if settings.area:
         raise InputError(source, "is not a georeferenced TIFF, and --area is only for orthomosaics")
-    from edge.survey.run import run
-
-    return run(source, log, settings, progress)
+    return survey_recordings(source, log, settings, progress)
 
 
 def _live(config: Path | None, given: dict[str, Any], progress: Progress, stop: Event | None) -> Summary:
-    from edge.live.config import unit_config
-    from edge.live.run import run_live
-    from edge.unit.attending import attending
+    from edge.unit.config import unit_config
+    from edge.unit.monitor import monitoring
 
     unit = unit_config(config, **given)
-    with attending(unit) as observers:
-        return run_live(unit, observers, stop=stop, progress=progress)
+    with monitoring(unit) as observers:
+        return survey_live(unit, observers, stop=stop, progress=progress)
 
 
 def _for_recordings(config: Path, source: Path, given: dict[str, Any]) -> dict[str, Any]:
-    """With what a unit.toml says that is not about its live sources. Kept frames have their own mounts."""
-    from edge.live.config import OWN_SETTINGS, overridden, read_unit_table
-    from edge.live.keeping import is_kept
+    """Adds the options of a unit.toml that also apply to a recording.
+
+    Frames that a live survey kept already hold their lens, mount and clock offset, so those are left out.
+    """
+    from edge.sources.kept_frames import is_kept
+    from edge.unit.config import OWN_SETTINGS, overridden, read_unit_table
 
     table = read_unit_table(config)
     if is_live(None, table.get("telemetry")):

@@ -8,7 +8,7 @@ import math
 import numpy as np
 
 from edge.arrays import Floats, Mask
-from edge.frames.frame import Shot
+from edge.geometry.pose import PosedFrame as Shot
 from edge.geometry.camera import Camera
 from edge.geometry.earth import offsets_m, positions_at
 from edge.geometry.pose import Pose
@@ -29,7 +29,7 @@ def shot_over(key: str, name: str, corners: Floats) -> Shot:
     camera = Camera(width=width, height=height, fx=focal, fy=focal, cx=width / 2, cy=height / 2)
     yaw_deg = math.degrees(math.atan2(*up)) % 360
     pose = Pose(latitude, longitude, yaw_deg=yaw_deg, pitch_deg=-90.0, roll_deg=0.0)
-    return Shot(key, name, pose, camera, ORTHOMOSAIC, drop_m=DROP_M, spaced=True)
+    return Shot(key, name, pose, camera, ORTHOMOSAIC, drop_m=DROP_M, keyframe=True)
 
 
 def boxes_in(shot: Shot, positions: Floats, sizes_m: Floats) -> Floats:

@@ -8,7 +8,7 @@ import numpy as np
 
 from edge.arrays import Floats, Image
 from edge.geometry.camera import Camera
-from edge.geometry.motion import ImageMotion
+from edge.geometry.pose import ImageMotion
 from edge.inference.scaling import Size
 
 GREY_PIXELS = 100_000  # 420×240: motion to a few parts in a thousand, in a few milliseconds

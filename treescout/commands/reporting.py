@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 if TYPE_CHECKING:
-    from edge.survey.summary import Progress, Summary
+    from edge.log.summary import Progress, Summary
 
 
 @contextmanager

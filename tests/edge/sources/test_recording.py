@@ -6,9 +6,9 @@ import pytest
 from PIL import Image
 
 from edge.errors import InputError
-from edge.frames.video_file import Video
-from edge.geometry.earth import step_m
+from edge.geometry.geodesy import step_m
 from edge.geometry.rotations import wrap_deg
+from edge.sources.video import Video
 
 NINE_UTC_S = 1_780_390_800
 CAMERA = "width = 640\nheight = 480\nfx = 320\nfy = 320\ncx = 320\ncy = 240\n"

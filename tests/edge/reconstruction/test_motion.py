@@ -2,9 +2,9 @@ import cv2
 import numpy as np
 import pytest
 
-from edge.frames.features import find_features, measure_motion
 from edge.geometry.camera import Camera
 from edge.geometry.rotations import world_from_camera, wrap_deg
+from edge.reconstruction.motion import find_features, measure_motion
 
 
 def features(picture, pitch=-90, roll=0):

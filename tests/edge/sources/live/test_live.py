@@ -13,11 +13,11 @@ import pytest
 
 import treescout
 from edge.errors import TreeScoutError
-from edge.geometry.earth import step_m
-from edge.live.announcing import EVERY_S
-from edge.live.config import unit_config
-from edge.live.run import run_live
-from edge.survey.surveyor import Surveyor
+from edge.geometry.geodesy import step_m
+from edge.log.writer import SurveyWriter
+from edge.pipeline import survey_live
+from edge.unit.alerts import EVERY_S
+from edge.unit.config import unit_config
 from tests.live_devices import (
     UTC_S,
     Autopilot,
@@ -161,7 +161,7 @@ def running_here(config):
         units.append(unit)
         yield
 
-    thread = threading.Thread(target=lambda: summaries.append(run_live(config, [observer], stop)))
+    thread = threading.Thread(target=lambda: summaries.append(survey_live(config, [observer], stop)))
     thread.start()
     try:
         yield wait_until(lambda: units)[0], summaries
@@ -202,14 +202,14 @@ def test_a_rig_logs_each_camera_with_its_own_mount_whatever_the_system_clock_doe
 
 def test_a_slow_mapper_is_given_fewer_frames_rather_than_old_ones(program, tmp_path, monkeypatch):
     program("gst-launch-1.0")
-    trip, add, lags_s = Trip(straight_track(30, 2, 0)), Surveyor.add, []
+    trip, add, lags_s = Trip(straight_track(30, 2, 0)), SurveyWriter.add, []
 
     def slowly(surveyor, shot, *rest):
         lags_s.append(trip.utc_s(time.monotonic()) - (shot.pose.time_s or math.nan))
         time.sleep(0.3)
         add(surveyor, shot, *rest)
 
-    monkeypatch.setattr(Surveyor, "add", slowly)
+    monkeypatch.setattr(SurveyWriter, "add", slowly)
     with Autopilot(trip) as autopilot:
         options = {"telemetry": autopilot.url, "fov": 90, "model": "street", "log": tmp_path / "survey.db"}
         trip.go()
@@ -243,5 +243,5 @@ def test_a_source_that_never_works_ends_the_run(program, tmp_path):
         treescout.run("/dev/video987", **options)
     assert not options["log"].exists()
     with RtspServer(program("mediamtx"), tmp_path) as server, pytest.raises(TreeScoutError) as refusal:
-        run_live(unit_config(None, source=server.url(login=f"a:{PASSWORD}@"), give_up_s=2, **options))
+        survey_live(unit_config(None, source=server.url(login=f"a:{PASSWORD}@"), give_up_s=2, **options))
     assert str(refusal.value) == f"rtsp://127.0.0.1:{server.port}: Server returned 404 Not Found"

@@ -5,10 +5,9 @@ import rasterio
 from rasterio.transform import from_origin
 
 from edge.errors import InputError
-from edge.geometry.earth import offsets_m
-from edge.ortho.borders import unmarked_border
+from edge.geometry.geodesy import offsets_m
 from edge.ortho.frames import boxes_in, crowns_in, rectangles, shot_over
-from edge.ortho.mosaic import Mosaic
+from edge.sources.orthomosaic import Mosaic, unmarked_border
 from tests.mosaics import write_mosaic
 
 PICTURE = cv2.resize(np.random.default_rng(0).integers(20, 250, (12, 16, 3), "u1"), (768, 576))

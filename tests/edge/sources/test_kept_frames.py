@@ -2,12 +2,11 @@ from contextlib import closing
 
 import numpy as np
 import pytest
+from edge.live.keeping import Keeper
 
 import treescout
-from edge.frames.frame import Shot
 from edge.geometry.camera import Camera, Mount
-from edge.geometry.pose import Pose
-from edge.live.keeping import Keeper
+from edge.geometry.pose import Pose, PosedFrame
 from tests.live_scenes import rows
 
 
@@ -22,7 +21,7 @@ def test_kept_frames_are_not_tilted_again_by_the_live_run_s_settings(tmp_path, r
     with closing(Keeper(tmp_path / "kept")) as keeper:
         for n in range(2):
             leaning = Pose(50 + n * 2e-4, 8, 2e9 + n, True, 260, 60, 0, -10, 0)
-            keeper.keep(Shot(str(n), str(n), leaning, camera), Noise())
+            keeper.keep(PosedFrame(str(n), str(n), leaning, camera), Noise())
     (tmp_path / "unit.toml").write_text('telemetry = "mavlink:COM1"\npitch = -90\ncamera = "gone.toml"')
     options = {"pitch": -90} if repeated == "option" else {"config": tmp_path / "unit.toml"}
     summary = treescout.run(tmp_path / "kept", tmp_path / "again.db", **options)

@@ -17,10 +17,9 @@ from click.testing import CliRunner
 
 import treescout
 from edge.geometry.terrain import Terrain
-from edge.inference.models import find_model
+from edge.inference.model_folder import find_model
 from treescout.cli import main
-from treescout.demo.flight import flight_scene
-from treescout.demo.scene import record
+from treescout.demo.scenes import flight_scene, record
 
 
 @pytest.fixture(scope="module")

@@ -12,9 +12,9 @@ from scipy.spatial import KDTree
 
 import treescout
 from edge.errors import InputError
-from edge.geometry.earth import offsets_m
+from edge.geometry.geodesy import offsets_m
 from edge.inference.detector import Detector
-from edge.inference.models import find_model
+from edge.inference.model_folder import find_model
 from edge.survey import surveyor
 from tests.mosaics import NORTH, UTM, WEST, on_map, write_mosaic
 

@@ -1,0 +1,105 @@
+"""What a survey reports: the frames that it used and skipped, its faults, and its trees."""
+
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import TypeAlias
+
+from edge.inference.verdicts import Health
+
+MOST_FAULTS = 20  # that are kept by name; the rest are only counted
+
+ALREADY_LOGGED = "already in the log"
+TOO_CLOSE = "too close to the last frame used"
+NO_DATA = "no data"
+UNREADABLE = "unreadable"
+
+Progress: TypeAlias = Callable[[int, int], None]
+"""Called with the frames done and the frames in all, which is 0 for a live survey."""
+
+
+@dataclass(frozen=True, slots=True)
+class Skipped:
+    """Frames that were passed over."""
+
+    reason: str
+    """A few words, the same for all frames of its kind: the summary counts by it."""
+    count: int = 1
+    fault: str | None = None
+    """For damage, one line naming the file and the cause."""
+
+
+@dataclass
+class Tally:
+    """The counts of a survey that is still running."""
+
+    used: int = 0
+    skipped: Counter[str] = field(default_factory=Counter)
+    faults: list[str] = field(default_factory=list)
+
+    @property
+    def done(self) -> int:
+        return self.used + self.skipped.total()
+
+    @property
+    def complete(self) -> bool:
+        """Whether nothing was skipped that a better copy or another sidecar could supply."""
+        return self.skipped.keys() <= {ALREADY_LOGGED, TOO_CLOSE, NO_DATA}
+
+    def skip(self, skipped: Skipped) -> None:
+        if skipped.count:
+            self.skipped[skipped.reason] += skipped.count
+        if skipped.fault and len(self.faults) < MOST_FAULTS:
+            self.faults.append(skipped.fault)
+
+
+@dataclass(frozen=True)
+class Summary:
+    """The result of `run` or `locate`. For an orthomosaic, the frames are the detector's windows."""
+
+    log: Path
+    trees: dict[Health, int]
+    """All that the log now holds, by health."""
+    new_trees: int
+    frames_used: int
+    frames_skipped: dict[str, int]
+    """By reason."""
+    frames_lost: int
+    """Used frames that fitted nothing seen before them, and made no trees."""
+    faults: list[str]
+    """Damaged files, each with its cause."""
+    elapsed_s: float
+    recording_s: float | None = None
+    model: str | None = None
+    """Its name, precision and provider."""
+    sidecars: tuple[Path, ...] = ()
+    """The telemetry and camera files that were read, whether given or found."""
+    recordings: int = 1
+    stopped: bool = False
+    """A signal stopped it before the recording's end. Running it again goes on from there."""
+    notes: tuple[str, ...] = ()
+    """Advice that is no fault, such as why trees are unrated."""
+
+
+def combined(summaries: Sequence[Summary], left_out: Sequence[Skipped] = ()) -> Summary:
+    """One summary for surveys that were added to a log in turn, and for the frames that none of them took."""
+    tally = Tally()
+    for skipped in left_out:
+        tally.skip(skipped)
+    for summary in summaries:
+        tally.skipped.update(summary.frames_skipped)
+        tally.faults += summary.faults
+    return replace(
+        summaries[-1],
+        new_trees=sum(each.new_trees for each in summaries),
+        frames_used=sum(each.frames_used for each in summaries),
+        frames_skipped=dict(tally.skipped),
+        frames_lost=sum(each.frames_lost for each in summaries),
+        faults=list(dict.fromkeys(tally.faults))[: 2 * MOST_FAULTS],
+        recording_s=sum(each.recording_s or 0 for each in summaries) or None,
+        model="; ".join(dict.fromkeys(each.model for each in summaries if each.model)),
+        sidecars=tuple(dict.fromkeys(path for each in summaries for path in each.sidecars)),
+        notes=tuple(dict.fromkeys(note for each in summaries for note in each.notes)),
+        recordings=len(summaries),
+    )

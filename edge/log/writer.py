@@ -1,0 +1,266 @@
+"""Writes one survey into a log: each frame is recorded and mapped, and committed within a second."""
+
+import sqlite3
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, TypeAlias
+
+import numpy as np
+from threadpoolctl import ThreadpoolController
+
+from edge.arrays import Floats, Mask
+from edge.geometry.pose import PosedFrame
+from edge.inference.detections import Sightings
+from edge.inference.model_folder import Label
+from edge.log.database import commit, reading
+from edge.log.map_tables import MapTables
+from edge.log.record import Record
+from edge.log.sorting import sort_frames
+from edge.log.summary import ALREADY_LOGGED, Summary, Tally
+from edge.log.trees import Tree, all_trees, health_counts
+from edge.log.unfinished import Bookmark, drop_bookmark, save_bookmark
+from edge.settings import Settings
+from edge.survey.disk import Disk
+from edge.survey.resuming import close_cut_surveys, sound_log
+from edge.survey.solving import new_mapper, open_ground, replay, solve_again, terrain_faults
+from edge.threads import STOP
+
+COMMIT_S = 0.7  # leaves the frame in hand time to finish within the promised second
+CLOCK_SKEW_S = 0.3  # between a rig's cameras: a frame that is earlier still fills a gap
+FILE_SETTINGS = ("telemetry", "camera", "terrain", "area")
+# Found now: listing the libraries while a camera's thread loads one deadlocks.
+THREAD_POOLS = ThreadpoolController()
+
+Rate: TypeAlias = Callable[[Mask], tuple[Floats, Mapping[int, bytes]]]
+"""Rates the sightings that the mapper chose. Returns every sighting's votes, and JPEG photos by index."""
+LoggedFrames: TypeAlias = Callable[[str], PosedFrame | None]
+"""Finds the frame that the log holds under a key."""
+
+
+@dataclass(frozen=True)
+class SurveyPlan:
+    """What the log records of a survey before its first frame."""
+
+    key: str
+    """Made from the content of the source, so that running it again goes on with the same survey."""
+    source: Path | str
+    sensor: str
+    labels: Sequence[Label]
+    """What each column of the sightings' votes means."""
+    settings: Settings
+    models: Mapping[str, object]
+    live: bool = False
+    """Its frames will not come again: it cannot wait, and is not resumed."""
+
+    @property
+    def details(self) -> dict[str, object]:
+        terrain = self.settings.terrain
+        return {
+            "settings": self.settings.model_dump(mode="json", exclude_defaults=True),
+            "terrain": terrain and str(terrain.resolve()),
+            "models": self.models,
+        }
+
+
+@dataclass(frozen=True)
+class RatedFrame:
+    """A frame whose sightings were rated before the mapper saw them."""
+
+    posed: PosedFrame
+    sightings: Sightings
+    photos: Mapping[int, bytes]
+
+    def rate(self, chosen: Mask) -> tuple[Floats, Mapping[int, bytes]]:
+        return self.sightings.votes, self.photos
+
+
+@dataclass(frozen=True)
+class OpenLog:
+    """A log that this program holds for writing."""
+
+    path: Path
+    """A live survey goes to another file than the one asked for if a program holds that open."""
+    database: sqlite3.Connection
+    disk: Disk
+    faults: Sequence[str]
+    """What the user should know of how it was opened."""
+
+
+@contextmanager
+def open_log(path: Path, terrain: Path | None, live: bool) -> Iterator[OpenLog]:
+    """Holds the log for any number of surveys, so that no other program gets in between them."""
+    open_ground(terrain)  # a bad file is refused before a log is made
+    disk = Disk(path)
+    disk.check()
+    # The mapper's matrices are small: a second BLAS thread would only spin, on the core that decodes.
+    with sound_log(path, live) as (path, database, faults), THREAD_POOLS.limit(limits=1, user_api="blas"):
+        yield OpenLog(path, database, disk, faults)
+
+
+@contextmanager
+def writing_survey(path: Path, plan: SurveyPlan) -> Iterator["SurveyWriter"]:
+    """Opens the log for a single survey."""
+    with open_log(path, plan.settings.terrain, plan.live) as log:
+        yield SurveyWriter(log, plan)
+
+
+class SurveyWriter:
+    """Begins a survey, or resumes one that was cut short. Call `add` and `commit_if_due`, then `finish`."""
+
+    def __init__(self, log: OpenLog, plan: SurveyPlan) -> None:
+        log.disk.check()
+        self.log, self.disk, self.tally = log.path, log.disk, Tally()
+        self.on_trees: Callable[[list[Tree]], None] | None = None
+        """Is shown the trees that each commit added or changed."""
+        self.stopped = False
+        """A signal has asked for a recording to stop: leave the loop, and `finish`."""
+        self._database, self._record, self._plan = log.database, Record(log.database), plan
+        self._trees_before = sum(health_counts(self._database).values())
+
+        known = next((survey for survey in self._record.surveys() if survey.key == plan.key), None)
+        self.repeated = known is not None and known.complete
+        """The log already holds all of this recording."""
+        bookmark = close_cut_surveys(self._database, known)
+        self._survey = known or self._record.add_survey(plan.key, str(plan.source), plan.sensor, plan.details)
+        if known and _comparable(known.details["settings"]) != _comparable(plan.details["settings"]):
+            self.tally.faults.append(
+                f"{self.log}: its frames of this recording keep the options that they were logged with. To "
+                "change them, use a new --log; or run locate on the log for --camera and --terrain"
+            )
+        self.tally.faults += log.faults
+        if not self.repeated:
+            self._start_mapper(bookmark, is_new=known is None)
+
+    def _start_mapper(self, bookmark: Bookmark | None, is_new: bool) -> None:
+        """From a bookmark, the mapper is brought to where it stood by replaying the logged frames."""
+        record = self._record
+        record.add_labels(self._plan.labels)
+        labels = record.labels()
+        columns = [labels.index(label) for label in self._plan.labels]
+        self._to_log_labels = np.eye(len(labels), dtype=np.float32)[columns]
+        self._tables = MapTables(self._database)
+        self._mapper = new_mapper(self._tables, self._survey)
+        self._bookmark = bookmark or Bookmark(record.last_frame(), memory=self._mapper.memory)
+        if bookmark:
+            with self._mapper.catching_up(bookmark.memory):
+                replay(record.frames(self._survey, bookmark.after_frame), self._mapper)
+            self._tables.previewed = set(bookmark.in_view.members[:, 0].tolist() if bookmark.in_view else ())
+        elif is_new:
+            save_bookmark(self._database, self._survey, self._bookmark)
+        self._tables.published = set()
+        self._next_sighting = record.next_sighting()
+        self._logged_until_s = record.last_time_s(self._survey)
+        self._mapper_lacks_earlier_frames = not is_new and bookmark is None
+        self._committed_s, self._unsaved = time.monotonic(), False
+
+    @contextmanager
+    def earlier_frames(self) -> Iterator[LoggedFrames]:
+        """Lets another thread look up committed frames, through a connection of its own."""
+        if self._plan.live:
+            yield lambda key: None
+        else:
+            with reading(self.log) as database:
+                yield Record(database).shot
+
+    def holds(self, frame: PosedFrame) -> bool:
+        return self._record.shot(frame.key) is not None
+
+    def add(self, frame: PosedFrame, sightings: Sightings, rate: Rate | None = None) -> None:
+        """Records and maps a frame. Without `rate`, its sightings keep their votes and get no photos."""
+        self._add(frame, sightings, rate)
+        self.tally.used += 1
+
+    def add_window(self, parts: Sequence[RatedFrame]) -> None:
+        """Adds the frames that one window of an orthomosaic gave. The summary counts them as one."""
+        for part in parts:
+            self._add(part.posed, part.sightings, part.rate)
+        self.tally.used += 1
+
+    def _add(self, frame: PosedFrame, sightings: Sightings, rate: Rate | None) -> None:
+        time_s = frame.pose.time_s
+        fills_gap = time_s is not None and time_s < self._logged_until_s - CLOCK_SKEW_S
+        if fills_gap or self._mapper_lacks_earlier_frames:
+            self._bookmark = replace(self._bookmark, apart=True)  # `finish` then solves the log again
+        if self._plan.live and not self.tally.used and frame.pose.utc and time_s is not None:
+            self._record.set_started(self._survey, time_s)  # a unit's own clock may be years out
+
+        def rate_and_record(chosen: Mask) -> tuple[Floats, Mask]:
+            votes, photos = rate(chosen) if rate else (sightings.votes, {})
+            photos = self._if_room(photos)
+            rated = replace(sightings, votes=votes.astype(np.float32) @ self._to_log_labels)
+            self._record.add_frame(self._survey, frame, rated, self._next_sighting, photos)
+            photographed = np.zeros(len(rated), bool)
+            photographed[list(photos)] = True
+            return rated.votes, photographed
+
+        self._mapper.add(frame, sightings, self._next_sighting, rate_and_record)
+        self._next_sighting += len(sightings)
+        self._unsaved = True
+
+    def _if_room(self, photos: Mapping[int, bytes]) -> Mapping[int, bytes]:
+        if not photos or self.disk.room_for_photos:
+            return photos
+        fault = f"{self.log}: the disk is nearly full, so later trees have no photo"
+        if fault not in self.tally.faults:
+            self.tally.faults.append(fault)
+        return {}
+
+    def commit_if_due(self) -> None:
+        """Also saves a bookmark to resume from, and shows the trees that are still in view."""
+        self.stopped = STOP.is_set() and not self._plan.live
+        if self._unsaved and (self.stopped or time.monotonic() - self._committed_s >= COMMIT_S):
+            in_view = self._mapper.in_view()
+            self._tables.preview(in_view)
+            bookmark = replace(self._bookmark, memory=self._mapper.memory, in_view=in_view)
+            save_bookmark(self._database, self._survey, bookmark)
+            self._record.mark(self._survey, complete=False, solved_by=None)
+            self._commit()
+            self.disk.check()
+
+    def finish(self, started_s: float) -> Summary:
+        """Completes the map, unless the survey was stopped. `started_s` is on the monotonic clock."""
+        lost = 0 if self.repeated or self.stopped else self._finish_map()
+        trees, tally = health_counts(self._database), self.tally
+        terrain = None if self.repeated else self._plan.settings.terrain
+        return Summary(
+            log=self.log,
+            trees=trees,
+            new_trees=sum(trees.values()) - self._trees_before,
+            frames_used=tally.used,
+            frames_skipped=dict(tally.skipped),
+            frames_lost=lost,
+            faults=tally.faults + terrain_faults(self._database, terrain),
+            elapsed_s=time.monotonic() - started_s,
+            stopped=self.stopped,
+        )
+
+    def _finish_map(self) -> int:
+        """Returns how many frames were lost."""
+        self._mapper.finish()
+        self._tables.preview(None)
+        drop_bookmark(self._database, self._survey)
+        self._record.mark(self._survey, complete=self.tally.complete, solved_by="map")
+        lost = self._mapper.lost_frames
+        if self._bookmark.apart:
+            sort_frames(self._database, self._survey)
+            lost = solve_again(self._database)
+        self._tables.drop_spare_photos(self._survey.first_sighting)
+        if self.tally.skipped[ALREADY_LOGGED] and not self._record.frame_count(self._survey):
+            self._record.drop_survey(self._survey)  # its frames were logged as parts of other recordings
+        self._commit()
+        return lost
+
+    def _commit(self) -> None:
+        commit(self._database)
+        self._committed_s, self._unsaved = time.monotonic(), False
+        if self.on_trees and self._tables.published:
+            self.on_trees(all_trees(self._database, self._tables.published))
+        self._tables.published = set()
+
+
+def _comparable(settings: Any) -> dict[str, object]:
+    """Sidecars may have moved with the recording, so only their names count."""
+    return {key: Path(value).name if key in FILE_SETTINGS else value for key, value in settings.items()}

@@ -1,0 +1,274 @@
+"""Reads an orthomosaic of any size: where its pixels lie, which have data, and its windows for a detector."""
+
+import re
+from dataclasses import dataclass
+from itertools import pairwise, product
+from pathlib import Path
+from typing import TYPE_CHECKING, TypeAlias
+
+import cv2
+import numpy as np
+from pyproj import CRS, Transformer
+from pyproj.exceptions import ProjError
+
+from edge.arrays import Floats, Image, Mask
+from edge.errors import InputError
+from edge.files.rasters import is_georeferenced, open_geotiff
+from edge.geometry.geodesy import WGS84
+from edge.inference.detector import Tiling, spans
+from edge.inference.model_folder import DetectorSpec
+from edge.inference.scaling import Size
+
+if TYPE_CHECKING:  # every run asks `is_mosaic`, and only one with a TIFF should wait for GDAL to load
+    from rasterio.io import DatasetReader
+
+SUFFIXES = (".tif", ".tiff")
+COLOURS = ("red", "green", "blue")
+INVISIBLE_BAND = re.compile(r"nir|infra|edge|lwir|thermal")  # "Red edge" is not the red band
+JPEG_SHRINKS = (2, 4, 8)  # a JPEG decoder gives these for less work than the whole
+PIECE_ROWS = (64, 512)  # of the result, read at once: the blocks' own height, within these limits
+# A grid of patches shows how bright the file is. A road or a few plots need a finer grid to be hit at all.
+GRIDS, SAMPLE_PX, ENOUGH_PATCHES = (8, 32, 128), 64, 8
+WHITE_PERCENTILE = 99.9  # of a file with more than 8 bits: what is brighter is glare
+BORDER_NOISE = 4  # levels by which JPEG moves a flat border
+BORDER_SQUARE_PX = 16  # a border must hold such a square: shadows and glare are seldom as flat for as far
+
+Bounds: TypeAlias = tuple[int, int, int, int]
+"""Left, top, right and bottom, in the file's pixels."""
+
+
+def is_mosaic(path: Path) -> bool:
+    """Whether it is a TIFF that is placed on a map. Any other TIFF is a photo."""
+    return path.suffix.lower() in SUFFIXES and path.is_file() and is_georeferenced(path)
+
+
+class Mosaic:
+    """A GeoTIFF in colour. It may be read from several threads at once.
+
+    `shrink` is always a whole factor by which a part is read coarser than it is stored.
+    """
+
+    def __init__(self, path: Path) -> None:
+        from rasterio.enums import ColorInterp, Compression, MaskFlags
+
+        self.path = path
+        path.stat()  # a missing file is reported as missing
+        if not is_mosaic(path):
+            raise InputError(path, "not a georeferenced TIFF: export the orthomosaic as a GeoTIFF")
+        with open_geotiff(path) as raster:
+            if raster.crs is None or raster.transform.is_degenerate:
+                raise InputError(path, "names no coordinate system: export it with one")
+            self.crs = CRS.from_wkt(raster.crs.to_wkt()).to_2d()
+            self.size: Size = raster.width, raster.height
+            self.map_from_pixel = np.reshape(raster.transform[:6], (2, 3))
+            self._bands = _colour_bands(path, raster)
+            flags = raster.mask_flag_enums[self._bands[0] - 1]
+            self._nodata = raster.nodata
+            if raster.nodata is not None and raster.nodata.is_integer() and "int" in raster.dtypes[0]:
+                self._nodata = int(raster.nodata)  # a float would slow comparing
+            self._masked = MaskFlags.per_dataset in flags
+            if ColorInterp.alpha in raster.colorinterp:  # GDAL's own mask overlooks it beside a no-data value
+                self._bands.append(raster.colorinterp.index(ColorInterp.alpha) + 1)
+                self._masked &= MaskFlags.alpha not in flags
+            jpeg = JPEG_SHRINKS if raster.compression is Compression.jpeg else ()
+            self._overviews = [1, *(raster.overviews(1) or jpeg)]
+            self._block = raster.block_shapes[0]
+            self.striped: bool = self._block[1] >= raster.width
+            self._gain = 1.0 if raster.dtypes[0] == "uint8" else 255 / self._white(raster)
+        try:
+            self._to_degrees = Transformer.from_crs(self.crs, "EPSG:4326", always_xy=True)
+        except ProjError as error:
+            cause = f"its coordinate system, {self.crs.name}, is not tied to the earth"
+            raise InputError(path, cause) from error
+        self.pixel_m = self.metres_a_pixel(np.array(self.size) / 2)
+        """Across and down, at the middle. Map units may be degrees, feet or Mercator's stretched metres."""
+        if not (np.isfinite(self.pixel_m) & (self.pixel_m > 0)).all():
+            raise InputError(path, f"lies nowhere in {self.crs.name}: check its coordinate system")
+
+    def positions(self, pixels: Floats) -> Floats:
+        """The latitude and longitude of each row of x and y in the file's pixels."""
+        x, y = (pixels @ self.map_from_pixel[:, :2].T + self.map_from_pixel[:, 2]).T.tolist()
+        longitude, latitude = self._to_degrees.transform(x, y)
+        return np.column_stack([latitude, longitude])
+
+    def pixels(self, map_xy: Floats) -> Floats:
+        """The pixel of each row of x and y in the file's own coordinate system."""
+        pixels: Floats = (map_xy - self.map_from_pixel[:, 2]) @ np.linalg.inv(self.map_from_pixel[:, :2]).T
+        return pixels
+
+    def metres_a_pixel(self, pixel: Floats) -> Floats:
+        """Across and down, measured on the ellipsoid at this pixel."""
+        latitude, longitude = self.positions(pixel + np.array([[100, 0], [0, 0], [0, 100]])).T
+        return np.divide(WGS84.line_lengths(longitude, latitude), 100)  # type: ignore[no-any-return]
+
+    def shrink_for(self, coarsest_m: float) -> int:
+        """The whole factor that is quickest to read, of those that keep pixels no coarser than this."""
+        most = max(int(coarsest_m / self.pixel_m.max()), 1)
+        overview = max(factor for factor in self._overviews if factor <= most)
+        return int(most // overview * overview)
+
+    def read(self, bounds: Bounds, shrink: int) -> tuple[Image, Mask]:
+        """The picture, and where the file says that it has data. Bounds are multiples of `shrink`."""
+        left, top, right, bottom = (edge // shrink for edge in bounds)
+        image = np.empty((bottom - top, right - left, 3), np.uint8)
+        known = np.empty(image.shape[:2], bool)
+        rows = _cut(top, bottom, int(np.clip(self._block[0], *PIECE_ROWS)))
+        with open_geotiff(self.path) as raster:
+            for (y0, y1), (x0, x1) in product(rows, _cut(left, right, self._block[1])):
+                place = np.s_[y0 - top : y1 - top, x0 - left : x1 - left]
+                window = (y0 * shrink, y1 * shrink), (x0 * shrink, x1 * shrink)
+                image[place], known[place] = self._piece(raster, window, shrink)
+        return image, known
+
+    def _piece(
+        self, raster: "DatasetReader", window: tuple[tuple[int, int], tuple[int, int]], shrink: int
+    ) -> tuple[Image, Mask]:
+        """GDAL picks the overview, and OpenCV does the rest, many times faster than it would."""
+        overview = max(factor for factor in self._overviews if shrink % factor == 0)
+        height, width = ((stop - start) // overview for start, stop in window)
+        stored = raster.read(self._bands, window=window, out_shape=(len(self._bands), height, width))
+        rest = shrink // overview
+        middles = np.s_[..., rest // 2 :: rest, rest // 2 :: rest]
+        known = self._has_data(stored[middles])
+        if self._masked:
+            known &= raster.read_masks(1, window=window, out_shape=(height, width))[middles] > 0
+        if stored.dtype != np.uint8:
+            lit = np.fmax(stored[:3], np.float32(0))  # which also clears NaN
+            stored = (lit.clip(max=255 / self._gain) * self._gain).round().astype(np.uint8)
+        image = cv2.merge(list(stored[2::-1]))
+        if rest > 1:
+            image = cv2.resize(image, known.shape[::-1], interpolation=cv2.INTER_AREA)
+        return image, known
+
+    def _has_data(self, stored: Floats) -> Mask:
+        """A deep shadow may have the no-data value in one colour, but not in all."""
+        known: Mask = stored[3] > 0 if len(stored) > 3 else np.ones(stored.shape[1:], bool)
+        if self._nodata is not None:
+            known &= (stored[:3] != self._nodata).any(0)
+        if stored.dtype.kind == "f":
+            known &= np.isfinite(stored[0])
+        return known
+
+    def _white(self, raster: "DatasetReader") -> float:
+        """The value to show as white, sampled from the picture.
+
+        Cameras fill 10 to 16 bits, and reflectance a part of 0 to 1, so the data type does not say.
+        """
+        for across in GRIDS:
+            starts = (
+                np.unique(np.linspace(0, max(side - SAMPLE_PX, 0), across, dtype=int))
+                for side in self.size[::-1]
+            )
+            patches = (
+                raster.read(self._bands, window=((top, top + SAMPLE_PX), (left, left + SAMPLE_PX)))
+                for top, left in product(*starts)
+            )
+            values = [each for each in map(self._ground, patches) if len(each)]
+            if len(values) >= ENOUGH_PATCHES:
+                break
+        lit = np.concatenate([np.zeros(0), *values])
+        white = float(np.percentile(lit, WHITE_PERCENTILE)) if len(lit) else 255.0
+        return 255.0 if 127 < white < 255 else white
+
+    def _ground(self, patch: Floats) -> Floats:
+        """The values that show something: not no-data, nor a border of one flat grey that nothing marks."""
+        colours: Floats = patch[:3, self._has_data(patch)]
+        blank: Mask = (colours == colours.max(initial=0)).all(0)
+        return np.extract((colours > 0) & ~blank, colours)
+
+
+def _colour_bands(path: Path, raster: "DatasetReader") -> list[int]:
+    """Red, green and blue: by name where the bands have names, as a multispectral camera's do."""
+    described = [(text or "").casefold() for text in raster.descriptions]
+    invisible = [bool(INVISIBLE_BAND.search(text)) for text in described]
+    first_words = [
+        re.split("[^a-z]", text.removeprefix("band").strip(" _:0123456789"))[0] for text in described
+    ]
+    unnamed = COLOURS if raster.count in (3, 4) and set(first_words).isdisjoint(COLOURS) else ()
+    for names in first_words, [each.name for each in raster.colorinterp], unnamed:
+        visible = [(band, name) for band, name in enumerate(names, 1) if not invisible[band - 1]]
+        found = [next((band for band, name in visible if name in (each, each[0])), 0) for each in COLOURS]
+        if all(found):
+            return found
+    bands = f"{raster.count} band{'s' * (raster.count > 1)}"
+    raise InputError(path, f"has {bands}, and none named red, green and blue: export it as an RGB picture")
+
+
+def _cut(start: int, stop: int, step: int) -> list[tuple[int, int]]:
+    """Cuts a range at multiples of the step, so that no block is decoded for two pieces."""
+    return list(pairwise([start, *range(start - start % step + step, stop, step), stop]))
+
+
+def unmarked_border(image: Image) -> Mask | None:
+    """The flat black or white that stitchers leave around a mosaic, often without marking it as no-data.
+
+    It must reach the picture's edge. None if there is none, which is found quickly.
+    """
+    rim = np.concatenate([image[0], image[-1], image[:, 0], image[:, -1]])
+    border = None
+    for low, high in (0, BORDER_NOISE), (255 - BORDER_NOISE, 255):
+        if ((rim >= low) & (rim <= high)).all(1).sum() < BORDER_SQUARE_PX:
+            continue
+        flat = cv2.inRange(image, np.full(3, low), np.full(3, high))
+        flat = cv2.morphologyEx(flat, cv2.MORPH_OPEN, np.ones((BORDER_SQUARE_PX + 1,) * 2, np.uint8))
+        framed = np.pad(flat, 1, constant_values=255)
+        cv2.floodFill(framed, None, (0, 0), (1,))
+        reached = framed[1:-1, 1:-1] == 1
+        border = reached if border is None else border | reached
+    return border if border is not None and border.any() else None
+
+
+@dataclass(frozen=True)
+class Window:
+    """The part of a large picture that the detector sees in one pass."""
+
+    bounds: Bounds
+    own: Floats
+    """The bounds of the part whose trees it answers for. Neighbours share a narrow strip."""
+    scaled: Size
+    """Its size at the detector's scale."""
+
+    @property
+    def name(self) -> str:
+        return "{},{} to {},{}".format(*self.bounds)
+
+    @property
+    def step(self) -> Floats:
+        """The picture's pixels to one of the detector's, across and down."""
+        step: Floats = np.subtract(self.bounds[2:], self.bounds[:2]) / self.scaled
+        return step
+
+    def to_source(self, points: Floats) -> Floats:
+        """From the detector's pixels to the picture's."""
+        pixels: Floats = self.bounds[:2] + points * self.step
+        return pixels
+
+    def owns(self, pixels: Floats) -> Mask:
+        """For rows of x and y in the picture's pixels."""
+        return np.asarray(((self.own[:2] <= pixels) & (pixels < self.own[2:])).all(1))
+
+
+def plan_windows(size: Size, pixel_m: Floats, spec: DetectorSpec, shrink: int = 1) -> list[Window]:
+    """Overlapping windows that cover a picture, row by row. Their bounds are multiples of `shrink`."""
+    columns, rows = (_divided(size[axis], pixel_m[axis], spec, shrink) for axis in (0, 1))
+    return [
+        Window((left, top, right, bottom), np.ravel([own_x, own_y], "F"), (width, height))
+        for (top, bottom, own_y, height), (left, right, own_x, width) in product(rows, columns)
+    ]
+
+
+def _divided(
+    length: int, pixel_m: float, spec: DetectorSpec, shrink: int
+) -> list[tuple[int, int, Floats, int]]:
+    """Along one axis: each window's start and stop, those of its own part, and its scaled length."""
+    assert spec.gsd_m is not None
+    shrunk = length // shrink
+    if not shrunk:
+        return []
+    scaled = max(round(shrunk * shrink * pixel_m / spec.gsd_m), 1)
+    parts = []
+    for span in spans(scaled, Tiling(spec.size_multiple_px, spec.pad_value, spec.nms_iou)):
+        start, stop = (round(edge * shrunk / scaled) * shrink for edge in (span.start, span.stop))
+        own = np.clip([span.own_start, span.own_stop], 0, scaled) * shrunk * shrink / scaled
+        parts.append((start, stop, own, span.stop - span.start))
+    return parts

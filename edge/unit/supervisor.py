@@ -1,0 +1,86 @@
+"""What a live unit does between frames: it warns of faults, announces sick trees, and may give up."""
+
+import logging
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+
+from edge.errors import TreeScoutError
+from edge.log.summary import MOST_FAULTS, Progress
+from edge.log.writer import SurveyWriter
+from edge.sources.frame import Frame, Item, SourceInfo
+from edge.sources.live import LiveSource
+from edge.unit.alerts import Announcer
+from edge.unit.config import UnitConfig
+from edge.unit.status import Observer
+
+REVIEW_S = 0.25  # how often the devices' faults are looked at
+LASTING_S = 2.0  # a briefer fault, such as a source that is still connecting, is not worth a line
+
+_log = logging.getLogger("treescout")
+
+
+class Supervisor:
+    """The pipeline's `Monitor` for a live survey. It runs in the mapper's thread."""
+
+    def __init__(
+        self, source: LiveSource, config: UnitConfig, observers: Sequence[Observer], progress: Progress | None
+    ) -> None:
+        self._source, self._devices, self._config = source, source.devices, config
+        self._observers, self._progress = observers, progress
+        self._announcer, self._reviewed_s = Announcer(), 0.0
+        self._fault_since_s: dict[str, float] = {}
+        self._reported: set[str] = set()
+
+    @contextmanager
+    def watching(self, writer: SurveyWriter, info: SourceInfo) -> Iterator[None]:
+        self._writer = writer
+        # The page must read the log that is written, which is another if a program holds the first.
+        self._devices.config = self._config.model_copy(update={"log": writer.log})
+        with ExitStack() as stack:
+            for observer in self._observers:
+                stack.enter_context(observer(self._devices))
+            for fault in writer.tally.faults:
+                _log.warning("Warning: %s", fault)
+            if self._config.announce:
+                writer.on_trees = self._announcer.note
+            yield
+
+    def after(self, item: Item, took_s: float) -> None:
+        if isinstance(item, Frame):
+            self._source.mapped(took_s)
+        now_s = self._devices.progress_s["mapper"] = time.monotonic()
+        receiver = self._devices.receiver
+        if receiver and (text := self._announcer.due(now_s)):
+            receiver.announce(text)
+        if now_s - self._reviewed_s >= REVIEW_S:
+            self._reviewed_s = now_s
+            self._review(now_s)
+            if self._progress:
+                self._progress(self._writer.tally.done, 0)
+
+    def _review(self, now_s: float) -> None:
+        """Raises if a device's thread has crashed, or if a run that may give up has waited long enough."""
+        devices, keeper, give_up_s = self._devices, self._source.keeper, self._config.give_up_s
+        for connection in devices.connections:
+            if connection.crash:
+                raise connection.crash
+        full = None if self._writer.disk.room_for_photos else "the disk is nearly full: trees get no photo"
+        devices.other_faults = tuple(filter(None, [full, keeper.fault if keeper else None]))
+        self._report(devices.snapshot().faults, now_s)
+        if give_up_s and now_s - devices.started_s > give_up_s and (fault := devices.never_worked()):
+            raise TreeScoutError(fault)
+
+    def _report(self, faults: Sequence[str], now_s: float) -> None:
+        """Warns once of each fault that lasts, and keeps it for the summary."""
+        self._fault_since_s = {fault: self._fault_since_s.get(fault, now_s) for fault in faults}
+        in_summary = self._writer.tally.faults
+        for fault, since_s in self._fault_since_s.items():
+            if now_s - since_s >= LASTING_S and fault not in self._reported:
+                self._reported.add(fault)
+                _log.warning("Warning: %s", fault)
+                if fault not in in_summary and len(in_summary) < MOST_FAULTS:
+                    in_summary.append(fault)
+        if self._reported and not faults:
+            self._reported.clear()
+            _log.warning("All sources are working again")
