@@ -62,6 +62,7 @@ _MARKS = (
 )
 _HEAD_CHARACTERS = 1000
 _NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
+_NEEDS_ESCAPE = re.compile("[&<>" + _NOT_XML.pattern.removeprefix("["))
 _WKB_POINT = np.dtype([("little_endian", "u1"), ("type", "<u4"), ("xy", "<f8", 2)])
 
 
@@ -343,12 +344,11 @@ def _write_kml(file: TextIO, layer: PointLayer) -> None:
 
 
 def _xml_values(column: NDArray[Any]) -> Sequence[object]:
-    """Text repeats down a column, so each value is escaped once."""
+    """Escapes a column's text. Most columns need none, which one search finds."""
     values = to_python(column)
-    if column.dtype != object:
-        return values
-    escaped = {text: text and html.escape(_NOT_XML.sub(" ", text), quote=False) for text in set(values)}
-    return [escaped[text] for text in values]
+    if column.dtype == object and _NEEDS_ESCAPE.search("".join(filter(None, values))):
+        return [text and html.escape(_NOT_XML.sub(" ", text), quote=False) for text in values]
+    return values
 
 
 def _write_geopackage(path: Path, layer: PointLayer, crs: CRS | None) -> None:

@@ -10,27 +10,28 @@ import click
 from treescout.commands.batch import batch
 from treescout.commands.calibrate import calibrate
 from treescout.commands.check import check
-from treescout.commands.compare import compare
 from treescout.commands.demo import demo
 from treescout.commands.detect import detect
 from treescout.commands.evaluate import evaluate
 from treescout.commands.export import export
-from treescout.commands.extras import extras
 from treescout.commands.labels import labels
 from treescout.commands.locate import locate
-from treescout.commands.merge import merge
-from treescout.commands.offload import offload
+from treescout.commands.office import compare, merge, offload, report, review, trees
 from treescout.commands.panoramax import panoramax
-from treescout.commands.report import report
-from treescout.commands.review import review
 from treescout.commands.run import run
 from treescout.commands.service import service
 from treescout.commands.status import status
 from treescout.commands.teach import teach
 from treescout.commands.track import track
 from treescout.commands.train import train
-from treescout.commands.trees import trees
 from treescout.commands.tune import tune
+
+# The packages that each optional extra installs, so that a missing one is explained in one line.
+EXTRAS = {
+    "office": {"jinja2", "matplotlib", "openpyxl"},
+    "cluster": {"dask", "distributed"},
+    "train": {"optuna", "safetensors", "timm", "torch", "torchvision"},
+}
 
 
 class Commands(click.Group):
@@ -40,8 +41,14 @@ class Commands(click.Group):
         from edge.errors import TreeScoutError
 
         try:
-            with extras():
-                return super().invoke(context)
+            return super().invoke(context)
+        except ModuleNotFoundError as error:
+            package = (error.name or "").partition(".")[0]
+            for extra, packages in EXTRAS.items():
+                if package in packages:
+                    fix = f"install the {extra} extra, pip install 'treescout[{extra}]'"
+                    raise click.ClickException(f"this command needs {package}: {fix}") from error
+            raise
         except TreeScoutError as error:
             raise click.ClickException(str(error)) from error
         except MemoryError as error:
@@ -60,8 +67,8 @@ def main() -> None:
 
 
 @atexit.register
-def _leave_garbage() -> None:
-    """Collecting the libraries' objects would add a fifth of a second. Torch's complain if they are left."""
+def _skip_final_collection() -> None:
+    """Collecting garbage at exit takes a fifth of a second. Only torch's objects need it."""
     if "torch" not in sys.modules:
         gc.freeze()
 

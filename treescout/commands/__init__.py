@@ -1,1 +1,1 @@
-"""One module a command. Each imports its work only when run, so that `--help` is instant."""
+"""The commands. Each imports its work only when run, so that `--help` is instant."""
