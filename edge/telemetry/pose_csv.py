@@ -40,7 +40,7 @@ SPREADSHEET_DAYS = (36_526, 73_050)  # this century, as a spreadsheet counts dat
 
 
 def read_pose_csv(path: Path) -> PoseTable:
-    tracks, images, faults = [], [], list[str]()
+    tracks, images, faults = [], list[str](), list[str]()
     for table in stream_table(path, {**POSE_COLUMNS, **IMAGE_COLUMN}):
         if not {"time", "image"} & table.columns.keys():
             raise InputError(path, "no time or image column, so its positions cannot be given to frames")
