@@ -10,10 +10,9 @@ from tomlkit.exceptions import TOMLKitError
 from tomlkit.items import InlineTable
 
 from edge.errors import InputError
-from edge.geometry.camera import Camera
-from edge.geometry.camera_file import parse_rig
-from edge.toml_files import plain_key, read_toml_text
-from edge.whole_files import written_whole
+from edge.files.atomic import written_whole
+from edge.files.toml import plain_key, read_toml_text
+from edge.geometry.camera import Camera, parse_rig
 
 PIXEL_DECIMALS = 3  # both are a hundred times finer than any calibration
 DISTORTION_DECIMALS = 7

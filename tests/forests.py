@@ -7,18 +7,17 @@ from datetime import datetime
 import numpy as np
 from click.testing import CliRunner
 
-from edge.frames.frame import Shot
 from edge.geometry.camera import Camera
-from edge.geometry.earth import offsets_m, positions_at
-from edge.geometry.pose import Pose
-from edge.log.corrections import Ruling, correct
+from edge.geometry.geodesy import offsets_m, positions_at
+from edge.geometry.pose import Pose, PosedFrame
+from edge.inference.detections import Sightings
 from edge.log.database import writing
-from edge.log.record import Record
-from edge.mapping.sighted import Sighted
+from edge.log.observations import Record
+from edge.log.trees import Ruling, correct
 from treescout.cli import main
 
 ORIGIN = (52.25, -1.5)
-NOTHING = Sighted(np.zeros(0), np.zeros((0, 0)), np.zeros((0, 4)))
+NOTHING = Sightings(np.zeros(0), np.zeros((0, 0)), np.zeros((0, 4)))
 
 
 def forest(seed=0, side=14, gap_m=6.0, jitter_m=1.5):
@@ -40,7 +39,9 @@ def logged(
         survey = record.add_survey(key, path.name, "aerial", {})
         for n, place in enumerate(positions_at(origin, stations).tolist()):
             pose = Pose(*place, time_s, yaw_deg=0, pitch_deg=-90)
-            record.add_frame(survey, Shot(f"{key}{n}", str(n), pose, camera, drop_m=100), NOTHING, 1, {})
+            record.add_frame(
+                survey, PosedFrame(f"{key}{n}", str(n), pose, camera, drop_m=100), NOTHING, 1, {}
+            )
         record.mark(survey, True, "map")
         grades, seen = np.broadcast_to(health, len(at_m)).tolist(), day and f"{day}T09:00:00.000Z"
         for n, (place, grade) in enumerate(zip(positions_at(origin, at_m).tolist(), grades, strict=True)):

@@ -5,19 +5,19 @@ Level offsets are complex numbers here: east + north × i.
 """
 
 import sqlite3
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
 
-from edge.arrays import Floats, Ints, Mask
-from edge.columns import Columns
+from edge.arrays import Columns, Floats, Ints, Mask
 from edge.geometry.camera import Camera
-from edge.geometry.earth import WGS84
+from edge.geometry.geodesy import WGS84
+from edge.geometry.map_window import ORTHOMOSAIC, MapWindow
+from edge.geometry.pose import PosedFrame
 from edge.geometry.rotations import world_from_camera
-from edge.log.numbers import numbers_of
-from edge.log.record import Survey
-from edge.mapping.looks import SURE_SCORE
-from edge.ortho.frames import ORTHOMOSAIC
+from edge.log.observations import Record, Survey, numbers_of
+from edge.mapping.sensors import SURE_SCORE
 
 STREET_REACH_M = 32.0  # beyond this, trees are too small, hidden or without parallax
 BEARINGS_REACH_M = 20.0  # all round, since a sensor of bearings states no field of view
@@ -26,7 +26,7 @@ USUAL_CANOPY_M = 20.0  # above the take-off point, where nothing measured it
 SAMPLED = 16  # sightings a frame that are enough to fit it
 FEWEST_FITTED = 3
 FEWEST_LOST, LOST_SHARE = 6, 0.2  # a frame with that many sure boxes, and so few on the map, fitted nothing
-_CORNERS = 16
+_CORNERS = 16  # of an outline. In shares of the picture, they lie around its edge or across its middle
 _AROUND = np.column_stack(
     [np.interp(np.arange(_CORNERS) / 4, range(5), side) for side in ((0, 1, 1, 0, 0), (0, 0, 1, 1, 0))]
 )
@@ -35,7 +35,7 @@ _ACROSS = np.column_stack([np.linspace(0, 1, _CORNERS), np.full(_CORNERS, 0.5)])
 
 @dataclass
 class Footprints(Columns):
-    """A row a frame, in order. Places are latitude and longitude."""
+    """One row for each keyframe, in order. Places are latitude and longitude."""
 
     frame: Ints
     positions: Floats
@@ -48,6 +48,8 @@ def footprints(
     database: sqlite3.Connection, survey: Survey, frames_between: tuple[int, int] = (0, 2**62)
 ) -> Footprints:
     """`frames_between` are the first and last frame numbers."""
+    if survey.sensor == ORTHOMOSAIC:
+        return _window_footprints(Record(database).posed_frames(survey, frames_between))
     rows = database.execute(
         """SELECT frame, camera, latitude, longitude, coalesce(yaw_deg, 0), coalesce(pitch_deg, 0),
             coalesce(roll_deg, 0), coalesce(drop_m, max(height_m - ?, height_m / 2))
@@ -63,10 +65,9 @@ def footprints(
         edge = np.tile(_AROUND if aerial else _ACROSS, (len(frames), 1))
         reach = lenses.level_rays(every, edge * lenses.sizes[every]).reshape(-1, _CORNERS)
         scale = frames[:, 7] if aerial else np.full(len(frames), STREET_REACH_M)
-        if survey.sensor != ORTHOMOSAIC:
-            fit, lost = _fitted(database, survey, frames[:, 0], positions, lenses)
-            scale = np.where(np.isnan(fit), scale, fit if aerial else scale * np.exp(1j * np.angle(fit)))
-            scale[lost] = np.nan
+        fit, lost = _fit_to_trees(database, survey, frames[:, 0], positions, lenses)
+        scale = np.where(np.isnan(fit), scale, fit if aerial else scale * np.exp(1j * np.angle(fit)))
+        scale[lost] = np.nan
         reach *= scale[:, None]
         if not aerial:
             reach = np.column_stack([reach, 0 * scale])
@@ -78,7 +79,17 @@ def footprints(
     return Footprints(frames[:, 0].astype(int), positions, outlines, frames[:, 4])
 
 
+def _window_footprints(frames: Mapping[int, PosedFrame]) -> Footprints:
+    """A mosaic's windows are rectangles on the map already."""
+    windows = [frame for frame in frames.values() if isinstance(frame, MapWindow)]
+    poses = np.array([(w.pose.latitude, w.pose.longitude, w.pose.yaw_deg) for w in windows]).reshape(-1, 3)
+    outlines = np.array([window.corners() for window in windows]).reshape(-1, 4, 2)
+    return Footprints(np.array(list(frames), int), poses[:, :2], outlines, poses[:, 2])
+
+
 class _Lenses:
+    """Each frame's camera and logged attitude."""
+
     def __init__(
         self, database: sqlite3.Connection, camera: Floats, angles_deg: Floats, aerial: bool
     ) -> None:
@@ -97,16 +108,18 @@ class _Lenses:
             own = self._camera[frame] == number
             rays[own] = camera.unproject(pixels[own])
         east, north, up = np.einsum("nij,nj->in", self._rotations[frame], rays)
-        level: Floats = (east + 1j * north) / np.maximum(
-            *((-up, SHALLOWEST_DIP) if self._aerial else (np.hypot(east, north), 1e-9))
-        )
+        length = np.maximum(-up, SHALLOWEST_DIP) if self._aerial else np.hypot(east, north).clip(1e-9)
+        level: Floats = (east + 1j * north) / length
         return level
 
 
-def _fitted(
+def _fit_to_trees(
     database: sqlite3.Connection, survey: Survey, numbers: Floats, positions: Floats, lenses: _Lenses
 ) -> tuple[Floats, Mask]:
-    """What multiplies each frame's level rays to reach its trees, or a neighbour's; and which are lost."""
+    """Returns the complex factor that carries each frame's level rays to its trees, and the lost frames.
+
+    A frame with too few trees takes its nearest neighbour's factor. It is NaN if no frame has enough.
+    """
     first, end, mean = database.execute(
         "SELECT min(first_sighting), max(first_sighting + sightings), avg(sightings) FROM frames"
         " WHERE frame BETWEEN ? AND ? AND survey = ?",

@@ -1,26 +1,38 @@
-"""The map inside the log. Landmarks rest here between passes, so the mapper's memory stays flat."""
+"""The map inside the log: landmarks under a spatial index, trees' ids, and an unfinished survey's bookmark.
 
+Landmarks stay here between passes, so the mapper's memory does not grow with the survey.
+"""
+
+import itertools
+import json
 import sqlite3
 from bisect import bisect_right
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
-from edge.arrays import Floats, Ints
-from edge.log.cells import cells_near, cells_of
-from edge.log.record import Record
+from edge.arrays import Floats, Ints, Mask
+from edge.log.observations import Record, Survey
 from edge.log.trees import write_trees
-from edge.mapping.atlas import Joined
 from edge.mapping.landmarks import SCALARS, Landmarks
-from edge.mapping.looks import Looks
+from edge.mapping.map import Joined
 from edge.mapping.mapper import InView
 
 KEY_LETTERS = 10  # of a survey's hexadecimal key in its trees' ids: no clash in a lifetime's surveys
 
+# The spatial index is of cubes that fill space about the Earth's centre, so no pole or meridian is special.
+CELL_M = 32.0  # a few dozen trees of a closed forest
+EARTH_RADIUS_M = 6_371_000.0
+SPHERE_ERROR = 1.01  # lengths on this sphere can exceed those on the ellipsoid by up to this factor
+_BITS = 20  # an axis: the Earth is 400,000 cells across
+_CORNERS = np.array(list(itertools.product((-1.0, 1.0), repeat=3)))
+
 
 class MapTables:
-    """For the surveys and labels that the log holds when this is made."""
+    """The mapper's store. It knows only the surveys and labels that the log holds when it is made."""
 
     def __init__(self, database: sqlite3.Connection, tidy_photos: bool = True) -> None:
         self._database, self._tidy_photos = database, tidy_photos
@@ -28,59 +40,59 @@ class MapTables:
         self._labels, self._surveys = record.labels(), record.surveys()
         self._starts = [survey.first_sighting for survey in self._surveys]
         self.previewed: set[int] = set()
+        """The landmarks that are logged as trees while they are still in view."""
         self.published: set[int] | None = None
-        """Given a set, it collects the landmarks whose trees are written."""
+        """If it is a set, the landmarks whose trees are written are added to it."""
 
     def near(self, positions: Floats, reach_m: float) -> Landmarks:
-        rows = self._database.execute(
-            f"SELECT state FROM landmarks WHERE cell IN ({_listed(cells_near(positions, reach_m).tolist())})"
-        )
+        cells = _sql_list(cells_near(positions, reach_m).tolist())
+        rows = self._database.execute(f"SELECT state FROM landmarks WHERE cell IN ({cells})")
         width = SCALARS + len(self._labels)
         packed = b"".join([state.ljust(8 * width, b"\0") for (state,) in rows])
         return Landmarks.from_matrix(np.frombuffer(packed, "<f8").reshape(-1, width))
 
-    def settle(self, joined: Joined, looks: Looks, landmark: Ints) -> None:
+    def store(self, joined: Joined, sighting: Ints, landmark: Ints, photographed: Mask) -> None:
         database, landmarks, absorbed = self._database, joined.landmarks, joined.absorbed
         ids = landmarks.landmark.astype(int).tolist()
-        touched = f"WHERE landmark IN ({_listed([*ids, *absorbed])})"
+        touched = f"WHERE landmark IN ({_sql_list([*ids, *absorbed])})"
         photos_before = dict(database.execute(f"SELECT landmark, photo FROM landmarks {touched}"))
         self._retire(absorbed, [old for old in absorbed if old in photos_before])
         self.previewed.difference_update(ids, absorbed)
         database.execute(f"DELETE FROM mapped_trees {touched}")
 
-        self._rest(landmarks)
-        self.add_members(landmark[landmark >= 0], looks.sighting[landmark >= 0])
+        self._save_landmarks(landmarks)
+        self.add_members(landmark[landmark >= 0], sighting[landmark >= 0])
         self.publish(landmarks[landmarks.confirmed])
         if self._tidy_photos:
-            spare = {*looks.sighting[looks.photographed].tolist(), *photos_before.values()}
+            spare = {*sighting[photographed].tolist(), *photos_before.values()}
             spare -= set(landmarks.photo.tolist())
             database.executemany("DELETE FROM photos WHERE sighting = ?", [(each,) for each in spare])
 
     def adopt(self, in_view: InView | None) -> None:
         """Makes landmarks of the trees that a cut survey had previewed."""
         if in_view:
-            self._rest(in_view.trees)
+            self._save_landmarks(in_view.trees)
             self.add_members(*in_view.members.T)
 
-    def _rest(self, landmarks: Landmarks) -> None:
+    def _save_landmarks(self, landmarks: Landmarks) -> None:
         ids, cells = landmarks.landmark.astype(int).tolist(), cells_of(landmarks.positions).tolist()
         states = map(np.ndarray.tobytes, landmarks.matrix().astype("<f8"))
         rows = zip(ids, cells, landmarks.photo.tolist(), states, strict=True)
         self._database.executemany("INSERT OR REPLACE INTO landmarks VALUES (?,?,?,?)", rows)
 
-    def _retire(self, absorbed: dict[int, int], resting: list[int]) -> None:
+    def _retire(self, absorbed: dict[int, int], stored: list[int]) -> None:
         """Hands the ids and sightings of absorbed landmarks to those that they are now part of."""
-        logged = f"SELECT landmark, tree_id FROM mapped_trees WHERE landmark IN ({_listed(list(absorbed))})"
+        logged = f"SELECT landmark, tree_id FROM mapped_trees WHERE landmark IN ({_sql_list(list(absorbed))})"
         for old, tree_id in self._database.execute(logged).fetchall():
             self.alias(tree_id, self.tree_ids([absorbed[old]])[0])
-        self._database.execute(f"DELETE FROM landmarks WHERE landmark IN ({_listed(resting)})")
-        moves = [(absorbed[old], old) for old in resting]
+        self._database.execute(f"DELETE FROM landmarks WHERE landmark IN ({_sql_list(stored)})")
+        moves = [(absorbed[old], old) for old in stored]
         self._database.executemany("UPDATE OR REPLACE members SET landmark = ? WHERE landmark = ?", moves)
 
     def preview(self, in_view: InView | None) -> None:
-        """Logs trees that are still being followed, in place of the last such."""
+        """Logs the trees that are still in view, and removes those of the last preview."""
         self._database.execute(
-            f"DELETE FROM mapped_trees WHERE landmark IN ({_listed(list(self.previewed))})"
+            f"DELETE FROM mapped_trees WHERE landmark IN ({_sql_list(list(self.previewed))})"
         )
         self.previewed = set()
         if in_view:
@@ -88,7 +100,7 @@ class MapTables:
             self.publish(in_view.trees)
 
     def drop_spare_photos(self, first_sighting: int) -> None:
-        """Those from `first_sighting` on that no landmark has as its best."""
+        """Deletes the photos, from `first_sighting` on, that no landmark has as its best."""
         self._database.execute(
             "DELETE FROM photos WHERE sighting >= ?"
             " AND sighting NOT IN (SELECT photo FROM landmarks WHERE photo NOT NULL)",
@@ -106,8 +118,8 @@ class MapTables:
         self._database.executemany("INSERT OR IGNORE INTO members VALUES (?,?)", rows)
 
     def tree_ids(self, landmarks: Sequence[int]) -> list[str]:
-        kept = dict(self._database.execute(f"SELECT * FROM names WHERE landmark IN ({_listed(landmarks)})"))
-        return [kept.get(each) or self._own_id(each) for each in landmarks]
+        kept = dict(self._database.execute(f"SELECT * FROM names WHERE landmark IN ({_sql_list(landmarks)})"))
+        return [kept.get(each) or self._default_id(each) for each in landmarks]
 
     def alias(self, old: str, new: str) -> None:
         self._database.execute("UPDATE aliases SET tree_id = ? WHERE tree_id = ?", (new, old))
@@ -139,6 +151,11 @@ class MapTables:
             GROUP BY 1, 2 ORDER BY count(*) DESC, 2, 1"""
         ).fetchall()
         database.execute("DROP TABLE before")
+        self._hand_down_ids(shared)
+
+    def _hand_down_ids(self, shared: list[tuple[str, int]]) -> None:
+        """`shared` pairs old ids with new landmarks, those with most sightings in common first."""
+        database = self._database
         heirs: dict[int, str] = {}
         inherited: set[str] = set()
         for tree_id, landmark in shared:
@@ -155,21 +172,86 @@ class MapTables:
                 self.alias(tree_id, heirs[landmark])
                 inherited.add(tree_id)
         renamed = [
-            (landmark, tree_id) for landmark, tree_id in heirs.items() if tree_id != self._own_id(landmark)
+            (landmark, tree_id)
+            for landmark, tree_id in heirs.items()
+            if tree_id != self._default_id(landmark)
         ]
         database.executemany("INSERT INTO names VALUES (?,?)", renamed)
         database.executemany("UPDATE mapped_trees SET tree_id = ?2 WHERE landmark = ?1", renamed)
         database.execute("DELETE FROM aliases WHERE alias IN (SELECT tree_id FROM mapped_trees)")
 
     def _sighting_named(self, tree_id: str) -> int | None:
+        """The inverse of `_default_id`."""
         key, _, number = tree_id[1:].rstrip("b").rpartition("-")
         first = next((each.first_sighting for each in self._surveys if each.key[:KEY_LETTERS] == key), None)
         return None if first is None else first + int(number) - 1
 
-    def _own_id(self, sighting: int) -> str:
+    def _default_id(self, sighting: int) -> str:
         survey = self._surveys[bisect_right(self._starts, sighting) - 1]
         return f"T{survey.key[:KEY_LETTERS]}-{sighting - survey.first_sighting + 1}"
 
 
-def _listed(numbers: Sequence[int]) -> str:
+def _sql_list(numbers: Sequence[int]) -> str:
     return ",".join(map(str, numbers))
+
+
+@dataclass(frozen=True)
+class Bookmark:
+    """Where a survey stood at its last commit. unfinished.sql describes the fields."""
+
+    after_frame: int
+    apart: bool = False
+    memory: Any = None
+    in_view: InView | None = None
+
+
+def save_bookmark(database: sqlite3.Connection, survey: Survey, bookmark: Bookmark) -> None:
+    in_view = bookmark.in_view
+    database.execute(
+        "INSERT OR REPLACE INTO unfinished VALUES (?,?,?,?,?,?)",
+        (
+            survey.number,
+            bookmark.after_frame,
+            bookmark.apart,
+            json.dumps(bookmark.memory),
+            in_view.trees.matrix().astype("<f8").tobytes() if in_view else b"",
+            in_view.members.astype("<i8").tobytes() if in_view else b"",
+        ),
+    )
+
+
+def read_bookmark(database: sqlite3.Connection, survey: Survey) -> Bookmark | None:
+    """Call this before adding labels: the stored landmarks have one vote for each label of their time."""
+    row = database.execute("SELECT * FROM unfinished WHERE survey = ?", (survey.number,)).fetchone()
+    if row is None:
+        return None
+    _, after_frame, apart, memory, previews, members = row
+    states = np.frombuffer(previews, "<f8").reshape(-1, SCALARS + len(Record(database).labels()))
+    in_view = InView(Landmarks.from_matrix(states), np.frombuffer(members, "<i8").reshape(-1, 2))
+    return Bookmark(after_frame, bool(apart), json.loads(memory), in_view if len(states) else None)
+
+
+def drop_bookmark(database: sqlite3.Connection, survey: Survey) -> None:
+    database.execute("DELETE FROM unfinished WHERE survey = ?", (survey.number,))
+
+
+def cells_of(positions: Floats) -> Ints:
+    return _cells(_on_sphere(positions))
+
+
+def cells_near(positions: Floats, reach_m: float) -> Ints:
+    """The cells within reach of any of the positions. The reach must be under half a cell."""
+    return np.unique(_cells(_on_sphere(positions)[:, None] + SPHERE_ERROR * reach_m * _CORNERS))
+
+
+def _on_sphere(positions: Floats) -> Floats:
+    latitude, longitude = np.radians(positions).T
+    ring = np.cos(latitude)
+    unit: Floats = np.column_stack([ring * np.cos(longitude), ring * np.sin(longitude), np.sin(latitude)])
+    return EARTH_RADIUS_M * unit
+
+
+def _cells(points_m: Floats) -> Ints:
+    index = np.floor(points_m / CELL_M).astype(np.int64) + 2 ** (_BITS - 1)
+    cells: Ints = index @ np.array([2 ** (2 * _BITS), 2**_BITS, 1])
+    return cells

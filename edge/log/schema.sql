@@ -45,7 +45,7 @@ CREATE TABLE frames (
     roll_deg REAL,
     accuracy_m REAL,
     drop_m REAL,                      -- measured height above the canopy
-    spaced INTEGER,                   -- 0: too near the frame before to adjust poses by
+    spaced INTEGER,                   -- 0: not a keyframe, being too near the last one to adjust poses by
     turn_deg REAL,                    -- measured image motion since the frame before
     motion_right REAL,
     motion_forward REAL,

@@ -1,13 +1,20 @@
-"""The `trees` table as people and programs read it."""
+"""The log's trees as people and programs read them, and people's corrections to them.
+
+The `trees` view applies the corrections. The map itself is never changed by one.
+"""
 
 import sqlite3
+import uuid
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, fields
+from datetime import datetime, timedelta, timezone
+from typing import Literal
 
 import numpy as np
 
 from edge.arrays import Floats
-from edge.inference.manifest import Label
+from edge.errors import TreeScoutError
+from edge.inference.model_folder import Label
 from edge.inference.verdicts import HEALTHS, Health, verdicts
 from edge.mapping.landmarks import Landmarks
 
@@ -35,7 +42,7 @@ class Tree:
 
 
 def all_trees(database: sqlite3.Connection, landmarks: Collection[int] | None = None) -> list[Tree]:
-    """Or only those that are these landmarks."""
+    """Given `landmarks`, only their trees."""
     columns = ", ".join(field.name for field in fields(Tree))
     chosen = "" if landmarks is None else f"WHERE landmark IN ({','.join(map(str, landmarks))})"
     return [Tree(*row) for row in database.execute(f"SELECT {columns} FROM trees {chosen} ORDER BY landmark")]
@@ -58,7 +65,7 @@ def health_counts(database: sqlite3.Connection) -> dict[Health, int]:
 def write_trees(
     database: sqlite3.Connection, trees: Landmarks, ids: Sequence[str], labels: Sequence[Label]
 ) -> None:
-    """SQLite stores NaN as NULL."""
+    """Adds or replaces rows of `mapped_trees`. SQLite stores each NaN as NULL."""
     lengths = np.round([trees.error_m, trees.top_altitude_m, trees.height_m, trees.crown_m], 2).tolist()
     columns = (
         ids,
@@ -82,3 +89,44 @@ def iso_times(seconds: Floats, utc: Floats) -> list[str | None]:
     texts = np.datetime_as_string(np.rint(np.nan_to_num(seconds) * 1000).astype("datetime64[ms]")).tolist()
     rows = zip(texts, np.isnan(seconds).tolist(), utc.tolist(), strict=True)
     return [None if unknown else text + "Z" * int(zoned) for text, unknown, zoned in rows]
+
+
+@dataclass(frozen=True, slots=True)
+class Ruling:
+    """A person's whole correction of one tree. It replaces any before, so an empty one withdraws them."""
+
+    verdict: Literal["confirmed", "rejected"] | None = None
+    health: Health | None = None
+    species: str | None = None
+    seen: str | None = field(default=None, compare=False)
+    """The tree's `last_seen` when it was said. By default, its present one."""
+
+
+def rulings(database: sqlite3.Connection) -> dict[str, Ruling]:
+    """The latest correction of each tree that has one, by the tree's present id."""
+    rows = database.execute(
+        "SELECT tree_id, verdict, health, species, seen FROM rulings WHERE verdict NOT NULL"
+    )
+    return {tree_id: Ruling(*said) for tree_id, *said in rows}
+
+
+def correct(database: sqlite3.Connection, tree_id: str, ruling: Ruling) -> Ruling:
+    """Saves a ruling and returns the one that it replaces. To undo it, correct with that one."""
+    tree = database.execute("SELECT last_seen FROM mapped_trees WHERE tree_id = ?", (tree_id,)).fetchone()
+    if tree is None:
+        raise TreeScoutError(f"the log has no tree {tree_id}")
+    query = "SELECT made, verdict, health, species, seen FROM rulings WHERE tree_id = ?"
+    before = last = database.execute(query, (tree_id,)).fetchone()
+    if ruling.seen not in (None, tree[0]):
+        # This restores a ruling on an earlier survey, so first withdraw what was said of the latest one.
+        correct(database, tree_id, Ruling())
+        last = database.execute(query, (tree_id,)).fetchone()
+    made = datetime.now(timezone.utc)
+    if last:  # which may come from a computer whose clock is ahead
+        made = max(made, datetime.fromisoformat(last[0]) + timedelta(microseconds=1))
+    when, seen = made.isoformat(timespec="microseconds"), ruling.seen or tree[0]
+    database.execute(
+        "INSERT INTO corrections VALUES (?,?,?,?,?,?,?)",
+        (uuid.uuid4().hex, tree_id, when, seen, ruling.verdict, ruling.health, ruling.species),
+    )
+    return Ruling(*before[1:]) if before else Ruling()

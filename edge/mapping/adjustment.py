@@ -1,30 +1,33 @@
-"""Bundle adjustment of a window of frames and the trees that they saw, tied to the logged poses."""
+"""Bundle adjustment of a window of frames and the trees that they saw, with the logged poses as priors.
+
+In the air, tie points between consecutive frames also hold the poses where trees are few or vague.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import pairwise
 
 import numpy as np
 
 from edge.arrays import Floats, Ints
 from edge.geometry.rotations import from_rotation_vectors
-from edge.mapping.edges import OPPOSITE_EDGE, Edges, misfit
-from edge.mapping.matching import pose_slopes
-from edge.mapping.sensors import Sensor
-from edge.mapping.ties import gather_ties, tie_equations
+from edge.mapping.measurement import OPPOSITE_EDGE, Edges, Observation, pose_jacobian, residuals
+from edge.mapping.sensors import GaussMarkov, Sensor, pose_information
 from edge.mapping.tracks import Tracks
-from edge.mapping.views import View
-from edge.mapping.wander import Wander, pose_information
 
 OUTLIER_SIGMAS = 3.0  # where an edge's weight has halved
 ROUNDS = 5
 SETTLED_RAD, SETTLED_M = 0.012, 1.5  # after a smaller step than this, the next would be lost in the noise
 MEDIAN_SIGMAS = 0.6745  # the median size of a standard normal error
 
+TIE_NOISE_RAD = 0.005  # a pixel of the small picture that features are found in, and a roughly known lens
+SHORTEST_BASE_M = 2.0  # under it, the two rays' plane is set by GPS jitter
+
 
 @dataclass(frozen=True)
-class Bias:
-    """A belief about each camera's fixed turn from its logged attitude, about the camera's own axes."""
+class MountBias:
+    """A Gaussian estimate of each camera's fixed turn from its logged attitude, about its own axes."""
 
     cameras: tuple[str, ...]
     mean: Floats
@@ -34,32 +37,34 @@ class Bias:
     def covariance(self) -> Floats:
         return np.linalg.inv(self.information)
 
-    def effect(self, view: View) -> Floats:
+    def effect(self, observation: Observation) -> Floats:
         """The matrix from all the biases to this frame's turn in the world."""
         if len(self.cameras) == 1:
-            return view.world_from_camera
-        effect, first = np.zeros((3, len(self.mean))), 3 * self.cameras.index(view.shot.camera_name)
-        effect[:, first : first + 3] = view.world_from_camera
+            return observation.world_from_camera
+        effect, first = np.zeros((3, len(self.mean))), 3 * self.cameras.index(observation.frame.camera_name)
+        effect[:, first : first + 3] = observation.world_from_camera
         return effect
 
-    def knowing(self, view: View, sensor: Sensor) -> "Bias":
-        """With a place for this frame's camera."""
-        if view.shot.camera_name in self.cameras:
+    def with_camera(self, observation: Observation, sensor: Sensor) -> "MountBias":
+        """Adds a prior for this frame's camera, if it is new."""
+        if observation.frame.camera_name in self.cameras:
             return self
         spread = np.array([sensor.mount_tilt_rad, sensor.mount_tilt_rad, sensor.mount_yaw_rad])
         information = np.pad(self.information, (0, 3))
-        information[-3:, -3:] = view.world_from_camera.T / spread**2 @ view.world_from_camera
-        return Bias((*self.cameras, view.shot.camera_name), np.pad(self.mean, (0, 3)), information)
+        information[-3:, -3:] = observation.world_from_camera.T / spread**2 @ observation.world_from_camera
+        return MountBias(
+            (*self.cameras, observation.frame.camera_name), np.pad(self.mean, (0, 3)), information
+        )
 
-    def towards(self, posterior: "Bias", share: float, wander_rad: float) -> "Bias":
-        """With a share of what a window taught, as windows overlap, and some doubt added, as mounts shift."""
+    def towards(self, posterior: "MountBias", share: float, drift_rad: float) -> "MountBias":
+        """The next window's prior. Windows overlap, so only a `share` of the posterior is new evidence."""
         information = self.information + share * (posterior.information - self.information)
         covariance = np.linalg.inv(information)
         mean = self.mean + share * covariance @ posterior.information @ (posterior.mean - self.mean)
-        return Bias(self.cameras, mean, np.linalg.inv(covariance + wander_rad**2 * np.eye(len(mean))))
+        return MountBias(self.cameras, mean, np.linalg.inv(covariance + drift_rad**2 * np.eye(len(mean))))
 
 
-NO_BIAS = Bias((), np.zeros(0), np.zeros((0, 0)))
+NO_BIAS = MountBias((), np.zeros(0), np.zeros((0, 0)))
 
 
 @dataclass(frozen=True)
@@ -70,15 +75,15 @@ class Adjusted:
     covariance: Floats
     """If the poses were exact."""
     pose_variance: Floats
-    """What their doubt adds to each tree's east and north, on average."""
-    bias: Bias
+    """What the poses' uncertainty adds to each tree's east and north, on average."""
+    bias: MountBias
     error: Floats
     """(N, 4): each sighting's, in standard deviations; zero for an edge that says nothing."""
 
 
 @dataclass(frozen=True)
-class Reduced:
-    """The normal equations of the frames alone, with the trees eliminated."""
+class ReducedSystem:
+    """The normal equations of the frames alone, with the trees eliminated by the Schur complement."""
 
     information: Floats
     gradient: Floats
@@ -89,30 +94,33 @@ class Reduced:
 
 
 def adjust(
-    views: Sequence[View],
+    observations: Sequence[Observation],
     corrections: Floats,
     edges: Edges,
     frame: Ints,
     track: Ints,
     tracks: Tracks,
-    bias: Bias,
-    wanders: Sequence[Wander],
+    bias: MountBias,
+    pose_noise: Sequence[GaussMarkov],
     noise_scale: float,
-    size_doubt: float,
+    size_discount: float,
 ) -> Adjusted:
     """`frame` and `track` are each sighting's rows. Every track has a sighting, and at most one a frame."""
-    size, freedoms = corrections.size, corrections.shape[1]
-    effect: Floats = np.zeros((len(views), freedoms, len(bias.mean)))
-    effect[:, :3] = [bias.effect(view) for view in views]
-    clock_s, errors = np.array([view.clock_s for view in views]), corrections - effect @ bias.mean
-    wander, effect = pose_information(wanders, clock_s, errors), effect.reshape(size, -1)
-    pull = wander @ effect
-    prior = np.block([[wander, -pull], [-pull.T, effect.T @ pull + bias.information]])
+    size, pose_terms = corrections.size, corrections.shape[1]
+    effect: Floats = np.zeros((len(observations), pose_terms, len(bias.mean)))
+    effect[:, :3] = [bias.effect(observation) for observation in observations]
+    clock_s = np.array([observation.clock_s for observation in observations])
+    pose_prior = pose_information(pose_noise, clock_s, corrections - effect @ bias.mean)
+    effect = effect.reshape(size, -1)
+    pull = pose_prior @ effect
+    prior = np.block([[pose_prior, -pull], [-pull.T, effect.T @ pull + bias.information]])
 
-    origins, state = np.array([view.origin_m for view in views]), tracks.state
-    ties = gather_ties(views) if freedoms > 3 else None
+    origins, state = np.array([observation.origin_m for observation in observations]), tracks.state
+    ties = gather_tie_points(observations) if pose_terms > 3 else None
     for _ in range(ROUNDS):
-        reduced = reduce(origins, corrections, edges, frame, track, tracks, state, noise_scale, size_doubt)
+        reduced = _eliminate_trees(
+            origins, corrections, edges, frame, track, tracks, state, noise_scale, size_discount
+        )
         information, gradient = reduced.information, reduced.gradient
         if ties:
             tied = tie_equations(ties, origins, corrections)
@@ -120,20 +128,20 @@ def adjust(
         system = prior.copy()
         system[:size, :size] += information
         target = np.concatenate([information @ corrections.ravel() - gradient, bias.information @ bias.mean])
-        doubt = np.linalg.inv(system)
-        solved = doubt @ target
+        covariance = np.linalg.inv(system)
+        solved = covariance @ target
         step = solved[:size].reshape(corrections.shape) - corrections
         corrections = corrections + step
-        state = moved(state, reduced, step, origins[frame], track)
+        state = _stepped_trees(state, reduced, step, origins[frame], track)
         if abs(step[:, :3]).max() < SETTLED_RAD and abs(step).max() < SETTLED_M:
             break
-    posterior = Bias(bias.cameras, solved[size:], np.linalg.inv(doubt[size:, size:]))
-    sway = reduced.tree_by_pose[:, :2].reshape(-1, size)
-    pose_variance = ((sway @ doubt[:size, :size]) * sway).reshape(len(state), -1).sum(1) / 2
+    posterior = MountBias(bias.cameras, solved[size:], np.linalg.inv(covariance[size:, size:]))
+    by_pose = reduced.tree_by_pose[:, :2].reshape(-1, size)
+    pose_variance = ((by_pose @ covariance[:size, :size]) * by_pose).reshape(len(state), -1).sum(1) / 2
     return Adjusted(corrections, state, reduced.covariance, pose_variance, posterior, reduced.error)
 
 
-def reduce(
+def _eliminate_trees(
     origins_m: Floats,
     corrections: Floats,
     edges: Edges,
@@ -142,36 +150,39 @@ def reduce(
     tracks: Tracks,
     state: Floats,
     noise_scale: float,
-    size_doubt: float,
-) -> Reduced:
-    frames, freedoms = corrections.shape
-    turned = edges.turned(from_rotation_vectors(corrections[:, :3])[frame])
-    origins_m = origins_m + corrections[:, 3:] if freedoms > 3 else origins_m
-    error, slope = misfit(turned, state[track], origins_m[frame], noise_scale)
-    rows = np.concatenate([slope[..., :5], error[..., None], pose_slopes(slope, freedoms)], 2)
-    if size_doubt:  # what opposite edges' errors have in common is an error of size
+    size_discount: float,
+) -> ReducedSystem:
+    frames, pose_terms = corrections.shape
+    rotated = edges.rotated(from_rotation_vectors(corrections[:, :3])[frame])
+    origins_m = origins_m + corrections[:, 3:] if pose_terms > 3 else origins_m
+    error, jacobian = residuals(rotated, state[track], origins_m[frame], noise_scale)
+    rows = np.concatenate([jacobian[..., :5], error[..., None], pose_jacobian(jacobian, pose_terms)], 2)
+    if size_discount:  # what opposite edges' errors have in common is an error of size
         both_seen = ~(edges.cut | edges.cut[:, OPPOSITE_EDGE])
-        rows -= size_doubt * both_seen[..., None] * (rows + rows[:, OPPOSITE_EDGE]) / 2
+        rows -= size_discount * both_seen[..., None] * (rows + rows[:, OPPOSITE_EDGE]) / 2
     products = (rows / (1 + (rows[..., 5:6] / OUTLIER_SIGMAS) ** 2)).swapaxes(1, 2) @ rows
 
-    own = _sums(products[:, :5, :6], track, len(state))
+    own = _group_sums(products[:, :5, :6], track, len(state))
     covariance = np.linalg.inv(own[..., :5] + tracks.prior_information)
     gradient = own[..., 5:] + tracks.prior_information @ (state - tracks.prior)[..., None]
-    coupling: Floats = np.zeros((len(state), 5, frames, freedoms))
+    coupling: Floats = np.zeros((len(state), 5, frames, pose_terms))
     coupling[track, :, frame] = products[:, :5, 6:]
     coupling = coupling.reshape(len(state), 5, -1)
     tree_step, tree_by_pose = -covariance @ gradient, -covariance @ coupling
 
-    per_frame, flat = _sums(products[:, 6:, 5:], frame, frames), coupling.reshape(-1, frames * freedoms)
+    per_frame = _group_sums(products[:, 6:, 5:], frame, frames)
+    flat = coupling.reshape(-1, frames * pose_terms)
     information = flat.T @ tree_by_pose.reshape(flat.shape)
     each = np.arange(frames)
-    information.reshape(frames, freedoms, frames, freedoms)[each, :, each] += per_frame[..., 1:]
+    information.reshape(frames, pose_terms, frames, pose_terms)[each, :, each] += per_frame[..., 1:]
     pose_gradient = per_frame[..., 0].ravel() + flat.T @ tree_step.ravel()
-    return Reduced(information, pose_gradient, covariance, tree_step[..., 0], tree_by_pose, error)
+    return ReducedSystem(information, pose_gradient, covariance, tree_step[..., 0], tree_by_pose, error)
 
 
-def moved(state: Floats, reduced: Reduced, pose_step: Floats, origins_m: Floats, track: Ints) -> Floats:
-    """The trees after a step, none going so far towards a camera that it might pass through it."""
+def _stepped_trees(
+    state: Floats, reduced: ReducedSystem, pose_step: Floats, origins_m: Floats, track: Ints
+) -> Floats:
+    """The trees' states after a step, shortened where a tree might otherwise pass through a camera."""
     step = reduced.tree_step + reduced.tree_by_pose @ pose_step.ravel()
     nearest2 = np.full(len(state), np.inf)
     np.minimum.at(nearest2, track, ((state[track, :3] - origins_m) ** 2).sum(1))
@@ -180,7 +191,62 @@ def moved(state: Floats, reduced: Reduced, pose_step: Floats, origins_m: Floats,
     return after
 
 
-def _sums(values: Floats, group: Ints, groups: int) -> Floats:
+def _group_sums(values: Floats, group: Ints, groups: int) -> Floats:
     width = values[0].size
     index = (group[:, None] * width + np.arange(width)).ravel()
     return np.bincount(index, values.ravel(), groups * width).reshape(groups, *values.shape[1:])
+
+
+@dataclass(frozen=True)
+class TiePoints:
+    frame: Ints
+    """The later frame of each."""
+    before: Floats
+    after: Floats
+    """Rays in the world, as logged."""
+
+
+def gather_tie_points(observations: Sequence[Observation]) -> TiePoints | None:
+    frames, befores, afters = [], [], []
+    for frame, (before, after) in enumerate(pairwise(observations), 1):
+        motion, apart_m = after.frame.motion, np.linalg.norm(after.origin_m - before.origin_m)
+        if (
+            motion
+            and motion.ties
+            and before.frame.camera
+            and after.frame.camera
+            and apart_m > SHORTEST_BASE_M
+        ):
+            pixels = np.array(motion.ties)
+            frames.append(np.full(len(pixels), frame))
+            befores.append(before.frame.camera.unproject(pixels[:, :2]) @ before.world_from_camera.T)
+            afters.append(after.frame.camera.unproject(pixels[:, 2:]) @ after.world_from_camera.T)
+    if not frames:
+        return None
+    return TiePoints(np.concatenate(frames), np.concatenate(befores), np.concatenate(afters))
+
+
+def tie_equations(ties: TiePoints, origins_m: Floats, corrections: Floats) -> tuple[Floats, Floats]:
+    """Information and gradient, by `corrections.ravel()`, of each tie's two rays lying in one plane."""
+    turns, origins_m = from_rotation_vectors(corrections[:, :3]), origins_m + corrections[:, 3:]
+    later, earlier = ties.frame, ties.frame - 1
+    before = (turns[earlier] @ ties.before[..., None])[..., 0]
+    after = (turns[later] @ ties.after[..., None])[..., 0]
+    base = origins_m[later] - origins_m[earlier]
+    length = np.linalg.norm(base, axis=1, keepdims=True)
+    base, normal = base / length, np.cross(before, after)
+    error = (base * normal).sum(1, keepdims=True)
+    by_shift = (normal - error * base) / length
+    jacobian, row = np.zeros((len(error), *corrections.shape)), np.arange(len(error))
+    jacobian[row, earlier] = np.hstack([np.cross(before, np.cross(after, base)), -by_shift])
+    jacobian[row, later] = np.hstack([np.cross(after, np.cross(base, before)), by_shift])
+
+    # A pair's ties are all far off while its poses are, so outliers are judged against the pair's own.
+    usual = np.bincount(later, abs(error[:, 0]))[later] / np.bincount(later)[later]
+    weight = (
+        1
+        / (2 * TIE_NOISE_RAD**2 + usual[:, None] ** 2 / 4)
+        / (1 + (error / (usual[:, None] + TIE_NOISE_RAD) / 2) ** 2)
+    )
+    jacobian = jacobian.reshape(len(error), -1)
+    return jacobian.T @ (weight * jacobian), jacobian.T @ (weight * error)[:, 0]

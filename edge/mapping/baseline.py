@@ -9,7 +9,7 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from edge.arrays import Floats, Ints, Mask
-from edge.geometry.earth import WGS84, offsets_m, positions_at
+from edge.geometry.geodesy import WGS84, offsets_m, positions_at
 
 # The settings that placed most trees in the paper's trials.
 VIEWS = 8

@@ -1,11 +1,10 @@
-"""A landmark is what one or more passes learnt of one tree. It needs no sightings to be fused further."""
+"""Landmarks: what one or more passes learnt of a tree, in a form that can be fused without its sightings."""
 
 from dataclasses import dataclass
 
 import numpy as np
 
-from edge.arrays import Floats, Mask
-from edge.columns import Columns
+from edge.arrays import Columns, Floats, Mask
 
 GPS_MEMORY_S = 60.0  # a receiver's error is mostly new after this long
 GPS_SHARED = 0.5  # the share of its variance that passes never average away: multipath, the datum, the mount
@@ -21,7 +20,7 @@ PAIR_SUPPORT = 0.5  # the same for a tree that had only two such frames
 
 @dataclass
 class Landmarks(Columns):
-    """All floats, so that a row is stored as one array. NaN is unknown."""
+    """All fields are floats, with NaN for unknown. The log stores them in this order, which is fixed."""
 
     landmark: Floats
     """The id of its earliest sighting."""
@@ -30,20 +29,20 @@ class Landmarks(Columns):
     variance_east: Floats
     variance_north: Floats
     covariance: Floats
-    """Those three are of the triangulation alone, in square metres."""
+    """The two variances and the covariance are of the triangulation alone, in square metres."""
     gps_variance: Floats
     top_altitude_m: Floats
     height_m: Floats
     crown_m: Floats
     size_weight: Floats
-    """How much those three count against another pass's."""
+    """The weight of the three sizes above, when they are averaged with another pass's."""
     views: Floats
     support: Floats
     """The sum of its sightings' scores."""
     chances: Floats
     """Frames that should have shown it."""
     fewest_views: Floats
-    """To be confirmed: infinite for lone boxes, which meet by chance."""
+    """The views that it needs to be confirmed. Infinite for a lone box, since those meet by chance."""
     passes: Floats
     first_seen_s: Floats
     last_seen_s: Floats
@@ -51,7 +50,7 @@ class Landmarks(Columns):
     survey: Floats
     clock_s: Floats
     frame: Floats
-    """Those three are of its latest sighting."""
+    """The survey, clock and frame are those of its latest sighting."""
     frame_bits: Floats
     """Bit k: it was seen k frames before that. Two things seen in one frame are not one tree."""
     photo: Floats
@@ -59,6 +58,11 @@ class Landmarks(Columns):
     photo_quality: Floats
     votes: Floats
     """(N, K): each label's probability, summed over views by their weight."""
+
+    @classmethod
+    def unknown(cls, count: int, labels: int) -> "Landmarks":
+        """With every field NaN, to be filled in."""
+        return cls.from_matrix(np.full((count, SCALARS + labels), np.nan))
 
     def matrix(self) -> Floats:
         return np.column_stack(list(vars(self).values()))
@@ -73,7 +77,7 @@ class Landmarks(Columns):
 
     @property
     def spread(self) -> Floats:
-        """(N, 2, 2)."""
+        """(N, 2, 2): the triangulation's covariance matrices."""
         terms = [self.variance_east, self.covariance, self.covariance, self.variance_north]
         return np.column_stack(terms).reshape(-1, 2, 2)
 
@@ -117,7 +121,7 @@ def shared_frames(a: Landmarks, b: Landmarks) -> Floats:
 
 
 def _aligned_bits(a: Landmarks, b: Landmarks) -> tuple[Floats, Floats]:
-    """Both counted back from the later one's last frame."""
+    """Both sides' `frame_bits`, counted back from the later one's last frame."""
     latest = np.where(
         a.survey == b.survey, np.maximum(a.frame, b.frame), np.where(a.survey > b.survey, a.frame, b.frame)
     )
@@ -131,31 +135,30 @@ def _aligned_bits(a: Landmarks, b: Landmarks) -> tuple[Floats, Floats]:
     return aligned(a), aligned(b)
 
 
-def _still_true(these: Landmarks, others: Landmarks) -> tuple[Floats, Floats]:
-    """Votes and the photo's quality, unless a later visit has its own: last month must not outvote today."""
+def _current_appearance(these: Landmarks, others: Landmarks) -> tuple[Floats, Floats]:
+    """Votes and photo quality, or zero if a later visit has its own: last month must not outvote today."""
     outdated = others.last_seen_s - these.last_seen_s > VISIT_S
     votes = these.votes * ~(outdated & others.votes.any(1))[:, None]
     return votes, these.photo_quality * ~(outdated & (others.photo_quality > 0))
 
 
 def fused(a: Landmarks, b: Landmarks, b_from_a_m: Floats) -> tuple[Landmarks, Floats]:
-    """Pairs as one, still at `a`'s position, and the step east and north from there to where they belong."""
+    """Fuses each pair. Returns them still at `a`'s position, and the step east and north to the new one."""
     together = same_pass(a, b)
-    shared = np.where(
-        together | (a.passes * b.passes == 0), 1.0, GPS_SHARED
-    )  # a lone box averages nothing away
-    doubt_a, doubt_b = (
+    # Within one pass, or with a lone box, none of the GPS's error averages away.
+    shared = np.where(together | (a.passes * b.passes == 0), 1.0, GPS_SHARED)
+    covariance_a, covariance_b = (
         each.spread + ((1 - shared) * each.gps_variance)[:, None, None] * np.eye(2) for each in (a, b)
     )
-    take = doubt_a @ np.linalg.inv(doubt_a + doubt_b)
-    keep = np.eye(2) - take
-    spread = keep @ a.spread @ keep.swapaxes(1, 2) + take @ b.spread @ take.swapaxes(1, 2)
-    share = take.trace(axis1=1, axis2=2) / 2
+    gain = covariance_a @ np.linalg.inv(covariance_a + covariance_b)
+    keep = np.eye(2) - gain
+    spread = keep @ a.spread @ keep.swapaxes(1, 2) + gain @ b.spread @ gain.swapaxes(1, 2)
+    share = gain.trace(axis1=1, axis2=2) / 2
     gps_a, gps_b = (1 - share) * np.sqrt(a.gps_variance), share * np.sqrt(b.gps_variance)
     b_later = (b.survey > a.survey) | ((b.survey == a.survey) & (b.frame > a.frame))
     fewest_views = np.minimum(a.fewest_views, b.fewest_views)  # 1 for an orthomosaic's tree, which stays sure
-    (votes_a, clarity_a), (votes_b, clarity_b) = _still_true(a, b), _still_true(b, a)
-    b_clearer, bits = clarity_b > clarity_a, _aligned_bits(a, b)
+    (votes_a, quality_a), (votes_b, quality_b) = _current_appearance(a, b), _current_appearance(b, a)
+    b_better, bits = quality_b > quality_a, _aligned_bits(a, b)
 
     def size(of_a: Floats, of_b: Floats) -> Floats:
         mean = (of_a * a.size_weight + of_b * b.size_weight) / (a.size_weight + b.size_weight)
@@ -187,8 +190,8 @@ def fused(a: Landmarks, b: Landmarks, b_from_a_m: Floats) -> tuple[Landmarks, Fl
         clock_s=np.where(b_later, b.clock_s, a.clock_s),
         frame=np.where(b_later, b.frame, a.frame),
         frame_bits=(bits[0] | bits[1]).astype(float),
-        photo=np.where(b_clearer, b.photo, a.photo),
-        photo_quality=np.maximum(clarity_a, clarity_b),
+        photo=np.where(b_better, b.photo, a.photo),
+        photo_quality=np.maximum(quality_a, quality_b),
         votes=votes_a + votes_b,
     )
-    return both, (take @ b_from_a_m[..., None])[..., 0]
+    return both, (gain @ b_from_a_m[..., None])[..., 0]

@@ -1,4 +1,4 @@
-"""The mapper: frames' sightings go in one at a time, and changes to the map come out."""
+"""The mapper: sightings go in one frame at a time, and changes to the map come out. It does no I/O."""
 
 import math
 from collections.abc import Callable, Iterator
@@ -8,52 +8,45 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from edge.arrays import Floats, Ints, Mask
-from edge.columns import stacked
-from edge.frames.frame import Shot
-from edge.geometry.rotations import wrap_deg
-from edge.mapping.aerial_steering import AerialSteering
-from edge.mapping.atlas import Archive, Atlas, Joined
-from edge.mapping.between import Between
-from edge.mapping.landmarks import Landmarks
-from edge.mapping.looks import SURE_SCORE, LookChooser, Looks, quality
-from edge.mapping.passes import Ground, summed_up
-from edge.mapping.sensors import AERIAL, BEARINGS, STREET, Sensor
-from edge.mapping.sighted import Sighted
-from edge.mapping.steering import NoSteering, Steering
-from edge.mapping.street_steering import StreetSteering
-from edge.mapping.tracker import Followed, Tracker
-from edge.mapping.views import Path, View
+from edge.arrays import Floats, Ints, Mask, stacked
+from edge.geometry.keyframes import SIGHTINGS_STREET_STEP_M, rule_for_sightings
+from edge.geometry.map_window import MapWindow
+from edge.geometry.pose import PosedFrame
+from edge.inference.detections import Sightings
+from edge.mapping.association import RayFollower
+from edge.mapping.evidence import CropChooser, Evidence, Ground, crop_quality, summarise_tracks
+from edge.mapping.landmarks import VAGUEST_M, Landmarks
+from edge.mapping.map import CENTRE_NOISE, Joined, LandmarkMap, LandmarkStore
+from edge.mapping.measurement import Observation, Trajectory
+from edge.mapping.sensors import AERIAL, BEARINGS, GPS_ERROR_M, STREET, SURE_SCORE, Sensor
+from edge.mapping.tracking import TrackBatch, Tracker
+from edge.mapping.yaw_recovery import AerialYawRecovery, NoYawRecovery, StreetYawRecovery, YawRecovery
 
-AERIAL_SPACING = 0.07  # of the footprint's short side: closer frames would fill the window with one view
-STREET_SPACING_M, BEARING_SPACING_M = 0.9, 0.2
-SPACING_TURN_DEG = 20.0  # a camera that has turned this far sees new trees, however little it has moved
 STANDSTILL_M = 0.03  # a frame that has moved less than this repeats the one before
-MOST_BETWEEN = 60  # frames that may vote between two spaced ones: any more are a hover's jitter
+MOST_BETWEEN_KEYFRAMES = 60  # frames that may vote on health: any more are a hover's jitter
 NEW_PASS_S = 60.0  # after such a pause the GPS's error has changed, and tracks cannot go on
 TAKE_OFF_HEIGHT_M = 15.0  # a recording that starts this low starts over its take-off point
+MOSAIC_PHOTO_QUALITY = 0.1  # as `crop_quality` rates a crown from 100 m: a stitched picture is no sharper
 
-
-STEERINGS: dict[Sensor, Callable[[Tracker], Steering]] = {
-    AERIAL: AerialSteering,
-    STREET: StreetSteering,
-    BEARINGS: NoSteering,
+YAW_RECOVERY: dict[Sensor, Callable[[Tracker], YawRecovery]] = {
+    AERIAL: AerialYawRecovery,
+    STREET: StreetYawRecovery,
+    BEARINGS: NoYawRecovery,
 }
-
 
 RateCrops = Callable[[Mask], tuple[Floats, Mask]]
 """Given which sightings are worth a crop, returns every sighting's votes, and which now have a photo."""
 
 
-class MapStore(Archive, Protocol):
-    def settle(self, joined: Joined, looks: Looks, landmark: Ints) -> None:
-        """Stores the landmarks, and the landmark of each look; -1 for one that came to nothing."""
+class MapStore(LandmarkStore, Protocol):
+    def store(self, joined: Joined, sighting: Ints, landmark: Ints, photographed: Mask) -> None:
+        """Saves the landmarks. The arrays have a row a sighting, whose landmark is -1 if it made none."""
         ...
 
 
 @dataclass(frozen=True)
 class InView:
-    """Trees that are already certain but are still being followed, and are not on the map yet."""
+    """Trees that are already certain but are still being tracked, and so are not on the map yet."""
 
     trees: Landmarks
     members: Ints
@@ -61,22 +54,14 @@ class InView:
 
 
 @dataclass
-class _Spaced:
-    view: View
+class _Keyframe:
+    observation: Observation
     track: Ints
-    between: Between | None = None
-
-
-@dataclass(frozen=True)
-class _Pending:
-    view: View
-    track: Ints
-    spaced: bool
-    ended: list[Followed]
+    follower: RayFollower | None = None
 
 
 class Mapper:
-    """Call `add` for each frame, and `finish` after the last."""
+    """Maps one survey. Call `add` for each frame, and `finish` after the last."""
 
     def __init__(
         self,
@@ -84,179 +69,235 @@ class Mapper:
         sensor: Sensor,
         survey: int,
         ground: Ground | None = None,
-        watch: Callable[[Followed], None] | None = None,
+        watch: Callable[[TrackBatch], None] | None = None,
     ) -> None:
         """`watch` is shown each batch of ended tracks, with their frames' solved poses."""
-        self._watch = watch
-        self._store, self._sensor, self._survey, self._ground = store, sensor, survey, ground
-        self._path, self._tracker, self._atlas = Path(sensor), Tracker(sensor), Atlas(store, sensor)
-        self._steering = STEERINGS[sensor](self._tracker)
-        self._chooser = LookChooser()
-        self._looks: list[Looks] = []
-        self._last_spaced: dict[str, _Spaced] = {}
-        self._last_seen: dict[str, View] = {}
+        self._store, self._sensor, self._survey = store, sensor, survey
+        self._ground, self._watch = ground, watch
+        self._trajectory = Trajectory(sensor)
+        self._tracker = Tracker(sensor)
+        self._yaw_recovery = YAW_RECOVERY[sensor](self._tracker)
+        self._map = LandmarkMap(store, sensor)
+        self._chooser = CropChooser()
+        self._evidence: list[Evidence] = []
+        self._last_keyframe: dict[str, _Keyframe] = {}  # this and the next are by camera
+        self._last_frame: dict[str, Observation] = {}
+        self._since_keyframe = 0
         self._take_off_m: float | None = None
-        self.lost_frames = self._between = 0
         self._catching_up = False
         self._shown: Landmarks | None = None
+        self.lost_frames = 0
+        """Keyframes that fitted nothing, and so made no trees."""
 
-    @property
-    def memory(self) -> Any:
-        """What its frames alone cannot bring back, as JSON: all else is blind to the map."""
-        return self._atlas.ballots
-
-    @contextmanager
-    def catching_up(self, memory: Any) -> Iterator[None]:
-        """For frames whose trees an earlier mapper, which had this memory, has put on the map."""
-        self._catching_up = True
-        yield
-        self._catching_up, self._atlas.ballots = False, memory
-
-    def add(self, frame: Shot, sightings: Sighted, first_sighting: int, rate_crops: RateCrops) -> None:
+    def add(
+        self, frame: PosedFrame, sightings: Sightings, first_sighting: int, rate_crops: RateCrops
+    ) -> None:
         """Takes one frame, whose sightings' ids run from `first_sighting`. Calls `rate_crops` once."""
-        self.match(frame, sightings, first_sighting)
-        self.update(*rate_crops(self.choose_crops()))
-
-    def match(self, shot: Shot, sighted: Sighted, first_sighting: int) -> None:
-        """Follows the frame's sightings, whose ids run from `first_sighting`."""
-        view, tracker = self._path.view(shot, sighted, first_sighting), self._tracker
-        if view.serial == 0:
-            self._anchor(view)
-        if tracker.frames and view.clock_s - tracker.frames[-1].view.clock_s > NEW_PASS_S and self._far(view):
+        observation = self._trajectory.observe(frame, sightings, first_sighting)
+        if observation.serial == 0:
+            self._take_off_m = self._take_off_altitude_m(frame)
+        if self._starts_new_pass(observation):
             self.finish()
-        spaced, track = self._spaced(view), np.full(len(sighted), -1)
-        ended: list[Followed] = []
-        if spaced:
-            track, ended = self._steering.follow(view)
-            self._last_spaced[shot.camera_name], self._between = _Spaced(view, track), 0
-            self.lost_frames += self._steering.lost
-        elif (
-            self._between < MOST_BETWEEN
-            and view.travelled_m - self._last_seen[shot.camera_name].travelled_m > STANDSTILL_M
-        ):
-            self._between += 1
-            track = self._follow_between(view)
-        self._last_seen[shot.camera_name] = view
-        self._pending = _Pending(view, track, spaced, ended)
 
-    def choose_crops(self) -> Mask:
-        """Which sightings are among their trees' best so far. Spaced frames offer views enough."""
-        if not self._pending.spaced:
-            return np.zeros(len(self._pending.track), bool)
-        return self._chooser.wanted(self._pending.view, self._pending.track)
+        keyframe = self._is_keyframe(observation)
+        if keyframe:
+            track, ended = self._track_keyframe(observation)
+            chosen = self._chooser.wanted(observation, track)
+        else:
+            track, ended = self._track_between_keyframes(observation), []
+            chosen = np.zeros(len(track), bool)
+        self._last_frame[frame.camera_name] = observation
 
-    def update(self, votes: Floats, photographed: Mask) -> None:
-        """Takes what the crops showed, and puts the trees that have left the view on the map."""
-        pending, tracker = self._pending, self._tracker
-        self._chooser.note(pending.view, pending.track, votes)
-        if pending.spaced or (pending.track >= 0).any():
-            self._looks.append(self._looks_of(pending, votes, photographed))
-        ended = [*pending.ended, tracker.advance()] if tracker.due else pending.ended
-        for followed in ended:
-            self._settle(followed)
+        votes, photographed = rate_crops(chosen)
+        self._chooser.note_votes(observation, track, votes)
+        if keyframe or (track >= 0).any():
+            self._evidence.append(self._evidence_of(observation, track, keyframe, votes, photographed))
+
+        if self._tracker.due:
+            ended.append(self._tracker.advance())
+        for batch in ended:
+            self._put_on_map(batch)
         if ended:
-            oldest = tracker.frames[0].view.first_sighting
-            self._looks = [looks for looks in self._looks if len(looks) and looks.sighting[0] >= oldest]
-            self._chooser.keep_only(tracker.tracks.track[tracker.tracks.open])
+            self._forget_ended_tracks()
 
     def finish(self) -> None:
-        self._settle(self._tracker.flush())
-        self._looks, self._last_spaced = [], {}
+        """Ends the pass, and puts the trees that are still in view on the map."""
+        self._put_on_map(self._tracker.flush())
+        self._evidence, self._last_keyframe = [], {}
 
     def in_view(self) -> InView | None:
         """A tree that was shown stays, as it last was, until its track ends: logged trees do not flicker."""
-        followed = self._tracker.in_view().trusted()
-        if not len(followed.tracks):
+        batch = self._tracker.in_view().trusted()
+        if not len(batch.tracks):
             return None
-        landmarks, looks = self._summed_up(followed)
+        landmarks, evidence = self._summarise(batch)
         sure = landmarks.confirmed & (landmarks.views > 2)
         if sure.any():
-            sure[sure] = self._atlas.unknown(landmarks[sure])
+            sure[sure] = self._map.are_new(landmarks[sure])
         shown = landmarks[sure]
         if self._shown is not None:
             shown = stacked([shown, self._shown[np.isin(self._shown.landmark, landmarks.landmark[~sure])]])
         self._shown = shown
-        owner = landmarks.landmark[np.searchsorted(followed.tracks.track, looks.track)]
-        members = np.column_stack([owner.astype(int), looks.sighting])[np.isin(owner, shown.landmark)]
+        owner = landmarks.landmark[np.searchsorted(batch.tracks.track, evidence.track)]
+        members = np.column_stack([owner.astype(int), evidence.sighting])[np.isin(owner, shown.landmark)]
         return InView(shown, members) if len(shown) else None
 
-    def _follow_between(self, view: View) -> Ints:
-        last, fix_deg = self._last_spaced[view.shot.camera_name], self._steering.fix_deg
-        last.between = last.between or Between(last.view.yawed(fix_deg), last.track, self._tracker.tracks)
-        return last.between.follow(view.yawed(fix_deg))
+    @property
+    def memory(self) -> Any:
+        """The map's votes on its offset, as JSON, to restore on resuming. All else is rebuilt from frames."""
+        return self._map.offset_votes
 
-    def _far(self, view: View) -> bool:
-        return view.travelled_m - self._tracker.frames[-1].view.travelled_m > STREET_SPACING_M
+    @contextmanager
+    def catching_up(self, memory: Any) -> Iterator[None]:
+        """Frames added in this block change no landmark: a mapper with this `memory` has mapped them."""
+        self._catching_up = True
+        yield
+        self._catching_up = False
+        self._map.offset_votes = memory
 
-    def _spaced(self, view: View) -> bool:
-        if view.shot.camera_name not in self._last_spaced:
+    def _take_off_altitude_m(self, frame: PosedFrame) -> float | None:
+        """From the terrain, since a drone's own altitude can be a hundred metres out."""
+        pose = frame.pose
+        low = pose.height_m is not None and pose.height_m < TAKE_OFF_HEIGHT_M
+        if not (self._ground and self._sensor is AERIAL and low):
+            return None
+        altitude_m = float(self._ground(np.array([[pose.latitude, pose.longitude]]))[0])
+        return None if math.isnan(altitude_m) else altitude_m
+
+    def _starts_new_pass(self, observation: Observation) -> bool:
+        if not self._tracker.frames:
+            return False
+        last = self._tracker.frames[-1].observation
+        paused = observation.clock_s - last.clock_s > NEW_PASS_S
+        return paused and observation.travelled_m - last.travelled_m > SIGHTINGS_STREET_STEP_M
+
+    def _is_keyframe(self, observation: Observation) -> bool:
+        frame = observation.frame
+        if frame.camera_name not in self._last_keyframe:
             return True
-        last, camera = self._last_spaced[view.shot.camera_name].view, view.shot.camera
-        if view.shot.spaced is not None:
-            return view.shot.spaced
-        if camera is None:
-            return (
-                math.dist(view.origin_m, last.origin_m) >= BEARING_SPACING_M or view.clock_s == last.clock_s
-            )
-        if (
-            abs(wrap_deg((view.shot.pose.yaw_deg or 0.0) - (last.shot.pose.yaw_deg or 0.0)))
-            > SPACING_TURN_DEG
-        ):
-            return True
-        spacing_m = STREET_SPACING_M
+        if frame.keyframe is not None:
+            return frame.keyframe
+        last = self._last_keyframe[frame.camera_name].observation
+        if frame.camera is None and observation.clock_s == last.clock_s:
+            return True  # more bearings of the same moment
+        drop_m = None
         if self._sensor is AERIAL:
-            drop_m = view.shot.drop_m or view.origin_m[2] - self._tracker.canopy.level_m
-            spacing_m = max(
-                AERIAL_SPACING * drop_m * min(camera.width / camera.fx, camera.height / camera.fy, 1.2), 1
-            )
-        return math.dist(view.origin_m, last.origin_m) >= spacing_m
+            drop_m = frame.drop_m or observation.origin_m[2] - self._tracker.canopy.level_m
+        turned_deg = observation.logged_yaw_deg - last.logged_yaw_deg
+        rule = rule_for_sightings(frame.camera, drop_m)
+        return rule.is_due(observation.origin_m - last.origin_m, [turned_deg])
 
-    def _anchor(self, view: View) -> None:
-        """A drone's altitude can be a hundred metres out. Its height and the terrain at take-off are not."""
-        pose = view.shot.pose
-        if (
-            self._ground
-            and self._sensor is AERIAL
-            and pose.height_m is not None
-            and pose.height_m < TAKE_OFF_HEIGHT_M
-        ):
-            altitude = float(self._ground(np.array([[pose.latitude, pose.longitude]]))[0])
-            self._take_off_m = None if math.isnan(altitude) else altitude
+    def _track_keyframe(self, observation: Observation) -> tuple[Ints, list[TrackBatch]]:
+        track, ended = self._yaw_recovery.follow(observation)
+        self._last_keyframe[observation.frame.camera_name] = _Keyframe(observation, track)
+        self._since_keyframe = 0
+        self.lost_frames += self._yaw_recovery.lost
+        return track, ended
 
-    def _looks_of(self, pending: _Pending, votes: Floats, photographed: Mask) -> Looks:
-        view, count, pose = pending.view, len(pending.track), pending.view.shot.pose
-        ground_m = math.nan if pose.altitude_m is None else pose.altitude_m - view.antenna_m[2]
-        return Looks(
-            sighting=view.first_sighting + np.arange(count),
-            track=pending.track,
+    def _track_between_keyframes(self, observation: Observation) -> Ints:
+        """Each sighting's track, or -1."""
+        camera = observation.frame.camera_name
+        moved_m = observation.travelled_m - self._last_frame[camera].travelled_m
+        if self._since_keyframe >= MOST_BETWEEN_KEYFRAMES or moved_m <= STANDSTILL_M:
+            return np.full(len(observation.score), -1)
+        self._since_keyframe += 1
+        last, offset_deg = self._last_keyframe[camera], self._yaw_recovery.yaw_offset_deg
+        if last.follower is None:
+            last.follower = RayFollower(last.observation.yawed(offset_deg), last.track, self._tracker.tracks)
+        return last.follower.follow(observation.yawed(offset_deg))
+
+    def _evidence_of(
+        self, observation: Observation, track: Ints, keyframe: bool, votes: Floats, photographed: Mask
+    ) -> Evidence:
+        count, pose = len(track), observation.frame.pose
+        ground_m = self._take_off_m
+        if ground_m is None:
+            ground_m = math.nan if pose.altitude_m is None else pose.altitude_m - observation.antenna_m[2]
+        return Evidence(
+            sighting=observation.sighting_ids,
+            track=track,
             frame=np.full(count, self._tracker.taken),
-            spaced=np.full(count, pending.spaced),
-            score=view.score,
-            ray=view.edges.ray,
-            quality=quality(view),
+            keyframe=np.full(count, keyframe),
+            score=observation.score,
+            ray=observation.edges.ray,
+            quality=crop_quality(observation),
             photographed=photographed,
             votes=votes,
-            clock_s=np.full(count, view.clock_s),
+            clock_s=np.full(count, observation.clock_s),
             time_s=np.full(count, math.nan if pose.time_s is None else pose.time_s),
-            ground_m=np.full(count, ground_m if self._take_off_m is None else self._take_off_m),
+            ground_m=np.full(count, ground_m),
         )
 
-    def _summed_up(self, followed: Followed) -> tuple[Landmarks, Looks]:
-        return summed_up(followed, stacked(self._looks), self._sensor, self._survey, self._ground)
+    def _summarise(self, batch: TrackBatch) -> tuple[Landmarks, Evidence]:
+        return summarise_tracks(batch, stacked(self._evidence), self._sensor, self._survey, self._ground)
 
-    def _settle(self, followed: Followed) -> None:
-        followed = followed.trusted()
-        if self._catching_up or not len(followed.tracks):
+    def _put_on_map(self, batch: TrackBatch) -> None:
+        batch = batch.trusted()
+        if self._catching_up or not len(batch.tracks):
             return
         if self._watch:
-            self._watch(followed)
-        passed, looks = self._summed_up(followed)
-        joined = self._atlas.join(passed)
+            self._watch(batch)
+        passed, evidence = self._summarise(batch)
+        joined = self._map.join(passed)
         # A lone box may yet be another pass's third view, unless it is doubtful or on a street.
         kept = joined.landmarks.passes > 0
         if self._sensor is not STREET:
             kept |= joined.landmarks.support >= SURE_SCORE
         joined = Joined(joined.landmarks[kept], joined.absorbed)
-        ids = np.array([joined.absorbed.get(each, each) for each in passed.landmark.astype(int).tolist()])
+        ids = joined.present_ids(passed.landmark.astype(int))
         ids[~np.isin(ids, joined.landmarks.landmark)] = -1
-        self._store.settle(joined, looks, ids[np.searchsorted(followed.tracks.track, looks.track)])
+        landmark = ids[np.searchsorted(batch.tracks.track, evidence.track)]
+        self._store.store(joined, evidence.sighting, landmark, evidence.photographed)
+
+    def _forget_ended_tracks(self) -> None:
+        tracks, oldest = self._tracker.tracks, self._tracker.frames[0].observation.first_sighting
+        self._evidence = [each for each in self._evidence if len(each) and each.sighting[0] >= oldest]
+        self._chooser.keep_only(tracks.track[tracks.open])
+
+
+class MosaicMapper(Mapper):
+    """For an orthomosaic, where each box already stands where its tree does, so nothing is tracked.
+
+    The map still joins a crown that was boxed on both sides of a seam, or that was logged before.
+    """
+
+    def __init__(self, store: MapStore, survey: int) -> None:
+        super().__init__(store, AERIAL, survey)
+
+    def add(
+        self, frame: PosedFrame, sightings: Sightings, first_sighting: int, rate_crops: RateCrops
+    ) -> None:
+        assert isinstance(frame, MapWindow)
+        votes, photographed = rate_crops(np.ones(len(sightings), bool))
+        if self._catching_up or not len(sightings):
+            return
+        ids = first_sighting + np.arange(len(sightings))
+        trees = self._landmarks(frame, sightings, votes)
+        trees.landmark[:] = ids
+        trees.photo[photographed] = ids[photographed]
+        trees.photo_quality[:] = MOSAIC_PHOTO_QUALITY * trees.support * photographed
+        joined = self._map.join(trees)
+        self._store.store(joined, ids, joined.present_ids(ids), photographed)
+
+    def finish(self) -> None:
+        """Each window's trees are on the map at once."""
+
+    def in_view(self) -> None:
+        """No tree is ever still being tracked."""
+
+    def _landmarks(self, window: MapWindow, sightings: Sightings, votes: Floats) -> Landmarks:
+        assert sightings.xyxy is not None
+        positions, sizes_m = window.crowns(sightings.xyxy)
+        trees = Landmarks.unknown(*votes.shape)
+        trees.latitude, trees.longitude = positions.T
+        trees.crown_m[:] = sizes_m.mean(1)
+        centre_error_m = np.minimum(CENTRE_NOISE * trees.crown_m, VAGUEST_M / 2)
+        trees.variance_east[:] = trees.variance_north[:] = centre_error_m**2
+        trees.size_weight[:] = 1 / (centre_error_m**2 + 0.01)
+        trees.gps_variance[:] = GPS_ERROR_M**2  # a GeoTIFF does not say how well it was placed
+        trees.votes[:], trees.support[:], trees.survey[:] = votes, sightings.score, self._survey
+        trees.views[:] = trees.fewest_views[:] = trees.passes[:] = trees.utc[:] = 1
+        trees.covariance[:] = trees.chances[:] = 0
+        # The whole mosaic counts as one frame, so that neighbours across a seam stay as apart as any others.
+        trees.clock_s[:], trees.frame[:], trees.frame_bits[:] = 0, 0, 1
+        return trees

@@ -1,19 +1,80 @@
-"""The three kinds of sighting that the one mapper handles, and how far each one's poses can be trusted."""
+"""Noise models: how far the logged poses of a drone, a vehicle or a sensor of bearings can be trusted."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from math import radians
 
-from edge.mapping.wander import Wander
+import numpy as np
+
+from edge.arrays import Floats
+
+GPS_ERROR_M = 1.0  # standard error of a fix that states none: an uncorrected receiver on a street
+SURE_SCORE = 0.5  # a detector's own threshold
+ROUGHEST = 6.0  # times the usual: a heading from a slow, noisy track, or a camera in the hand
+GLITCH_SIGMAS, MOST_GLITCHES = 4.5, 3  # in one window
+USUAL_ROUGHNESS = 0.75  # what an adjustment shows of errors that are as assumed, since it also smooths them
 
 SHUTTER_JITTER_M = 0.05  # even an exact fix is not taken exactly at the exposure
 
 
 @dataclass(frozen=True)
+class GaussMarkov:
+    """The error of one term of a pose: first-order Gauss-Markov drift, plus white noise in every frame."""
+
+    drift: float
+    """The standard deviation of the slow part."""
+    correlation_s: float
+    jitter: float
+    """The standard deviation of the white noise."""
+
+    def covariance(self, clock_s: Floats) -> Floats:
+        together = np.exp(-abs(clock_s[:, None] - clock_s) / self.correlation_s)
+        covariance: Floats = self.drift**2 * together + self.jitter**2 * np.eye(len(clock_s))
+        return covariance
+
+    def measured(self, errors: Floats, clock_s: Floats, usual: "GaussMarkov") -> "GaussMarkov":
+        """This model, scaled towards the size of the given errors (one a frame), but never below `usual`."""
+        correlation = np.exp(-np.diff(clock_s) / self.correlation_s)
+        apart = correlation < 1
+        if apart.sum() < 4:
+            return self
+        expected2 = self.drift**2 * (1 - correlation**2) + 2 * self.jitter**2
+        steps2 = (errors[1:] - correlation * errors[:-1]) ** 2 / expected2
+        factor = self.drift / usual.drift * np.sqrt(np.minimum(steps2[apart], 9).mean()) / USUAL_ROUGHNESS
+        factor = float(np.clip(np.sqrt(factor * self.drift / usual.drift), 1, ROUGHEST))
+        return replace(usual, drift=factor * usual.drift, jitter=factor * usual.jitter)
+
+
+def pose_information(pose_noise: Sequence[GaussMarkov], clock_s: Floats, errors: Floats) -> Floats:
+    """The information matrix of a window's pose errors, ordered by frame and then by term.
+
+    A frame whose `errors` are far from what its neighbours' predict is a glitch, and gets almost no weight.
+    """
+    covariance = np.array([noise.covariance(clock_s) for noise in pose_noise])
+    inverse, frame = np.linalg.inv(covariance), np.arange(len(clock_s))
+    for _ in range(MOST_GLITCHES):
+        precision = inverse[:, frame, frame]
+        unexplained = (inverse @ errors.T[..., None])[..., 0] / precision
+        surprise = unexplained**2 * precision
+        worst = surprise.max(0).argmax()
+        if surprise[:, worst].max() < GLITCH_SIGMAS**2:
+            break
+        covariance[:, worst, worst] += (10 * unexplained[:, worst]) ** 2
+        inverse = np.linalg.inv(covariance)
+    information = np.zeros((len(clock_s) * len(pose_noise),) * 2)
+    for axis, block in enumerate(inverse):
+        information[axis :: len(pose_noise), axis :: len(pose_noise)] = block
+    return information
+
+
+@dataclass(frozen=True)
 class Sensor:
+    """The mapper's settings for one kind of survey."""
+
     name: str
-    tilt_rad: Wander
-    yaw_rad: Wander
-    position_m: Wander | None
+    tilt_rad: GaussMarkov
+    yaw_rad: GaussMarkov
+    position_m: GaussMarkov | None
     """None where positions are left alone: on a street, boxes that may move the track make it diverge."""
     mount_tilt_rad: float
     mount_yaw_rad: float
@@ -24,69 +85,70 @@ class Sensor:
     """Frames between adjustments."""
     patience_m: float
     """Travel without a sighting before a track ends: the length of a parked lorry."""
-    match_rounds: int
+    association_rounds: int
     """Rounds of matching and turning the frame to fit. A closed canopy needs a second look."""
     range_slack: float
-    """The share of a track's range that is doubted anew each frame: boxes far down a row can mislead it."""
+    """The share of a track's range added to its uncertainty each frame: boxes far down a row mislead."""
     trees_per_m2: float
     """The density of trees not yet mapped, against which a revisit's join is weighed."""
-    size_doubt: float = 0.0
+    size_discount: float = 0.0
     """The share of an error in a box's size that the adjustment ignores. Detectors draw a near street tree
     too small and a far one too large, which would stretch its range however many views there are."""
 
     @property
-    def wanders(self) -> list[Wander]:
+    def pose_noise(self) -> list[GaussMarkov]:
         """For each term of a frame's correction: turns about east, north and up, then shifts along them."""
-        return [self.tilt_rad, self.tilt_rad, self.yaw_rad, *self.shift_wanders(None)]
+        return [self.tilt_rad, self.tilt_rad, self.yaw_rad, *self.position_noise(None)]
 
-    def shift_wanders(self, accuracy_m: float | None) -> list[Wander]:
-        """For a receiver that states its accuracy, or else the usual."""
+    def position_noise(self, accuracy_m: float | None) -> list[GaussMarkov]:
+        """For east, north and up, scaled to the accuracy that the receiver states, if it states one."""
         if self.position_m is None:
             return []
         usual, drift = self.position_m, accuracy_m or self.position_m.drift
-        return [Wander(drift, usual.memory_s, max(usual.jitter * drift / usual.drift, SHUTTER_JITTER_M))] * 3
+        jitter = max(usual.jitter * drift / usual.drift, SHUTTER_JITTER_M)
+        return [GaussMarkov(drift, usual.correlation_s, jitter)] * 3
 
 
 AERIAL = Sensor(
     name="aerial",
-    tilt_rad=Wander(radians(0.3), 20.0, radians(0.4)),
-    yaw_rad=Wander(radians(2.0), 20.0, radians(0.6)),
-    position_m=Wander(0.8, 60.0, 0.2),
+    tilt_rad=GaussMarkov(radians(0.3), 20.0, radians(0.4)),
+    yaw_rad=GaussMarkov(radians(2.0), 20.0, radians(0.6)),
+    position_m=GaussMarkov(0.8, 60.0, 0.2),
     mount_tilt_rad=radians(1.0),
     mount_yaw_rad=radians(6.0),
     window=14,
     stride=4,
     patience_m=0.0,
-    match_rounds=2,
+    association_rounds=2,
     range_slack=0.0,
     trees_per_m2=0.004,
 )
 STREET = Sensor(
     name="street",
-    tilt_rad=Wander(radians(0.7), 1.5, radians(0.1)),
-    yaw_rad=Wander(radians(0.8), 3.0, radians(0.15)),
+    tilt_rad=GaussMarkov(radians(0.7), 1.5, radians(0.1)),
+    yaw_rad=GaussMarkov(radians(0.8), 3.0, radians(0.15)),
     position_m=None,
     mount_tilt_rad=radians(2.0),
     mount_yaw_rad=radians(6.0),
     window=56,
     stride=20,
     patience_m=20.0,
-    match_rounds=1,
+    association_rounds=1,
     range_slack=0.15,
     trees_per_m2=0.001,
-    size_doubt=0.5,
+    size_discount=0.5,
 )
 BEARINGS = Sensor(
     name="bearings",
-    tilt_rad=Wander(radians(0.01), 1.0, radians(0.01)),
-    yaw_rad=Wander(radians(0.7), 3.0, radians(0.1)),
+    tilt_rad=GaussMarkov(radians(0.01), 1.0, radians(0.01)),
+    yaw_rad=GaussMarkov(radians(0.7), 3.0, radians(0.1)),
     position_m=None,
     mount_tilt_rad=radians(0.01),
     mount_yaw_rad=radians(3.0),
     window=56,
     stride=14,
     patience_m=20.0,
-    match_rounds=1,
+    association_rounds=1,
     range_slack=0.0,
     trees_per_m2=0.002,
 )

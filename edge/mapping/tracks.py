@@ -1,12 +1,11 @@
-"""Trees while they are in view: what is known of each, and what is assumed of a new one."""
+"""The state of the trees that are in view, and the prior that a new one starts from."""
 
 from dataclasses import dataclass
 
 import numpy as np
 
-from edge.arrays import Floats, Ints, Mask
-from edge.columns import Columns
-from edge.mapping.edges import Edges
+from edge.arrays import Columns, Floats, Ints, Mask
+from edge.mapping.measurement import Edges
 from edge.mapping.sensors import AERIAL, STREET, Sensor
 
 STREET_TREE_M = np.array([4.0, 2.3])  # a usual half-height and radius, from which a range is first guessed
@@ -32,7 +31,7 @@ class Canopy:
 
 
 def canopy_below(origin_m: Floats, drop_m: float) -> Canopy:
-    """From a drop to something that may be the crowns, or may be the ground between them."""
+    """`drop_m` may have been measured to the crowns or to the ground between them, so this allows both."""
     rise_m = min(CROWNS_ABOVE_M, drop_m / 5)
     return Canopy(origin_m[2] - drop_m + rise_m, max(rise_m, drop_m / 6, CANOPY_SPREAD_M))
 
@@ -44,18 +43,21 @@ class Tracks(Columns):
     state: Floats
     """(N, 5): east, north, up, half-height and radius."""
     covariance: Floats
+    """As if the poses were exact."""
     pose_variance: Floats
+    """What the poses' uncertainty adds to east and north."""
     prior: Floats
     prior_information: Floats
     views: Ints
+    """How many frames of the window saw it."""
     last_station: Ints
     last_travelled_m: Floats
     last_origin_m: Floats
     open: Mask
-    """False once handed on. It still steadies the frames that saw it."""
+    """False once it has ended and gone to the map. It still constrains the frames that saw it."""
 
-    def loosened(self, rows: Ints, slack: float) -> Floats:
-        """Covariances with this share of each range in doubt, in a way that keeps its latest box."""
+    def inflated_covariance(self, rows: Ints, slack: float) -> Floats:
+        """Adds `slack` of each range along the last ray, with the size in step so that the box holds."""
         if not slack:
             return self.covariance[rows]
         growth = self.state[rows]
@@ -65,7 +67,7 @@ class Tracks(Columns):
 
     @property
     def near_canopy(self) -> Mask:
-        """For aerial tracks with parallax. Two unlike crowns' rays often meet, but far above or below it."""
+        """Which aerial tracks lie at a likely level. Rays to two different crowns meet far from it."""
         moved = (self.state - self.prior)[:, None, :3]
         sigmas2 = moved @ self.prior_information[:, :3, :3] @ moved.swapaxes(1, 2) / FADED_PRIOR
         near: Mask = sigmas2[:, 0, 0] < PLAUSIBLE_SIGMAS**2
@@ -73,7 +75,7 @@ class Tracks(Columns):
 
 
 def new_tracks(ids: Ints, edges: Edges, origin_m: Floats, sensor: Sensor, canopy: Canopy) -> Tracks:
-    """Each somewhere along its ray, before any sighting is counted."""
+    """Starts each track on its ray, at a guessed range. The sighting itself is not yet counted."""
     count, half = len(ids), np.maximum(edges.half_size_rad, 1e-3)
     if sensor is AERIAL:
         dip = np.maximum(-edges.ray[:, 2], FLATTEST_RAY)

@@ -2,8 +2,7 @@ import pytest
 
 from calibration.camera_writer import lens_keys, update_camera
 from edge.errors import InputError
-from edge.geometry.camera import Camera
-from edge.geometry.camera_file import read_rig
+from edge.geometry.camera import Camera, read_rig
 
 LENS = "width = 640\nheight = 480\nfx = 500\nfy = 500\ncx = 320\ncy = 240\n"
 FISHEYE = Camera(

@@ -9,8 +9,7 @@ import pytest
 from click.testing import CliRunner
 
 from calibration.board_sheet import draw_sheet
-from edge.geometry.camera import Camera
-from edge.geometry.camera_file import read_rig
+from edge.geometry.camera import Camera, read_rig
 from treescout.cli import main
 
 CAMERA = Camera(width=640, height=480, fx=500, fy=500, cx=326, cy=235, distortion=(-0.15, 0.04, 0, 0))

@@ -4,8 +4,7 @@ from click.testing import CliRunner
 
 import treescout
 from calibration.camera_writer import lens_keys, update_camera
-from edge.geometry.camera import Mount
-from edge.geometry.camera_file import read_rig
+from edge.geometry.camera import Mount, read_rig
 from edge.settings import Settings
 from edge.telemetry.attitude import on_airframe
 from tests.surveys import WIDE, drive, flight

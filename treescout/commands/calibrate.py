@@ -5,14 +5,12 @@ from typing import TYPE_CHECKING
 
 import click
 
-from treescout.commands.calibrate_mount import mount
 from treescout.commands.options import FILE
 from treescout.commands.reporting import progress_bar
 
 if TYPE_CHECKING:
-    from calibration.board_search import BoardSearch
-    from calibration.lens import LensSolution
-    from calibration.lens_fit import LensModel
+    from calibration.board import BoardSearch
+    from calibration.lens import LensModel, LensSolution
 
 GOOD_COVERAGE = 0.6  # of the picture; below this its edges rest on extrapolation
 
@@ -45,7 +43,7 @@ def lens(source: Path, out: Path, name: str, model: "LensModel | None") -> None:
     SOURCE is a folder of photos or a video of any chessboard or ChArUco board. `treescout calibrate board`
     makes one.
     """
-    from calibration.board_search import search_boards
+    from calibration.board import search_boards
     from calibration.camera_writer import lens_keys, update_camera
     from calibration.lens import WeakViewsError, solve_lens
     from edge.errors import InputError
@@ -62,6 +60,48 @@ def lens(source: Path, out: Path, name: str, model: "LensModel | None") -> None:
     _print_views(search, solution)
     _print_lens(solution)
     click.echo(f"Saved {out}. Use it with --camera {out}", err=True)
+
+
+@calibrate.command()
+@click.argument("log", type=FILE)
+@click.option(
+    "--out",
+    "--camera",
+    type=FILE,
+    default="camera.toml",
+    show_default=True,
+    help="If it exists, it is the starting point and only its mount changes.",
+)
+@click.option(
+    "--lever-arm",
+    type=(float, float, float),
+    metavar="RIGHT FORWARD UP",
+    help="Metres from the GPS antenna to the camera.",
+)
+def mount(log: Path, out: Path, lever_arm: tuple[float, float, float] | None) -> None:
+    """Measure the mounting angles and clock offset from a survey's log."""
+    from calibration.mount import calibrate_mount
+
+    with progress_bar() as progress:
+        solutions = calibrate_mount(log, out, lever_arm, progress)
+    for solution in solutions:
+        if solution.name:
+            click.echo(f"[{solution.name}]")
+        for term in ("yaw", "pitch", "roll", "clock_offset"):
+            value, error = getattr(solution.camera.mount, term), solution.error[term]
+            found = (
+                f"{value:+.3f} s ± {error:.3f}" if term == "clock_offset" else f"{value:+.2f}° ± {error:.2f}"
+            )
+            click.echo(
+                f"{term:13}{'this survey cannot determine it' if term in solution.undetermined else found}"
+            )
+    if any(solution.undetermined for solution in solutions):
+        click.echo(
+            "What it cannot determine is unchanged. Turn corners, and pass the same trees both ways.",
+            err=True,
+        )
+    click.echo(f"Saved {out}. To apply it: treescout locate {log} --camera {out}", err=True)
+    click.echo("Give later runs this --camera, with the same --pitch and --facing as before.", err=True)
 
 
 def _print_views(search: "BoardSearch", solution: "LensSolution") -> None:
@@ -84,6 +124,3 @@ def _print_lens(solution: "LensSolution") -> None:
     if solution.coverage < GOOD_COVERAGE:
         lines.append("Warning: the board missed the picture's edges, so the distortion there is less sure.")
     click.echo("\n".join(lines), err=True)
-
-
-calibrate.add_command(mount)

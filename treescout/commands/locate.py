@@ -6,7 +6,7 @@ from typing import Any
 import click
 
 import treescout
-from edge.survey.stopping import stop_requests
+from edge.threads import stop_requests
 from treescout.commands import options
 from treescout.commands.reporting import print_summary, progress_bar
 

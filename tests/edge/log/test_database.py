@@ -6,9 +6,7 @@ from contextlib import closing, suppress
 import pytest
 
 from edge.errors import InputError
-from edge.log.database import reading, writing
-from edge.log.faults import LogInUseError
-from edge.log.lock import sole_writer
+from edge.log.database import LogInUseError, reading, sole_writer, writing
 
 
 def foreign_database(path):

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from edge.geometry.earth import offsets_m, positions_at
+from edge.geometry.geodesy import offsets_m, positions_at
 from edge.mapping.baseline import three_station_trees
 
 HOME = (48.0, 11.0)

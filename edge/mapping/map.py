@@ -1,4 +1,4 @@
-"""Joins each pass's landmarks to those already on the map, so that a tree seen again is logged once."""
+"""The map: each pass's landmarks are joined to those already there, so that a tree is logged only once."""
 
 from collections import deque
 from dataclasses import dataclass
@@ -6,29 +6,27 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from edge.arrays import Floats, Ints, Mask
-from edge.columns import stacked
-from edge.geometry.earth import offsets_m, positions_at
+from edge.arrays import Floats, Ints, Mask, stacked
+from edge.geometry.geodesy import offsets_m, positions_at
 from edge.mapping.landmarks import GPS_SHARED, Landmarks, fused, same_pass, shared_frames
-from edge.mapping.matching import best_pairs
+from edge.mapping.registration import best_pairs, vote_on_offset
 from edge.mapping.sensors import Sensor
-from edge.mapping.voting import densest
 
 REACH_M = 8.0  # the farthest that two passes may put one tree apart
-SHIFT_BLUR_M = 0.4  # how well trees agree once two passes' common shift is taken out
-CROWN_WANDER = 0.09  # of a crown's width: its apparent centre moves with the viewpoint and the light
+OFFSET_BLUR_M = 0.4  # how well trees agree once two passes' common offset is taken out
+CENTRE_NOISE = 0.09  # of a crown's width: its apparent centre moves with the viewpoint and the light
 CROWN_AGREEMENT = 0.2  # the log ratio of two passes' widths of one crown
 ONE_CROWN = 0.3  # of its width: centres this close are one tree, even if a detector boxed it twice at once
-SHARP_M = 1.0  # landmarks known at least this well vote on the shift
-SHIFT_VOTERS = 40  # the latest landmarks, whose neighbours vote
+SHARP_M = 1.0  # landmarks known at least this well vote on the offset
+OFFSET_VOTERS = 40  # the latest landmarks, whose neighbours vote
 JOIN_ROUNDS = 3  # a landmark joins one other a round
 
 
-class Archive(Protocol):
-    """Where landmarks rest."""
+class LandmarkStore(Protocol):
+    """Holds the map's landmarks, so that they need not stay in memory."""
 
     def near(self, positions: Floats, reach_m: float) -> Landmarks:
-        """At least those within reach of any of the positions."""
+        """All the landmarks within reach of any of the positions, and perhaps some more."""
         ...
 
 
@@ -37,28 +35,31 @@ class Joined:
     landmarks: Landmarks
     """Those that are new or have changed."""
     absorbed: dict[int, int]
-    """Each id that is no more, and the landmark that it is now part of."""
+    """For each landmark that was fused into another, the id of that other."""
+
+    def present_ids(self, landmarks: Ints) -> Ints:
+        return np.array([self.absorbed.get(each, each) for each in landmarks.tolist()])
 
 
-class Atlas:
-    def __init__(self, archive: Archive, sensor: Sensor) -> None:
-        self._archive = archive
+class LandmarkMap:
+    def __init__(self, store: LandmarkStore, sensor: Sensor) -> None:
+        self._store = store
         self._sensor = sensor
-        self._ballots: deque[tuple[int, Floats]] = deque()
-        self._shift_m: Floats | None = None
+        self._offset_votes: deque[tuple[int, Floats]] = deque()
+        self._offset_m: Floats | None = None
 
     @property
-    def ballots(self) -> list[Any]:
-        """The latest votes on how far this pass lies from the map, as plain lists."""
-        return [[voters, shifts.tolist()] for voters, shifts in self._ballots]
+    def offset_votes(self) -> list[Any]:
+        """The latest votes on how far this pass lies from the map, as JSON: `[voters, offsets]` a batch."""
+        return [[voters, shifts.tolist()] for voters, shifts in self._offset_votes]
 
-    @ballots.setter
-    def ballots(self, ballots: list[Any]) -> None:
-        self._ballots = deque((voters, np.reshape(shifts, (-1, 2))) for voters, shifts in ballots)
-        self._count()
+    @offset_votes.setter
+    def offset_votes(self, offset_votes: list[Any]) -> None:
+        self._offset_votes = deque((voters, np.reshape(shifts, (-1, 2))) for voters, shifts in offset_votes)
+        self._estimate_offset()
 
     def join(self, passed: Landmarks) -> Joined:
-        """The archive is only read: the caller stores the result."""
+        """Fuses a pass's landmarks with their twins, on the map or in the pass. The caller stores them."""
         pool, at_m, origin = self._with_neighbours(passed)
         fresh = np.arange(len(pool)) < len(passed)
         self._vote(pool, at_m, len(passed))
@@ -83,17 +84,17 @@ class Atlas:
                 absorbed[old] = absorbed[absorbed[old]]
         return Joined(result, absorbed)
 
-    def unknown(self, passing: Landmarks) -> Mask:
+    def are_new(self, passing: Landmarks) -> Mask:
         """Which would be new trees, if they were joined now."""
         pool, at_m, _ = self._with_neighbours(passing)
         fresh = np.arange(len(pool)) < len(passing)
         a, b = self._pairs(pool, at_m, fresh, fresh)
-        unknown = np.ones(len(passing), bool)
-        unknown[a[pool.confirmed[b]]] = False
-        return unknown
+        new = np.ones(len(passing), bool)
+        new[a[pool.confirmed[b]]] = False
+        return new
 
     def _with_neighbours(self, passed: Landmarks) -> tuple[Landmarks, Floats, tuple[float, float]]:
-        pool = stacked([passed, self._archive.near(passed.positions, REACH_M)])
+        pool = stacked([passed, self._store.near(passed.positions, REACH_M)])
         origin = (float(passed.latitude[0]), float(passed.longitude[0]))
         return pool, offsets_m(origin, pool.positions), origin
 
@@ -103,43 +104,48 @@ class Atlas:
         voters = np.flatnonzero(sharp[:count])
         a, b = _within_reach(at_m, voters, count + np.flatnonzero(sharp[count:]))
         apart = ~same_pass(pool[a], pool[b])
-        self._ballots.append((len(voters), (at_m[b] - at_m[a])[apart]))
-        while sum(voters for voters, _ in self._ballots) - self._ballots[0][0] >= SHIFT_VOTERS:
-            self._ballots.popleft()
-        self._count()
+        self._offset_votes.append((len(voters), (at_m[b] - at_m[a])[apart]))
+        while sum(voters for voters, _ in self._offset_votes) - self._offset_votes[0][0] >= OFFSET_VOTERS:
+            self._offset_votes.popleft()
+        self._estimate_offset()
 
-    def _count(self) -> None:
-        if self._ballots:
-            peak = densest(np.concatenate([shifts for _, shifts in self._ballots]), SHIFT_BLUR_M, REACH_M)
-            self._shift_m = peak.shift if peak.clear else None
+    def _estimate_offset(self) -> None:
+        if self._offset_votes:
+            peak = vote_on_offset(
+                np.concatenate([shifts for _, shifts in self._offset_votes]), OFFSET_BLUR_M, REACH_M
+            )
+            self._offset_m = peak.offset if peak.clear else None
 
     def _pairs(self, pool: Landmarks, at_m: Floats, fresh: Mask, shifted: Mask) -> tuple[Ints, Ints]:
-        """Fresh landmarks and the others that they are. `shifted` ones lie where this pass puts them."""
+        """The rows of fresh landmarks and of their twins. `shifted` rows still have this pass's offset."""
         a, b = _within_reach(at_m, np.flatnonzero(fresh), np.arange(len(pool)))
         once = (a > b) | ~fresh[b]
         a, b = a[once], b[once]
         one, other = pool[a], pool[b]
         gap = at_m[b] - at_m[a]
         alone = same_pass(one, other) & (one.passes <= 1) & (other.passes <= 1)
-        slack = SHIFT_BLUR_M**2 + (CROWN_WANDER * np.nan_to_num(np.fmax(one.crown_m, other.crown_m))) ** 2
-        if self._shift_m is None:
+        slack = OFFSET_BLUR_M**2 + (CENTRE_NOISE * np.nan_to_num(np.fmax(one.crown_m, other.crown_m))) ** 2
+        if self._offset_m is None:
             slack += np.where(alone, 0.0, (1 - GPS_SHARED) * (one.gps_variance + other.gps_variance))
         else:
-            gap -= self._shift_m * (~alone * (shifted[a].astype(int) - shifted[b]))[:, None]
+            gap -= self._offset_m * (~alone * (shifted[a].astype(int) - shifted[b]))[:, None]
         east = one.variance_east + other.variance_east + slack
         north = one.variance_north + other.variance_north + slack
         both = one.covariance + other.covariance
-        area2 = east * north - both * both
+        determinant = east * north - both * both
+        gap_east, gap_north = gap.T
         distance2 = (
-            north * gap[:, 0] ** 2 - 2 * both * gap[:, 0] * gap[:, 1] + east * gap[:, 1] ** 2
-        ) / area2
+            north * gap_east**2 - 2 * both * gap_east * gap_north + east * gap_north**2
+        ) / determinant
         crowns = np.maximum(one.crown_m, 0.1), np.maximum(other.crown_m, 0.1)
-        doubt = (
+        size_variance = (
             CROWN_AGREEMENT**2 + 4 / one.size_weight / crowns[0] ** 2 + 4 / other.size_weight / crowns[1] ** 2
         )
-        unlike = np.nan_to_num(np.log(crowns[0] / crowns[1]) ** 2 / doubt)
-        odds = -np.log(2 * np.pi * np.sqrt(area2) * self._sensor.trees_per_m2) - 5 * np.log1p(distance2 / 8)
-        odds += 0.5 - 1.5 * np.log1p(unlike / 2)
+        size_distance2 = np.nan_to_num(np.log(crowns[0] / crowns[1]) ** 2 / size_variance)
+        # Log odds of one tree against two: from position, then crown width, then frames that saw both.
+        odds = -np.log(2 * np.pi * np.sqrt(determinant) * self._sensor.trees_per_m2)
+        odds -= 5 * np.log1p(distance2 / 8)
+        odds += 0.5 - 1.5 * np.log1p(size_distance2 / 2)
         odds -= shared_frames(one, other) * (1 + 6 / np.minimum(one.views, other.views))
         inside = np.hypot(*gap.T) < ONE_CROWN * np.fmax(one.crown_m, other.crown_m)
         odds[inside] = np.maximum(odds[inside], 0.01)

@@ -14,23 +14,22 @@ import pytest
 
 import treescout
 from edge.errors import InputError
-from edge.geometry.camera_file import read_rig
-from edge.inference.manifest import Label
-from edge.log.database import reading
-from edge.log.faults import DiskFullError
+from edge.geometry.camera import read_rig
+from edge.inference.model_folder import Label
+from edge.log import resuming, solving, writer
+from edge.log.database import DiskFullError, reading
+from edge.log.writer import SurveyPlan, writing_survey
 from edge.settings import Settings
-from edge.survey import resuming, solving, surveyor
-from edge.survey.stopping import stop_requests
-from edge.survey.surveyor import Plan, surveying
-from edge.telemetry.sightings_csv import read_sightings
+from edge.sources.sightings import read_sightings
+from edge.threads import stop_requests
 from tests.surveys import PowerCutError, cut_at, drive, flight
 
 SLOWLY = """
 import sys, time
-from edge.survey.surveyor import Surveyor
+from edge.log.writer import SurveyWriter
 from treescout.cli import main
-add = Surveyor.add
-Surveyor.add = lambda *given: time.sleep(0.04) or add(*given)
+add = SurveyWriter.add
+SurveyWriter.add = lambda *given: time.sleep(0.04) or add(*given)
 main()
 """
 
@@ -43,7 +42,7 @@ def street(tmp_path_factory):
 
 @pytest.fixture
 def eager(monkeypatch):
-    monkeypatch.setattr(surveyor, "COMMIT_S", 0.0)
+    monkeypatch.setattr(writer, "COMMIT_S", 0.0)
 
 
 def locate(folder, log, **options):
@@ -62,14 +61,14 @@ def started(street, log):
     return process
 
 
-def live(street, log, key, frames, each=lambda surveyor, n: None):
+def live(street, log, key, frames, each=lambda writer, n: None):
     sightings = read_sightings(street / "sightings.csv", read_rig(street / "camera.toml"), Settings())
     labels = [Label(name=name) for name in sightings.labels]
-    with surveying(log, Plan(key, street, "street", labels, Settings(), {}, live=True)) as survey:
-        for n, (shot, sighted) in enumerate(list(sightings)[frames]):
+    with writing_survey(log, SurveyPlan(key, street, "street", labels, Settings(), {}, live=True)) as survey:
+        for n, (frame, seen) in enumerate(list(sightings)[frames]):
             each(survey, n)
-            photos = dict.fromkeys(range(len(sighted)), b"jpeg")
-            survey.add(shot, sighted, lambda _, looked=(sighted.votes, photos): looked)
+            photos = dict.fromkeys(range(len(seen)), b"jpeg")
+            survey.add(frame, seen, lambda _, looked=(seen.votes, photos): looked)
             survey.commit_if_due()
         return survey.finish(0)
 
@@ -107,10 +106,10 @@ def test_resuming_leaves_earlier_surveys_unsolved_and_gives_the_same_map(
     flight(strips=1).locate(tmp_path)
     shutil.copy(tmp_path / "log.db", tmp_path / "whole.db")
     monkeypatch.setattr(resuming, "solve_again", None)
-    monkeypatch.setattr(surveyor, "solve_again", None)
+    monkeypatch.setattr(writer, "solve_again", None)
     with pytest.raises(PowerCutError):
         locate(street, tmp_path / "log.db", progress=cut_at(frame))
-    monkeypatch.setattr(surveyor, "COMMIT_S", 0.7)
+    monkeypatch.setattr(writer, "COMMIT_S", 0.7)
     for log in ("log.db", "whole.db"):
         locate(street, tmp_path / log)
     assert treescout.read_trees(tmp_path / "log.db") == treescout.read_trees(tmp_path / "whole.db")
@@ -125,7 +124,7 @@ def test_a_live_unit_keeps_every_tree_and_id_across_a_cut_with_no_replay(
     before = {tree.tree_id for tree in treescout.read_trees(log)}
     with monkeypatch.context() as patched:
         patched.setattr(solving, "replay", None)
-        patched.setattr(surveyor, "replay", None)
+        patched.setattr(writer, "replay", None)
         live(street, log, "bb", slice(52, None))
     after = {tree.tree_id for tree in treescout.read_trees(log)}
     assert after >= before

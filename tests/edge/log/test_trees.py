@@ -1,8 +1,8 @@
 import pytest
 
 import treescout
-from edge.log.corrections import Ruling, correct, rulings
 from edge.log.database import reading, writing
+from edge.log.trees import Ruling, correct, rulings
 from tests.surveys import drive
 
 

@@ -13,14 +13,14 @@ def dense_flight():
 
 
 @pytest.mark.parametrize("make", [dense_flight, lambda: drive(length_m=120, step_m=0.5)])
-def test_boxes_between_spaced_frames_join_their_own_trees(tmp_path, make):
+def test_boxes_between_keyframes_join_their_own_trees(tmp_path, make):
     """A scene's boxes carry their tree's true grade, and neighbours' grades differ."""
     with reading(make().locate(tmp_path)) as database:
         names = [name for (name,) in database.execute("SELECT name FROM labels ORDER BY label")]
         rows = database.execute(
             "SELECT health, votes FROM trees JOIN members USING (landmark) JOIN sightings USING (sighting)"
         ).fetchall()
-        (spaced,) = database.execute("SELECT sum(views) FROM trees").fetchone()
+        (views,) = database.execute("SELECT sum(views) FROM trees").fetchone()
     right = [names[np.frombuffer(votes, "<f4").argmax()] == health for health, votes in rows]
-    assert len(right) > 1.6 * spaced
+    assert len(right) > 1.6 * views
     assert np.mean(right) > 0.98

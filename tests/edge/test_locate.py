@@ -6,7 +6,7 @@ import pytest
 import treescout
 from calibration.camera_writer import update_camera
 from edge.geometry.camera import Camera
-from edge.survey import surveyor
+from edge.log import writer
 from tests.surveys import PowerCutError, cut_at, drive, flight
 
 
@@ -23,7 +23,7 @@ def test_the_same_sightings_again_add_nothing(tmp_path):
 def test_a_survey_that_is_cut_keeps_its_trees_and_resumes_to_the_same_map(
     tmp_path, monkeypatch, make, frames
 ):
-    monkeypatch.setattr(surveyor, "COMMIT_S", 0.0)
+    monkeypatch.setattr(writer, "COMMIT_S", 0.0)
     whole = treescout.read_trees(make().locate(tmp_path))
     sightings, camera, log = tmp_path / "sightings.csv", tmp_path / "camera.toml", tmp_path / "cut.db"
     with pytest.raises(PowerCutError):

@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from edge.geometry.earth import positions_at
-from edge.log.cells import cells_near, cells_of
+from edge.geometry.geodesy import positions_at
+from edge.log.map_tables import cells_near, cells_of
 
 
 @pytest.mark.parametrize("place", [(0, 0), (57, 12), (-16.8, 180), (89.99999, 40), (-45, -90)])

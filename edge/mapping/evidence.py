@@ -1,0 +1,217 @@
+"""What each sighting says of its tree, which ones are worth a crop, and how a track sums up to a landmark."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from edge.arrays import Columns, Floats, Ints, Mask
+from edge.mapping.landmarks import FEWEST_VIEWS, FRAME_BITS, Landmarks
+from edge.mapping.measurement import Observation
+from edge.mapping.sensors import AERIAL, BEARINGS, GPS_ERROR_M, STREET, SURE_SCORE, Sensor
+from edge.mapping.tracking import TrackBatch
+
+CUT_QUALITY = 0.3  # part of a crown is worth this much of a whole one
+FIRST_CROPS = 2  # whole crowns that are rated whatever their quality: health needs a second opinion
+DECISIVE = 0.8  # a class's probability that another view hardly ever overturns
+BETTER = 1.25  # after those, a view must be this many times better than the best so far
+NEW_ASPECT_RAD = np.radians(6.0)  # two views closer than this partly repeat one another
+
+OPTIMISM = 1.5  # the covariance takes a tree's box errors for independent
+SLIDING_SWEEP_RAD = 0.08  # rays that turn only this much leave the range in doubt by a crown's width
+TALLEST_M = 120.0  # no tree is taller: past this, the altitude and the terrain disagree on where zero is
+
+Ground = Callable[[Floats], Floats]
+"""The terrain's altitude at rows of latitude and longitude."""
+
+
+@dataclass
+class Evidence(Columns):
+    """One row for each sighting that is still being tracked."""
+
+    sighting: Ints
+    track: Ints
+    frame: Ints
+    """Counted in frames that the tracker took."""
+    keyframe: Mask
+    """False for a frame that came too soon to add anything to the geometry."""
+    score: Floats
+    ray: Floats
+    quality: Floats
+    photographed: Mask
+    votes: Floats
+    clock_s: Floats
+    time_s: Floats
+    ground_m: Floats
+    """The altitude at which the mapper's "up" is zero."""
+
+
+def crop_quality(observation: Observation) -> Floats:
+    """For each sighting. A box with a high score, that is large and whole, is best."""
+    edges = observation.edges
+    size = np.sqrt(abs(edges.half_size_rad).mean(1) + 1e-9)
+    result: Floats = (observation.score + 0.1) * size * np.where(edges.partial, CUT_QUALITY, 1.0)
+    return result
+
+
+class CropChooser:
+    """Picks each tree's best few crops as they arrive, not knowing what will follow."""
+
+    def __init__(self) -> None:
+        self._crops: dict[int, tuple[int, float]] = {}
+        """For each track: how many whole crops it has had, and the best quality so far."""
+
+    def wanted(self, observation: Observation, track: Ints) -> Mask:
+        wanted = np.zeros(len(track), bool)
+        cuts = observation.edges.partial
+        # A new tree that is cut or doubtful is often never seen again.
+        unpromising = (track >= observation.first_sighting) & (cuts | (observation.score < SURE_SCORE))
+        rows = np.flatnonzero((track >= 0) & ~unpromising)
+        quality = crop_quality(observation)
+        candidates = [column.tolist() for column in (rows, track[rows], quality[rows], cuts[rows])]
+        for row, each, worth, cut in zip(*candidates, strict=True):
+            whole, best = self._crops.get(each, (0, 0.0))
+            if worth > BETTER * best or (whole < FIRST_CROPS and not cut):
+                wanted[row] = True
+                self._crops[each] = (whole + (not cut), max(worth, best))
+        return wanted
+
+    def note_votes(self, observation: Observation, track: Ints, votes: Floats) -> None:
+        """A tree whose whole crown left no doubt needs no second opinion."""
+        if not self._crops:
+            return
+        for each in track[(votes.max(1, initial=0) >= DECISIVE) & ~observation.edges.partial].tolist():
+            if each in self._crops:
+                self._crops[each] = FIRST_CROPS, self._crops[each][1]
+
+    def keep_only(self, tracks: Ints) -> None:
+        self._crops = {each: self._crops[each] for each in self._crops.keys() & set(tracks.tolist())}
+
+
+def _pooled_votes(evidence: Evidence, row: Ints, tracks: int) -> Floats:
+    """Sums each track's votes. A view counts only as far as its direction differs from the one before."""
+    order = np.flatnonzero(evidence.votes.any(1))
+    order = order[np.argsort(row[order], kind="stable")]
+    row, ray = row[order], evidence.ray[order]
+    weight = np.ones(len(order))
+    turned = np.linalg.norm(np.diff(ray, axis=0), axis=1)
+    weight[1:] = np.where(row[1:] == row[:-1], np.clip(turned / NEW_ASPECT_RAD, 0.02, 1), 1)
+    votes = np.zeros((tracks, evidence.votes.shape[1]))
+    np.add.at(votes, row, evidence.votes[order] * weight[:, None])
+    return votes
+
+
+def summarise_tracks(
+    batch: TrackBatch, evidence: Evidence, sensor: Sensor, survey: int, ground: Ground | None
+) -> tuple[Landmarks, Evidence]:
+    """Returns a landmark for each track, and the rows of `evidence` that belong to those tracks."""
+    tracks, newest = batch.tracks, batch.frames[-1].observation
+    evidence = _of_tracks(batch, evidence)
+    count, row = len(tracks), np.searchsorted(tracks.track, evidence.track)
+    views = np.bincount(row, evidence.keyframe, count)
+    first, last = _greatest(-evidence.sighting, row, count), _greatest(evidence.sighting, row, count)
+    best = _greatest(evidence.quality * evidence.photographed, row, count)
+    lag = evidence.frame[last][row] - evidence.frame
+
+    positions = newest.positions(tracks.state[:, :2])
+    up, half_height, radius = tracks.state[:, 2:].T
+    ground_m = np.bincount(row, evidence.ground_m, count) / np.bincount(row, minlength=count)
+    top_altitude = up + half_height + ground_m
+    height = crown = np.full(count, np.nan)
+    fewest_views = np.full(count, float(FEWEST_VIEWS))
+    chances, spread = views, OPTIMISM * tracks.covariance
+    if sensor is AERIAL:
+        chances = np.maximum(_frames_showing(batch), views)
+        fewest_views[(chances <= FEWEST_VIEWS) & tracks.near_canopy] = 2
+        chances = np.where(views > 1, chances, views)  # a lone box is no evidence against the tree it joins
+        crown = 2 * radius
+        if ground:
+            height = top_altitude - ground(positions)
+            height[~((height > 0) & (height < TALLEST_M))] = np.nan
+    elif sensor is STREET:
+        height, crown = np.maximum(up + half_height, 2 * half_height), 2 * radius
+        spread[:, :2, :2] += _range_covariance(evidence.ray[first, :2], evidence.ray[last, :2], crown)
+    else:
+        top_altitude = height
+
+    # Where the adjustment moves positions, its own uncertainty includes the GPS's.
+    unadjusted_m = 0.0 if sensor.position_m else newest.frame.pose.accuracy_m or GPS_ERROR_M
+    landmarks = Landmarks(
+        landmark=evidence.sighting[first].astype(float),
+        latitude=positions[:, 0],
+        longitude=positions[:, 1],
+        variance_east=spread[:, 0, 0],
+        variance_north=spread[:, 1, 1],
+        covariance=spread[:, 0, 1],
+        gps_variance=unadjusted_m**2 + tracks.pose_variance,
+        top_altitude_m=top_altitude,
+        height_m=height,
+        crown_m=crown,
+        size_weight=1 / (spread[:, 4, 4] + 0.01),
+        views=views,
+        support=np.bincount(row, evidence.score * evidence.keyframe, count),
+        chances=chances,
+        fewest_views=np.where((views > 1) | (sensor is BEARINGS), fewest_views, np.inf),
+        passes=(views > 1).astype(float),
+        first_seen_s=evidence.time_s[first],
+        last_seen_s=evidence.time_s[last],
+        utc=np.full(count, float(newest.frame.pose.utc)),
+        survey=np.full(count, float(survey)),
+        clock_s=evidence.clock_s[last],
+        frame=evidence.frame[last].astype(float),
+        frame_bits=np.bincount(
+            row,
+            np.where(evidence.keyframe & (lag < FRAME_BITS), 2.0 ** np.minimum(lag, FRAME_BITS), 0),
+            count,
+        ),
+        photo=np.where(evidence.photographed[best], evidence.sighting[best], np.nan),
+        photo_quality=evidence.quality[best] * evidence.photographed[best],
+        votes=_pooled_votes(evidence, row, count),
+    )
+    return landmarks, evidence
+
+
+def _of_tracks(batch: TrackBatch, evidence: Evidence) -> Evidence:
+    """Takes each keyframe's tracks from the tracker, since yaw recovery may have associated them anew."""
+    track = np.where(evidence.keyframe, -1, evidence.track)
+    in_window = np.concatenate([each.observation.sighting_ids for each in batch.frames])
+    rows = np.searchsorted(evidence.sighting, in_window)
+    track[rows] = np.concatenate([each.track for each in batch.frames])
+    own = np.isin(track, batch.tracks.track)
+    evidence = evidence[own]
+    evidence.track = track[own]
+    return evidence
+
+
+def _frames_showing(batch: TrackBatch) -> Floats:
+    """How many frames should have shown each track, in an unbroken run around those that did.
+
+    Frames of the next strip do not count, since there the tree has another track.
+    """
+    tracks = batch.tracks
+    shown = np.array([tracked.corrected().shows(tracks.state[:, :3]) for tracked in batch.frames])
+    reached = np.array([np.isin(tracks.track, tracked.track, assume_unique=True) for tracked in batch.frames])
+    for frame in range(1, len(shown)):
+        reached[frame] |= reached[frame - 1] & shown[frame]
+    for frame in reversed(range(len(shown) - 1)):
+        reached[frame] |= reached[frame + 1] & shown[frame]
+    frames: Floats = (reached & shown).sum(0, float)
+    return frames
+
+
+def _range_covariance(first_ray: Floats, last_ray: Floats, crown_m: Floats) -> Floats:
+    """Extra uncertainty along the ray, for a street tree whose rays hardly turn.
+
+    A box that slides over its crown fakes a parallax, however many views agree. Far down a row, where boxes
+    slide from tree to tree, that is all the parallax there is.
+    """
+    sweep_rad = np.maximum(np.linalg.norm(last_ray - first_ray, axis=1), 0.02)
+    along = last_ray * (crown_m * (SLIDING_SWEEP_RAD / sweep_rad) ** 2)[:, None]
+    covariance: Floats = along[:, :, None] * along[:, None]
+    return covariance
+
+
+def _greatest(values: Floats, group: Ints, groups: int) -> Ints:
+    """The index of each group's greatest value."""
+    greatest: Ints = np.lexsort((values, group))[np.bincount(group, minlength=groups).cumsum() - 1]
+    return greatest
