@@ -1,6 +1,6 @@
 """Prints the CPU time in which each kind of telemetry of one long drive is read, and printed by `track`.
 
-python -m benchmarks.telemetry [--hours 10] [--rate 10] [KIND]...
+python -m benchmarks.telemetry [--hours 1] [--rate 10] [KIND]...
 """
 
 import tempfile
@@ -17,7 +17,7 @@ from tests.recorders import WRITERS, write
 
 @click.command()
 @click.argument("kinds", nargs=-1, type=click.Choice(list(WRITERS)))
-@click.option("--hours", default=10.0)
+@click.option("--hours", default=1.0)
 @click.option("--rate", type=int, help="Positions a second. By default 10, and 30 in subtitles.")
 def main(kinds: tuple[str, ...], hours: float, rate: int | None) -> None:
     print("| Format | Positions a second | MB | Read, CPU s | `track`, CPU s |\n|---|---|---|---|---|")
