@@ -13,11 +13,10 @@ from edge.files import gis
 from edge.files.cells import UNKNOWN, unguarded
 from edge.files.layers import Layer, read_layer
 from edge.files.tables import Headings, Table
-from training.labels.field_sheet import FIELD_COLUMNS, with_measures
-from training.labels.options import Reading
+from training.datasets import plain
+from training.labels.field_sheet import FIELD_COLUMNS, SPRUCE, SYMPTOMS, symptom_grades, with_measures
+from training.labels.options import LabelOptions
 from training.labels.scene import UNNAMED, Texts
-from training.labels.symptoms import SPRUCE, SYMPTOMS, grades
-from training.names import plain
 
 EDGES: Headings = {
     "xmin": ("xmin", "left", "minx"),
@@ -33,7 +32,7 @@ NO_CLASS = (UNKNOWN - {"none"}) | {"?"}  # "none" is a degree of damage
 HEAP = 3  # rows to a position: a tree may have a few stems or visits, but a plot has more trees
 
 
-def read_rows(path: Path, reading: Reading, classes: Sequence[str] = CLASSES) -> Layer:
+def read_rows(path: Path, reading: LabelOptions, classes: Sequence[str] = CLASSES) -> Layer:
     wanted = {**EDGES, **IMAGE, **FIELD_COLUMNS, **SYMPTOMS, "species": ("species", "tree species")}
     wanted["class"] = [reading.class_column] if reading.class_column else classes
     layer = with_measures(read_layer(path, wanted, reading.named_crs, reading.layer))
@@ -79,13 +78,13 @@ def rows_by_image(table: Table) -> dict[str, list[int]]:
     return rows
 
 
-def classes_of(layer: Layer, reading: Reading, notes: list[str]) -> tuple[Texts, Mask]:
+def classes_of(layer: Layer, reading: LabelOptions, notes: list[str]) -> tuple[Texts, Mask]:
     """Each row's class, which is empty where it is unknown, and whether the tree counts as background."""
     table = layer.table
     background = np.zeros(len(layer), bool)
     scored = "colour" in table.columns and not {"azimuth", "defoliation"}.isdisjoint(table.columns)
     if reading.rule or (scored and not reading.class_column):
-        names = grades(table, reading.rule or "a", reading.scale)
+        names = symptom_grades(table, reading.rule or "a", reading.scale)
         species = np.array(list(map(plain, table.texts("species"))))
         spruce = np.array([bool(SPRUCE.search(each)) for each in species])
         graded = spruce if (spruce & (names != "")).any() else np.isin(species, species[names != ""])

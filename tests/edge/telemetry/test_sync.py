@@ -5,8 +5,7 @@ import numpy as np
 import pytest
 
 from edge.errors import InputError
-from edge.frames.frame import Shot
-from edge.geometry.pose import Pose
+from edge.geometry.pose import Pose, PosedFrame
 from edge.telemetry.clocks import shifted_frames
 from edge.telemetry.sync import CameraHints, VideoTiming, photo_poses, video_poses
 from edge.telemetry.track import PoseTable, Track
@@ -88,7 +87,7 @@ def test_bad_names_are_refused(images, message):
 
 def test_each_camera_and_view_is_shifted_along_its_own_track():
     shots = [
-        Shot("", "", Pose(1 + RATE * n, 1, START_S + n, yaw_deg=yaw), None, camera)
+        PosedFrame("", "", Pose(1 + RATE * n, 1, START_S + n, yaw_deg=yaw), None, camera)
         for n in range(3)
         for camera, yaw in (("rig", 0), ("rig", 80), ("other", 0))
     ]
