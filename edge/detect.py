@@ -18,13 +18,14 @@ import numpy as np
 from edge.arrays import Floats, Image
 from edge.errors import InputError, TreeScoutError
 from edge.files.atomic import free_name
-from edge.frames.files import DRAWN_MARKER
-from edge.frames.scaling import scaled_and_sharp, scaled_size, sharp_size
+from edge.files.cells import guarded
 from edge.inference.predictor import Predictor
+from edge.inference.scaling import scaled_size, sharp_size
 from edge.inference.session import Provider
 from edge.inference.verdicts import verdicts
+from edge.sources.media import DRAWN_MARKER
+from edge.sources.preparation import scaled_and_sharp
 from edge.sources.standalone import ModelChoice, ModelChooser, StandalonePicture, open_pictures
-from edge.telemetry.pose_csv import guarded
 from edge.threads import map_in_order
 
 DRAWN_SIDE_PX = 1600  # fills a screen; a picture that was searched more finely is drawn that finely

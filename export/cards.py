@@ -3,7 +3,8 @@
 import hashlib
 from typing import Any
 
-from edge.inference.model_folder import DetectorSpec, HealthSpec, Label, View
+from edge.geometry.pose import View
+from edge.inference.model_folder import DetectorSpec, HealthSpec, Label
 from edge.inference.verdicts import is_species
 from export.network import Metadata
 from export.request import Request

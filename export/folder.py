@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Literal, TypeAlias
 
 from edge.errors import InputError
+from edge.geometry.pose import View
 from edge.inference import engines, providers
 from edge.inference.detector import Detector
 from edge.inference.health import HealthRater
@@ -19,7 +20,6 @@ from edge.inference.model_folder import (
     HealthSpec,
     Manifest,
     Model,
-    View,
     read_manifest,
 )
 

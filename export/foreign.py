@@ -16,7 +16,8 @@ from onnx import TensorProto
 
 from edge.arrays import Floats, Image
 from edge.errors import InputError
-from edge.inference.model_folder import INPUT_NAME, DetectorSpec, HealthSpec, View
+from edge.geometry.pose import View
+from edge.inference.model_folder import INPUT_NAME, DetectorSpec, HealthSpec
 from edge.inference.session import open_graph
 from export import layouts
 from export.cards import foreign_card

@@ -13,7 +13,8 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 
 from edge.arrays import Floats, Image
 from edge.errors import InputError, TreeScoutError
-from edge.inference.model_folder import DetectorSpec, HealthSpec, Precision, Variant, View
+from edge.geometry.pose import View
+from edge.inference.model_folder import DetectorSpec, HealthSpec, Precision, Variant
 from export.request import Layout
 
 if TYPE_CHECKING:

@@ -6,7 +6,8 @@ from pathlib import Path
 from typing import Literal, TypeAlias
 
 from edge.errors import InputError
-from edge.inference.model_folder import GRADES, Label, View
+from edge.geometry.pose import View
+from edge.inference.model_folder import GRADES, Label
 from edge.inference.verdicts import Health
 
 Layout: TypeAlias = Literal["yolov5", "scaled-yolov4", "yolov8", "yolo26", "treescout"]

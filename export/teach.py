@@ -6,14 +6,14 @@ from os import PathLike
 from pathlib import Path
 
 from edge.errors import InputError
-from edge.files.atomic import free_name
+from edge.files.atomic import free_name, refuse_occupied
+from edge.geometry.pose import View
 from edge.inference.health import HealthRater
-from edge.inference.model_folder import DetectorSpec, HealthSpec, Model, View, find_model, named_files
+from edge.inference.model_folder import DetectorSpec, HealthSpec, Model, find_model, named_files
 from edge.inference.verdicts import Health
 from export.cards import meaning
 from export.folder import CARD_NAMES, add_part, part_of
 from training.health.examples import find_examples, one_view
-from training.new_folder import refuse_occupied
 from training.teaching import Lesson, learn
 
 DEFAULT_NAME = "taught"

@@ -12,13 +12,13 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from edge.arrays import Floats, Image, Ints, Mask
 from edge.errors import InputError, first_fault
+from edge.files.cells import folded, guarded
+from edge.files.text import encoding_of
 from edge.files.toml import parse_toml
-from edge.frames.files import PHOTO_SUFFIXES
-from edge.frames.photo_file import Photo
-from edge.frames.picture import Size
+from edge.inference.scaling import Size
+from edge.sources.media import PHOTO_SUFFIXES
+from edge.sources.photos import DecodedPhoto
 from edge.telemetry.photo_tags import read_tags
-from edge.telemetry.pose_csv import guarded
-from edge.telemetry.table import folded
 
 DESCRIPTION_NAME = "dataset.toml"
 CLASSES_NAME = "classes.txt"
@@ -127,10 +127,11 @@ def list_images(folder: Path) -> list[Path]:
 
 
 def _read_text(path: Path) -> str:
-    try:
-        return path.read_text(encoding="utf-8-sig") if path.is_file() else ""
-    except UnicodeDecodeError as error:
-        raise InputError(path, "not UTF-8 text") from error
+    """A missing file reads as empty."""
+    if not path.is_file():
+        return ""
+    data = path.read_bytes()
+    return data.decode(encoding_of(path, data)).removeprefix("\ufeff")
 
 
 def _read_description(path: Path) -> Description:
@@ -189,7 +190,7 @@ def _parse_row(line: str, class_count: int) -> list[float]:
 def read_picture(path: Path) -> Image:
     """A whole picture, upright and at its own size. A damaged file is refused."""
     size = read_tags(path).size
-    return Photo(path, size, 2 * size[0]).colour(size)
+    return DecodedPhoto(path, size, 2 * size[0]).colour(size)
 
 
 def rescale(image: Image, x_factor: float, y_factor: float) -> Image:

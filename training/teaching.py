@@ -10,8 +10,9 @@ import numpy as np
 
 from edge.arrays import Floats, Image, Ints, Mask
 from edge.errors import InputError
+from edge.geometry.pose import View
 from edge.inference.health import class_distances, unit_rows
-from edge.inference.model_folder import HealthSpec, Label, View
+from edge.inference.model_folder import HealthSpec, Label
 from edge.inference.verdicts import HEALTHS, NO_SPECIES, Health, is_species
 from training.datasets import plain
 from training.health.crops import Tally, graded_label, refuse_strangers

@@ -5,7 +5,6 @@ from edge.inference.model_folder import Grade  # FORWARD
 from edge.inference.model_folder import GRADES  # FORWARD
 from edge.inference.model_folder import View  # FORWARD
 from edge.inference.model_folder import Label  # FORWARD
-from edge.inference.model_folder import DetectorSpec  # FORWARD
 from edge.inference.model_folder import Manifest  # FORWARD
 from edge.inference.model_folder import named_files  # FORWARD
 from edge.inference.model_folder import read_manifest  # FORWARD

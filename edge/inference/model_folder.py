@@ -11,6 +11,7 @@ from typing import Annotated, Final, Literal, TypeAlias, get_args
 from pydantic import BaseModel, ConfigDict, Field, FiniteFloat, ValidationError, model_validator
 
 from edge.errors import InputError, first_fault
+from edge.geometry.pose import View
 
 MANIFEST_NAME = "manifest.json"
 FORMAT: Final = 2
@@ -19,7 +20,6 @@ INPUT_NAME = "images"
 Grade: TypeAlias = Literal["healthy", "damaged", "dead"]
 GRADES: tuple[Grade, ...] = get_args(Grade)
 Precision: TypeAlias = Literal["fp32", "fp16", "int8", "int8-tensorrt"]
-View: TypeAlias = Literal["aerial", "street"]
 Side: TypeAlias = Annotated[int, Field(ge=32, le=8192)]
 
 BUNDLED_NAMES = ("aerial", "street", "larch")
@@ -190,3 +190,6 @@ def _bundled_folder() -> Path:
     packages = Path(__file__).resolve().parents[2]
     installed = packages / "treescout-models"
     return installed if installed.is_dir() else packages / "models"
+
+
+from edge.geometry.pose import View as View  # noqa: E402  # FORWARD

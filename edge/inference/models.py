@@ -1,5 +1,4 @@
 # ruff: noqa
 # fmt: off
-from edge.inference.model_folder import BUNDLED_NAMES  # FORWARD
 from edge.inference.model_folder import Model  # FORWARD
 from edge.inference.model_folder import find_model  # FORWARD

@@ -17,10 +17,11 @@ import numpy as np
 from edge.arrays import Floats, Image, Mask
 from edge.errors import InputError
 from edge.geometry.camera import Camera
+from edge.geometry.pose import View
 from edge.inference.detections import Detections, Sightings, areas
 from edge.inference.detector import Detector
 from edge.inference.health import STREET_CROWN, HealthRater, upper_parts
-from edge.inference.model_folder import Label, Model, View, find_model
+from edge.inference.model_folder import Label, Model, find_model
 from edge.inference.scaling import Size, search_scale, street_factor
 from edge.inference.session import Provider
 from edge.inference.verdicts import NO_SPECIES, is_species

@@ -13,8 +13,8 @@ import numpy as np
 
 from edge.arrays import Floats, Image
 from edge.geometry.camera import Camera
+from edge.geometry.pose import View
 from edge.inference.detections import Detections
-from edge.inference.model_folder import View
 
 Size: TypeAlias = tuple[int, int]
 """Width and height in pixels."""

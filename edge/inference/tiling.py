@@ -1,4 +1,3 @@
 # ruff: noqa
 # fmt: off
 from edge.inference.detector import Tiling  # FORWARD
-from edge.inference.detector import spans  # FORWARD

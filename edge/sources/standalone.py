@@ -16,20 +16,19 @@ import numpy as np
 
 from edge.arrays import Floats, Image, Mask
 from edge.errors import InputError, TreeScoutError
-from edge.frames.files import is_photos, printable, sibling
-from edge.frames.photo_file import Photo
-from edge.frames.picture import Picture, Size
-from edge.frames.scaling import scaled_size, slant_m
-from edge.frames.stills import list_stills
-from edge.frames.video_file import Video
-from edge.frames.video_reel import lost_frames
-from edge.inference.model_folder import View
+from edge.geometry.pose import View
 from edge.inference.predictor import Predictor
-from edge.inference.scaling import guess_view
+from edge.inference.scaling import Size, guess_view, scaled_size
 from edge.inference.session import Provider
+from edge.sources.frame import Picture
+from edge.sources.media import is_photos, printable, sibling
+from edge.sources.photos import DecodedPhoto, list_photos
+from edge.sources.preparation import slant_m
+from edge.sources.video import Video
+from edge.sources.video_reader import lost_frames
 from edge.telemetry.attitude import view_of
 from edge.telemetry.dji_srt import read_srt
-from edge.telemetry.photo_pose import photos_track
+from edge.telemetry.photos import photos_track
 
 SAMPLE_S = 1.0  # between a video's pictures
 LEAST_HEIGHT_M = 15.0  # lower, the take-off point says nothing of the range to the crowns
@@ -76,14 +75,14 @@ def open_pictures(source: Path) -> Iterator[tuple[list[StandalonePicture], list[
 
 
 def _photos(source: Path) -> tuple[list[StandalonePicture], list[str]]:
-    stills, lost = list_stills(source)
+    stills, lost = list_photos(source)
     track = photos_track([still.pose for still in stills])
     pictures = []
     for still, pitch_deg, height_m in zip(stills, track.pitch_deg, track.height_m, strict=True):
         scale = _gsd_m(still.size, still.lens.fx if still.lens else None, pitch_deg, height_m)
         if still.map_gsd_m:
             pitch_deg, scale = -90.0, (still.map_gsd_m, True)
-        stem, read = PurePosixPath(still.name).with_suffix(""), partial(Photo, still.path, still.size)
+        stem, read = PurePosixPath(still.name).with_suffix(""), partial(DecodedPhoto, still.path, still.size)
         pictures.append(StandalonePicture(still.name, stem, still.size, pitch_deg, *scale, read))
     return pictures, [skipped.fault for skipped in lost if skipped.fault]
 
@@ -107,13 +106,13 @@ def _video_samples(video: Video) -> list[StandalonePicture]:
             f"{name}@{time_s:.3f}", drawn, video.size, pitch_deg[n], *scale, partial(read, n), True
         )
 
-    return [sample(n) for n in _one_frame_a_second(video.times_s, video.is_key)]
+    return [sample(n) for n in _one_frame_a_second(video.times_s, video.is_intra)]
 
 
-def _one_frame_a_second(times_s: Floats, is_key: Mask) -> list[int]:
+def _one_frame_a_second(times_s: Floats, is_intra: Mask) -> list[int]:
     """The frame nearest to each second. Intra frames are preferred, since each is decoded by itself."""
     seconds = np.round(times_s / SAMPLE_S)
-    best_first = np.lexsort((np.abs(times_s / SAMPLE_S - seconds), ~is_key, seconds))
+    best_first = np.lexsort((np.abs(times_s / SAMPLE_S - seconds), ~is_intra, seconds))
     chosen: list[int] = best_first[np.unique(seconds[best_first], return_index=True)[1]].tolist()
     return chosen
 

@@ -18,7 +18,7 @@ from edge.log.database import reading
 from edge.mapping.registration import one_to_one
 from office.coverage import read_coverage
 from office.inventory import read_inventory
-from office.spots import in_space
+from office.matching import to_ecef
 from training.datasets import plain
 from training.labels.field_sheet import is_field_sheet, stems_and_plots
 from training.labels.options import EvaluateOptions
@@ -82,7 +82,7 @@ def against_inventory(log: Path, path: Path, options: EvaluateOptions) -> Positi
         raise InputError(log, f"has no trees{where}")
 
     distances_m = sorted({*DISTANCES_M, options.within})
-    logged_index, field_index = KDTree(in_space(trees.positions)), KDTree(in_space(positions))
+    logged_index, field_index = KDTree(to_ecef(trees.positions)), KDTree(to_ecef(positions))
     near = logged_index.sparse_distance_matrix(field_index, distances_m[-1], output_type="ndarray")
     close = near[near["v"] < options.within]
     paired = close[one_to_one(close["i"], close["j"], close["v"])]

@@ -9,13 +9,14 @@ import numpy as np
 
 from edge.arrays import Columns, Floats
 from edge.errors import InputError
-from edge.frames.scaling import scaled_and_sharp, scaled_size, sharp_size
+from edge.files.layers import read_layer
 from edge.inference.detections import Detections
 from edge.inference.predictor import Predictions, Predictor
+from edge.inference.scaling import scaled_size, sharp_size
 from edge.inference.session import Provider
 from edge.inference.verdicts import verdicts
+from edge.sources.preparation import scaled_and_sharp
 from edge.sources.standalone import ModelChooser, StandalonePicture, open_pictures
-from office.layers import read_layer
 from training.datasets import plain
 from training.evaluation.metrics import (
     ANY_CLASS,

@@ -6,13 +6,12 @@ from dataclasses import asdict
 from os import PathLike, fspath
 from pathlib import Path
 
-from edge.files.atomic import written_whole
+from edge.files.atomic import refuse_occupied, written_whole
 from edge.log.identity import is_sqlite
 from training.evaluation.against_inventory import PositionScores, against_inventory
 from training.evaluation.against_labels import BoxScores, against_labels
 from training.evaluation.metrics import Figures, Interval
 from training.labels.options import EvaluateOptions, checked
-from training.new_folder import refuse_occupied
 
 
 def evaluate(

@@ -18,11 +18,10 @@ from pydantic import BaseModel, FiniteFloat, ValidationError
 
 from edge.arrays import Floats
 from edge.errors import InputError, first_fault
-from edge.frames.files import PHOTO_SUFFIXES
-from edge.telemetry import cells
-from edge.telemetry.blocks import refuse_huge
+from edge.files.cells import folded, parse_number
+from edge.files.text import refuse_huge
+from edge.sources.media import PHOTO_SUFFIXES
 from edge.telemetry.photo_tags import read_tags
-from edge.telemetry.table import folded
 from training.datasets import CLASSES_NAME, read_class_names, read_folder
 from training.labels.scene import Labels, Scene, Trees, size_of, trees_of
 
@@ -217,7 +216,7 @@ def read_voc(source: Path, files: Sequence[Path], images: Path | None) -> Labels
 def _voc_number(file: Path, element: ElementTree.Element, tag: str) -> float:
     text = element.findtext(tag) or ""
     try:
-        value = cells.number(text, ".")
+        value = parse_number(text, ".")
     except ValueError as error:
         raise InputError(file, f"{tag} {text[:60]!r} {error}") from error
     if not np.isfinite(value):

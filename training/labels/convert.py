@@ -18,6 +18,7 @@ from PIL import ImageDraw, ImageFont
 
 from edge.arrays import Image
 from edge.errors import InputError
+from edge.files.atomic import refuse_occupied
 from training.datasets import LabelledFile, LabelledFolder, plain, read_picture, read_splits, rescale
 from training.labels.options import ConvertOptions, checked
 from training.labels.point_boxes import size_points
@@ -25,7 +26,6 @@ from training.labels.reading import read_labels
 from training.labels.scene import Canvas, Labels, mark_ground
 from training.labels.splits import SHARES, read_sites, split_tiles
 from training.labels.tiles import Tile, common_gsd_m, cut_tiles, write_tiles
-from training.new_folder import refuse_occupied
 
 SHEET_NAME = "contact-sheet.png"
 

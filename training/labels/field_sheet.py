@@ -15,9 +15,9 @@ from pyproj import CRS
 from edge.arrays import Floats
 from edge.errors import InputError
 from edge.files.gis import Shapes
+from edge.files.layers import PLACES, Layer, read_layer
+from edge.files.tables import Headings, Table
 from edge.geometry.geodesy import WGS84
-from edge.telemetry.table import Block
-from office.layers import PLACES, Headings, Layer, read_layer
 from training.datasets import plain
 from training.labels.options import LabelOptions, Rule, Scale
 from training.labels.scene import Texts, disc
@@ -191,7 +191,7 @@ def _words(heading: str) -> list[str]:
     return re.findall(r"[a-z]+", apart)
 
 
-def symptom_grades(table: Block, rule: Rule, scale: Scale | None) -> Texts:
+def symptom_grades(table: Table, rule: Rule, scale: Scale | None) -> Texts:
     """Each row's grade, or an empty name where no colour was scored. The paper's "infested" is `damaged`."""
     for name in SYMPTOMS if rule == "b" else ["colour"]:
         if name not in table.columns:
@@ -208,14 +208,14 @@ def symptom_grades(table: Block, rule: Rule, scale: Scale | None) -> Texts:
     return np.select([np.isnan(colour), dead, healthy], ["", "dead", "healthy"], "damaged").astype(object)
 
 
-def _without_other_scales(table: Block) -> Block:
+def _without_other_scales(table: Table) -> Table:
     """Drops symptom columns that hold words or percentages. Rule A needs them only to tell the scale."""
     worded = all(plain(text) in COLOUR_WORDS for text in table.texts("colour") if text)
     unused = {name for name in SYMPTOMS if worded or not all(map(SCORE.fullmatch, table.texts(name)))}
     return replace(table, columns={k: v for k, v in table.columns.items() if k not in unused - {"colour"}})
 
 
-def _symptom_scores(table: Block, scale: Scale | None) -> dict[str, Floats]:
+def _symptom_scores(table: Table, scale: Scale | None) -> dict[str, Floats]:
     """Each symptom's scores, converted to the range of the paper's Table 1."""
     worded = np.array([COLOUR_WORDS.get(plain(text), np.nan) for text in table.texts("colour")], float)
     column, rows = table.columns["colour"], list(table.rows)

@@ -5,18 +5,16 @@ Sizing from the picture runs a detector over the whole canvas, which `evaluate` 
 
 from collections import Counter
 from dataclasses import replace
-from itertools import product
 
 import numpy as np
 from scipy.spatial import KDTree
 
 from edge.arrays import Floats, Mask, stacked
-from edge.frames.picture import resized
-from edge.frames.scaling import SHARP_FACTOR
 from edge.inference.detections import Detections, suppress_duplicates
-from edge.inference.detector import Tiling, spans
 from edge.inference.predictor import Predictions, Predictor
+from edge.inference.scaling import SHARP_FACTOR, resized
 from edge.mapping.matching import best_pairs
+from edge.sources.orthomosaic import plan_windows
 from training.datasets import squares
 from training.evaluation.metrics import overlaps
 from training.labels.scene import Canvas, Labels
@@ -104,23 +102,18 @@ def predict_on_canvas(
     for the health network.
     """
     spec = predictor.spec
-    assert spec.gsd_m is not None
-    scaled = np.maximum(np.rint(canvas.known_pixel_m * canvas.size / spec.gsd_m), 1).astype(int)
-    step = np.tile(canvas.size / scaled, 2)
-    tiling = Tiling(spec.size_multiple_px, spec.pad_value, spec.nms_iou)
-    zoom = float(np.clip(step.min(), 1, SHARP_FACTOR)) if for_crops else 1.0
     parts = []
-    for rows, columns in product(spans(int(scaled[1]), tiling), spans(int(scaled[0]), tiling)):
-        bounds = np.array([columns.start, rows.start, columns.stop, rows.stop]) * step
-        own = np.array([columns.own_start, rows.own_start, columns.own_stop, rows.own_stop]) * step
-        if near is not None and not _within(near, bounds).any():
+    for window in plan_windows(canvas.size, canvas.known_pixel_m, spec):
+        bounds = np.array(window.bounds, float)
+        if near is not None and not ((near >= bounds[:2]) & (near < bounds[2:])).all(1).any():
             continue
-        size = columns.stop - columns.start, rows.stop - rows.start
-        sharp, known = canvas.view(bounds, (round(size[0] * zoom), round(size[1] * zoom)))
+        zoom = float(np.clip(window.step.min(), 1, SHARP_FACTOR)) if for_crops else 1.0
+        width, height = window.scaled
+        sharp, known = canvas.view(bounds, (round(width * zoom), round(height * zoom)))
         sharp[~known] = spec.pad_value
-        found = predictor.predict(resized(sharp, size), sharp, size, lowest)
-        found = replace(found, xyxy=found.xyxy * step + np.tile(bounds[:2], 2))
-        parts.append(found[_within((found.xyxy[:, :2] + found.xyxy[:, 2:]) / 2, own)])
+        found = predictor.predict(resized(sharp, window.scaled), sharp, window.scaled, lowest)
+        corners = window.to_source(found.xyxy.reshape(-1, 2, 2))
+        parts.append(replace(found, xyxy=corners.reshape(-1, 4))[window.owns(corners.mean(axis=1))])
     if not parts:
         class_scores, votes = np.zeros((0, len(spec.labels))), np.zeros((0, len(predictor.labels)))
         return Predictions(np.zeros((0, 4)), np.zeros(0), class_scores, votes)
@@ -133,7 +126,3 @@ def _without_repeats(found: Predictions, iou: float) -> Predictions:
     repeated = np.zeros(len(found), bool)
     repeated[rows[(overlap > iou) & (rows != others)]] = True
     return stacked([found[~repeated], suppress_duplicates(found[repeated], iou)])
-
-
-def _within(points: Floats, bounds: Floats) -> Mask:
-    return np.asarray(((points >= bounds[:2]) & (points < bounds[2:])).all(1))

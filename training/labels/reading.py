@@ -14,11 +14,10 @@ import shapely
 from edge.arrays import Floats, Mask, stacked
 from edge.errors import InputError
 from edge.files import gis
-from edge.frames.files import sibling
-from edge.ortho.mosaic import Mosaic
-from edge.ortho.recognition import SUFFIXES
-from edge.telemetry.table import Block
-from office.layers import Layer
+from edge.files.layers import Layer
+from edge.files.tables import Table
+from edge.sources.media import sibling
+from edge.sources.orthomosaic import SUFFIXES, Mosaic
 from training.datasets import plain
 from training.labels.annotations import ImageFinder, is_coco, read_coco, read_voc, read_yolo
 from training.labels.field_sheet import is_field_sheet, stems_and_plots
@@ -127,7 +126,7 @@ def _read_table(path: Path, reading: LabelOptions) -> Labels:
     return replace(labels, notes=notes + labels.notes)
 
 
-def _trees_with_sites(xyxy: Floats, names: Texts, table: Block) -> Trees:
+def _trees_with_sites(xyxy: Floats, names: Texts, table: Table) -> Trees:
     trees = trees_of(xyxy, names)
     trees.site[:] = table.texts("site")
     return trees

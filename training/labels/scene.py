@@ -21,11 +21,9 @@ from edge.arrays import Columns, Floats, Image, Mask
 from edge.errors import InputError
 from edge.files.gis import read_area
 from edge.files.rasters import open_geotiff
-from edge.frames.picture import Size
 from edge.geometry.geodesy import WGS84
-from edge.ortho.borders import unmarked_border
-from edge.ortho.mosaic import Mosaic
-from edge.ortho.recognition import is_mosaic
+from edge.inference.scaling import Size
+from edge.sources.orthomosaic import Mosaic, is_mosaic, unmarked_border
 from edge.telemetry.photo_tags import read_tags
 from training.datasets import Description, read_picture
 from training.labels.options import Ground, LabelOptions

@@ -15,8 +15,8 @@ from scipy.sparse.csgraph import connected_components
 
 from edge.arrays import Floats, Ints
 from edge.errors import InputError, TreeScoutError
-from edge.telemetry.fingerprint import sampled_key
-from office.layers import read_layer
+from edge.files.fingerprint import sampled_key
+from edge.files.layers import read_layer
 from training.datasets import SPLITS, plain
 from training.labels.annotations import SPLIT_FOLDERS, PathMatcher
 from training.labels.options import ConvertOptions

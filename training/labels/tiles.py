@@ -19,10 +19,10 @@ import tomlkit
 
 from edge.arrays import Floats, Ints
 from edge.files.atomic import free_name
-from edge.frames.picture import Size
-from edge.telemetry.photo_pose import photo_pose
+from edge.files.cells import guarded
+from edge.inference.scaling import Size
 from edge.telemetry.photo_tags import read_tags
-from edge.telemetry.pose_csv import guarded
+from edge.telemetry.photos import photo_pose
 from training.datasets import CLASSES_NAME, DESCRIPTION_NAME, GROUPS_NAME, Description
 from training.labels.options import ConvertOptions
 from training.labels.scene import Canvas, Scene, disc, outlines, unlabelled

@@ -3,13 +3,13 @@ from pathlib import Path
 import pytest
 
 from edge.errors import InputError
-from edge.telemetry.table import Block
+from edge.files.tables import Table
 from training.labels.field_sheet import SYMPTOMS, symptom_grades
 
 
 def table(*rows):
     columns = {name: place for place, name in enumerate(SYMPTOMS)}
-    return Block(
+    return Table(
         Path("sheet.csv"), columns, ".", [row.split(",") for row in rows], list(range(2, len(rows) + 2))
     )
 
