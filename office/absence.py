@@ -11,8 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from edge.arrays import Floats, Ints, Mask
-from edge.log.numbers import BLOCK_ROWS, numbers_of
-from edge.log.record import Record
+from edge.log.observations import BLOCK_ROWS, Record, numbers_of
 from edge.mapping.landmarks import LEAST_SUPPORT, SCALARS, Landmarks
 from office.coverage import Coverage, read_coverage
 from office.inventory import Inventory, Texts, is_merged, read_inventory

@@ -19,9 +19,9 @@ from typing import Any, TypeAlias
 
 from edge.errors import InputError, TreeScoutError
 from edge.files.atomic import written_whole
+from edge.files.fingerprint import key_of
 from edge.log.database import copy_log
-from edge.survey.summary import Summary
-from edge.telemetry.fingerprint import key_of
+from edge.log.summary import Summary
 from office.merge import Merged, check_mergeable, merge
 
 Job: TypeAlias = Callable[[Path], Summary]

@@ -13,8 +13,7 @@ from edge.arrays import Floats, Mask
 from edge.geometry.coverage import covered_area
 from edge.geometry.geodesy import WGS84
 from edge.log.footprints import STREET_REACH_M, Footprints, footprints
-from edge.log.numbers import numbers_of
-from edge.log.record import Record, Survey
+from edge.log.observations import Record, Survey, numbers_of
 from edge.mapping.landmarks import FEWEST_VIEWS
 from edge.mapping.sensors import STREET
 from edge.ortho.frames import ORTHOMOSAIC

@@ -27,10 +27,10 @@ from pyproj import CRS, Transformer
 from edge.arrays import Floats, Mask
 from edge.errors import InputError, TreeScoutError
 from edge.files.atomic import written_whole
+from edge.files.cells import guarded
 from edge.files.gis import LONGITUDE_LATITUDE, parse_crs, read_area
 from edge.inference.verdicts import HEALTHS, Health
 from edge.log.database import reading
-from edge.telemetry.pose_csv import guarded
 from office.inventory import Inventory, read_inventory
 
 Box = tuple[float, float, float, float]
@@ -175,7 +175,7 @@ def write_layer(out: Path | None, layer: PointLayer, crs: CRS | None = None) -> 
             case ".gpkg":
                 _write_geopackage(partial, layer, crs)
             case ".geojson":
-                partial.write_bytes(_geojson(layer, crs))
+                _write_geojson(partial, layer, crs)
             case ".gpx":
                 partial.write_bytes(_gpx(layer))
             case ".kml":
@@ -249,7 +249,7 @@ def _write_with_gdal(
     )
 
 
-def _geojson(layer: PointLayer, crs: CRS | None) -> bytes:
+def _write_geojson(path: Path, layer: PointLayer, crs: CRS | None) -> None:
     members: dict[str, object] = {"generator": MAKER}
     options = {
         "COORDINATE_PRECISION": DEGREE_PLACES,
@@ -263,11 +263,16 @@ def _geojson(layer: PointLayer, crs: CRS | None) -> bytes:
     else:  # GDAL names only a CRS that has a code, but reads one in WKT too
         members["crs"] = {"type": "name", "properties": {"name": crs.to_wkt()}}
     options["FOREIGN_MEMBERS_COLLECTION"] = json.dumps(members, separators=(",", ":"))
-    file = io.BytesIO()
-    _write_with_gdal(
-        file, layer.xy(crs), layer.columns, crs, driver="GeoJSON", layer=layer.name, layer_options=options
-    )
-    return file.getvalue()
+    try:
+        _write_with_gdal(
+            path, layer.xy(crs), layer.columns, crs, driver="GeoJSON", layer=layer.name, layer_options=options
+        )
+    except (DataSourceError, DataLayerError) as error:
+        raise OSError(f"the GeoJSON file cannot be written: {error}") from error
+    with path.open("rb") as file:  # GDAL says nothing if the disk fills during its last write
+        file.seek(max(path.stat().st_size - 16, 0))
+        if file.read().splitlines()[-2:] != [b"]", b"}"]:
+            raise OSError("the GeoJSON file cannot be written: is the disk full?")
 
 
 def waypoints_gpx(
@@ -281,7 +286,8 @@ def waypoints_gpx(
         name: np.array([_NOT_XML.sub(" ", text) for text in texts], object)[placed]
         for name, texts in {"name": names, "desc": descriptions, "type": types}.items()
     }
-    file, options = io.BytesIO(), {"CREATOR": MAKER, "LINEFORMAT": "LF"}
+    file = io.BytesIO()  # GDAL's GPX driver would not report a full disk
+    options = {"CREATOR": MAKER, "LINEFORMAT": "LF"}
     _write_with_gdal(file, xy, columns, None, driver="GPX", layer="waypoints", dataset_options=options)
     return file.getvalue()
 

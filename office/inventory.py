@@ -16,8 +16,7 @@ from numpy.typing import NDArray
 from edge.arrays import Columns, Floats, Ints, Mask, stacked
 from edge.inference.model_folder import Label
 from edge.inference.verdicts import HEALTHS, Health, verdicts
-from edge.log.numbers import BLOCK_ROWS
-from edge.log.record import Record
+from edge.log.observations import BLOCK_ROWS, Record
 from edge.log.trees import iso_times
 from edge.mapping.landmarks import VISIT_S
 
@@ -104,7 +103,7 @@ def read_inventory(database: sqlite3.Connection) -> Inventory:
     parts: list[Inventory] = []
     while (block := rows.fetchmany(BLOCK_ROWS)) or not parts:  # an empty log gives one empty part
         cells = np.array(block, object).reshape(-1, len(names))
-        columns = [cells[:, n].astype(_DTYPES.get(name, object)) for n, name in enumerate(names)]
+        columns: list[Any] = [cells[:, n].astype(_DTYPES.get(name, object)) for n, name in enumerate(names)]
         parts.append(Inventory(*columns))
     return stacked(parts)
 

@@ -23,10 +23,17 @@ from pydantic import BaseModel, Field, ValidationError
 
 from edge.errors import InputError, first_fault
 from edge.files.atomic import SYSTEM_NAME, free_name, sync_folder, written_whole
-from edge.log.database import copy_log, reading
-from edge.log.faults import DamagedLogError, LogInUseError, named_faults
-from edge.log.identity import check_is_log
-from edge.log.lock import being_written, beside, sole_writer
+from edge.log.database import (
+    DamagedLogError,
+    LogInUseError,
+    being_written,
+    beside,
+    check_is_log,
+    copy_log,
+    named_faults,
+    reading,
+    sole_writer,
+)
 
 MANIFEST = "treescout-manifest.json"
 MOST_MANIFEST_BYTES = 50_000_000  # some 100,000 logs

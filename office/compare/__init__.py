@@ -12,13 +12,13 @@ from threadpoolctl import threadpool_limits
 
 from edge.errors import InputError, TreeScoutError
 from edge.files.gis import SUFFIXES, parse_crs
+from edge.files.tables import TEXT_SUFFIXES, WORKBOOK_SUFFIXES
 from edge.log.database import reading, writing
 from edge.sources.media import printable
 from office.absence import read_survey_map
 from office.compare.register import LEAST_HEIGHT_M, WITHIN_M, check_register
 from office.compare.surveys import UNRATED, detect_changes
 from office.gis_export import PointLayer, check_target, write_layer
-from office.layers import TEXT_SUFFIXES, WORKBOOK_SUFFIXES
 from office.register import read_register
 
 _INSTANT = timedelta(microseconds=1)

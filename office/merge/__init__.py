@@ -15,10 +15,9 @@ from threadpoolctl import threadpool_limits
 
 from edge.errors import InputError, TreeScoutError
 from edge.inference.verdicts import Health
-from edge.log.database import reading, writing
-from edge.log.faults import DiskFullError
+from edge.log.database import DiskFullError, reading, writing
+from edge.log.summary import Progress
 from edge.log.trees import health_counts
-from edge.survey.summary import Progress
 from office.inventory import gone_count, is_merged
 from office.merge.rebuild import rebuild
 from office.merge.sources import Importer

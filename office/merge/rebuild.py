@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from edge.arrays import Floats, Ints
-from edge.log.numbers import BLOCK_ROWS, numbers_of
+from edge.log.observations import BLOCK_ROWS, numbers_of
 from edge.mapping.landmarks import VISIT_S
 from office.inventory import PHOTO_BITS
 from office.matching import TreePoints, from_ecef, to_ecef

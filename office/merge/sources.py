@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from edge.log.numbers import BLOCK_ROWS, numbers_of
+from edge.log.observations import BLOCK_ROWS, numbers_of
 from office.absence import read_unconfirmed
 from office.coverage import survey_coverages
 from office.inventory import PHOTO_BITS, is_merged, read_visits

@@ -13,9 +13,9 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 from edge.errors import InputError, TreeScoutError, first_fault
 from edge.geometry.geodesy import offsets_m
 from edge.inference.verdicts import Health
-from edge.log.corrections import Ruling, correct, rulings
 from edge.log.database import reading, writing
-from edge.unit.web import Request, Response, Route, as_json, as_text, serving, static
+from edge.log.trees import Ruling, correct, rulings
+from edge.unit.web import Endpoint, Request, Response, as_json, as_text, serving, static
 
 NEIGHBOURS_M = 20.0  # shown around a tree: enough to tell a second mark on one crown
 _DEGREE_M = 110_000  # of latitude, at least
@@ -168,7 +168,7 @@ def reviewing(queue: ReviewQueue, port: int) -> AbstractContextManager[str]:
         return as_json(queue.details(queue.rule(correction.tree_id, ruling)))
 
     here = Path(__file__).parent
-    routes: dict[str, Route] = {
+    routes: dict[str, Endpoint] = {
         "GET /": static(here / "review.html"),
         "GET /review.js": static(here / "review.js"),
         "GET /tree": tree,

@@ -14,7 +14,7 @@ import pytest
 
 import treescout
 from edge.errors import TreeScoutError
-from edge.survey.summary import Summary
+from edge.log.summary import Summary
 from office import batch as module
 from office.batch import batch
 from tests.forests import command, forest, logged

@@ -10,9 +10,10 @@ import pytest
 import shapely
 from pyproj import CRS
 
+from edge.errors import TreeScoutError
 from edge.geometry.geodesy import positions_at
 from edge.log.database import writing
-from office.gis_export import waypoints_gpx
+from office.gis_export import PointLayer, waypoints_gpx, write_layer
 from tests.forests import ORIGIN, command, logged, rows, rule
 
 AT_M = np.array([(0, 0), (10, 0), (20, 0), (30, 0)], float)
@@ -178,3 +179,19 @@ def test_gpx_keeps_to_its_range_of_longitudes_and_to_the_characters_of_xml():
     gpx = waypoints_gpx(positions, ["a\ufffe\x07b", "lost"], ["", ""], ["", ""])
     (waypoint,) = ElementTree.fromstring(gpx).findall("{*}wpt")
     assert (float(waypoint.get("lon")), waypoint.findtext("{*}name")) == (-180, "a  b")
+
+
+@pytest.mark.parametrize("suffix", ["geojson", "gpx"])
+@pytest.mark.parametrize("trees", [2, 200])
+def test_a_disk_that_fills_leaves_no_half_file(tmp_path, suffix, trees):
+    resource = pytest.importorskip("resource")
+    names = np.array(["tree"] * trees, object)
+    layer = PointLayer("trees", np.ones((trees, 2)), {"health": names}, names, "health", {})
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    with pytest.raises((OSError, TreeScoutError)):  # noqa: PT012
+        resource.setrlimit(resource.RLIMIT_FSIZE, (300, limits[1]))
+        try:
+            write_layer(tmp_path / f"trees.{suffix}", layer)
+        finally:
+            resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert not list(tmp_path.iterdir())

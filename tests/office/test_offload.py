@@ -12,9 +12,9 @@ from click.testing import CliRunner
 
 import treescout
 from edge.errors import InputError
-from edge.log.corrections import Ruling, correct
 from edge.log.database import commit, reading, writing
-from edge.log.record import Record
+from edge.log.observations import Record
+from edge.log.trees import Ruling, correct
 from office import offload as module
 from office.offload import MANIFEST, files_under, offload, verify
 from tests.surveys import drive as street

@@ -6,8 +6,8 @@ import pytest
 from click.testing import CliRunner
 
 import treescout
-from edge.log.corrections import Ruling, correct
 from edge.log.database import reading, writing
+from edge.log.trees import Ruling, correct
 from office.gis_export import HEALTH_COLOURS
 from office.inventory import Rating, read_inventory
 from office.report.work_list import WIDEST_M, work_list

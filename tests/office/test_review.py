@@ -9,8 +9,8 @@ import pytest
 from playwright.sync_api import expect
 
 import treescout
-from edge.log.corrections import Ruling
 from edge.log.database import reading, writing
+from edge.log.trees import Ruling
 from office.inventory import health_history
 from office.merge import merge
 from office.review import ReviewQueue, reviewing
@@ -62,7 +62,7 @@ def test_a_tree_is_found_by_id_and_named_and_comes_last_next_time(page, log, add
     page.keyboard.type("Tilia x europaea\n")
     expect(page.locator("#count")).to_contain_text("1 reviewed")
     assert [tree.species for tree in treescout.read_trees(log)] == [None, None, "Tilia x europaea", None]
-    assert ReviewQueue(log).place_of("T2") == 3
+    assert ReviewQueue(log).index_of("T2") == 3
 
 
 def test_last_years_grade_is_not_offered_for_this_years_photo_nor_brought_back_by_undo(tmp_path):
@@ -70,13 +70,13 @@ def test_last_years_grade_is_not_offered_for_this_years_photo_nor_brought_back_b
     merge([logged(tmp_path / "a.db", [(0, 0), (20, 0)])], log)
     rule(log, "a-0", "confirmed", "healthy", "Larix")
     merge([logged(tmp_path / "b.db", [(0, 0), (20, 0)], day="2027-06-01", health="damaged")], log)
-    desk = ReviewQueue(log)
-    due = desk.card(0)
+    queue = ReviewQueue(log)
+    due = queue.details(0)
     assert (due["tree"]["tree_id"], due["reviewed"]) == ("a-0", 0)
     assert (due["ruling"]["health"], due["ruling"]["species"]) == (None, "Larix")
-    desk.rule("a-0", Ruling("confirmed", "dead"))
-    assert (healths(log)["a-0"], desk.reviewed) == ("dead", 1)
-    assert desk.card(desk.undo()) == due == ReviewQueue(log).card(0)
+    queue.rule("a-0", Ruling("confirmed", "dead"))
+    assert (healths(log)["a-0"], queue.reviewed) == ("dead", 1)
+    assert queue.details(queue.undo()) == due == ReviewQueue(log).details(0)
     assert healths(log)["a-0"] == "damaged"
     with reading(log) as database:
         assert [each.health for each in health_history(database)["a-0"]] == ["healthy", "damaged"]

@@ -12,11 +12,10 @@ from edge.unit.paths import LOGS
 from treescout.commands import options
 from treescout.commands.reporting import counted, progress_bar, trees_line
 
-PATH = click.Path(path_type=Path)
-
 if TYPE_CHECKING:
     from office.merge import Merged
 
+PATH = click.Path(path_type=Path)
 WAKE_S = 0.2  # how soon `review` notices Ctrl-C
 
 

@@ -12,8 +12,8 @@ from edge.arrays import Floats
 from edge.errors import InputError
 from edge.files.atomic import free_name
 from edge.geometry.geodesy import offsets_m
+from edge.log.summary import Progress, Summary
 from edge.mapping.registration import match_trees
-from edge.survey.summary import Progress, Summary
 from treescout.api import read_trees, run
 from treescout.demo.map_picture import draw_map
 from treescout.demo.scenes import ORIGIN, Scene, drive_scene, flight_scene, record
