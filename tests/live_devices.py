@@ -19,8 +19,7 @@ import numpy as np
 from pymavlink.dialects.v20 import ardupilotmega as mavlink
 
 from edge.geometry.geodesy import WGS84
-from edge.telemetry.interpolation import poses_at
-from edge.telemetry.track import Track
+from edge.telemetry.track import Track, poses_at
 
 UTC_S = datetime(2031, 5, 6, 7, 8, tzinfo=timezone.utc).timestamp()  # not the system's date
 

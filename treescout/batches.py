@@ -8,9 +8,9 @@ from pathlib import Path
 
 from edge.errors import InputError
 from edge.inference.model_folder import BUNDLED_NAMES
+from edge.log.summary import Summary
 from edge.settings import Settings
 from edge.sources.card import RecordingFiles, find_recordings
-from edge.survey.summary import Summary
 from office.batch import Batch, batch, cluster_workers, local_workers
 
 
@@ -65,11 +65,12 @@ def _with_absolute_paths(settings: Settings) -> Settings:
 
 
 def _survey(recording: Path | RecordingFiles, settings: Settings, log: Path) -> Summary:
+    """One job, as a worker runs it. Only the workers need to import the pipeline."""
+    from edge.pipeline import survey_mosaic, survey_recordings
+
     if isinstance(recording, RecordingFiles):
-        from edge.survey.run import run
+        return survey_recordings(recording, log, settings, lambda done, total: None)
+    from edge.sources.mosaic_source import CAMERA_OPTIONS
 
-        return run(recording, log, settings, lambda done, total: None)
-    from edge.ortho import run as mosaics
-
-    without_camera = settings.model_copy(update=dict.fromkeys(mosaics.CAMERA_OPTIONS))
-    return mosaics.run(recording, log, without_camera, lambda done, total: None)
+    without_camera = settings.model_copy(update=dict.fromkeys(CAMERA_OPTIONS))
+    return survey_mosaic(recording, log, without_camera, lambda done, total: None)

@@ -13,10 +13,10 @@ from typing import Any
 from pymavlink import mavutil
 from pymavlink.dialects.v20 import ardupilotmega as dialect
 
-from edge.live.trail import Angles, Course, Fix
 from edge.sources.connection import SILENCE_S, SourceError
 from edge.sources.live_config import TelemetryAddress
 from edge.sources.receiver import Receiver
+from edge.telemetry.live_track import Angles, CourseFilter, Fix
 from edge.telemetry.mavlink import Aim, Clock, Position, Vehicle
 
 # Together 1.8 kB a second, a third of a 57,600 baud line.
@@ -41,7 +41,7 @@ UNKNOWN_SATELLITES = 255
 class Autopilot(Receiver):
     def __init__(self, address: TelemetryAddress) -> None:
         super().__init__(str(address))
-        self._address, self._course = address.target, Course()
+        self._address, self._course = address.target, CourseFilter()
         # The second decoder ignores any gimbal, and so always gives the airframe's angles.
         self._vehicle, self._airframe_vehicle = Vehicle(), Vehicle(use_gimbal=False)
         self._texts: deque[str] = deque(maxlen=1)
@@ -67,7 +67,7 @@ class Autopilot(Receiver):
         if isinstance(reading, Position):
             moment_s = self._clock.update(reading.boot_s, arrived_s)
             fix = Fix(moment_s, *reading[1:5], reading.accuracy_m, reading.heading_deg)
-            self._add_fix(self._course.steered(fix) if math.isnan(fix.heading_deg) else fix)
+            self._add_fix(self._course.update(fix) if math.isnan(fix.heading_deg) else fix)
         elif isinstance(reading, Clock):
             self._utc_ahead_s = reading.utc_s - self._clock.update(reading.boot_s, arrived_s)
 

@@ -19,14 +19,14 @@ import numpy as np
 
 from edge.errors import InputError
 from edge.files.rasters import open_geotiff
-from edge.frames.frame import Skipped
-from edge.frames.picture import Size
 from edge.geometry.camera import read_rig
+from edge.inference.scaling import Size
+from edge.log.summary import Skipped
 from edge.settings import Settings
 from edge.sources import media
 from edge.sources.photos import BAND, THERMAL, PhotoHeader, read_headers
 from edge.telemetry.formats import is_telemetry
-from edge.telemetry.photo_pose import photos_track
+from edge.telemetry.photos import photos_track
 from edge.telemetry.track import Track
 
 PAUSE_S = 600.0  # longer than a change of battery: the next photos are another flight or drive
@@ -68,8 +68,6 @@ class RecordingFiles:
     """Whether it is photos on a card that also has videos."""
     spans: tuple[TimeSpan, ...] = ()
     """Of all the card's videos, or of all the flights that share its sidecars, including itself."""
-
-    stills = property(lambda self: self.photos)  # ALIAS
 
     @property
     def shown(self) -> Path:

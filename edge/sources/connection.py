@@ -13,9 +13,10 @@ from pathlib import Path
 from typing import TypeAlias
 
 from edge.errors import TreeScoutError
-from edge.frames.picture import Picture, Size
 from edge.geometry.camera import Camera
 from edge.geometry.pose import Pose
+from edge.inference.scaling import Size
+from edge.sources.frame import Picture
 
 SILENCE_S = 3.0  # a source that sends nothing for this long has frozen
 RETRY_S = 0.5  # between attempts to connect

@@ -9,10 +9,10 @@ from typing import Any
 
 from gpsdclient.client import GPSDClient, parse_datetime
 
-from edge.live.trail import Course, Fix
 from edge.sources.connection import SILENCE_S, SourceError
 from edge.sources.live_config import TelemetryAddress
 from edge.sources.receiver import Receiver
+from edge.telemetry.live_track import CourseFilter, Fix
 
 FIX_2D, FIX_3D = 2, 3  # a report's mode
 NOT_MEASURED = (0, 5, 7)  # its status: no fix, dead reckoning alone, and a position that was typed in
@@ -24,7 +24,7 @@ FIX_STATUS = re.compile(r"\$..(?:GGA(?:,[^,]*){5},([0-9])|RMC,[^,]*,([AV])),")
 class Gpsd(Receiver):
     def __init__(self, address: TelemetryAddress) -> None:
         super().__init__(str(address))
-        self._address, self._course = address, Course()
+        self._address, self._course = address, CourseFilter()
         self._report: dict[str, Any] = {}
         self._moment_s = self._last_fix_s = -math.inf
         self._void = False
@@ -66,7 +66,7 @@ class Gpsd(Receiver):
             self._moment_s = arrived_s
         self._report = report if has_fix else {}
         fix = _fix(report, self._moment_s) if has_fix else Fix(self._moment_s)
-        self._add_fix(self._course.steered(fix))
+        self._add_fix(self._course.update(fix))
 
     def _read(self) -> None:
         with GPSDClient(self._address.target, self._address.port, timeout=SILENCE_S) as client:

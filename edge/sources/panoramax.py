@@ -27,12 +27,13 @@ from urllib3.exceptions import HTTPError, InvalidHeader, MaxRetryError
 
 from edge.errors import InputError, TreeScoutError, first_fault
 from edge.files.atomic import written_whole
+from edge.files.cells import guarded
 from edge.geometry.camera import Camera
 from edge.geometry.pose import Pose
 from edge.sources.media import CORRECTED_POSES
 from edge.telemetry.photo_tags import read_tags
-from edge.telemetry.pose_csv import PoseTable, guarded, write_pose_csv
-from edge.telemetry.track import Track
+from edge.telemetry.pose_csv import write_pose_csv
+from edge.telemetry.track import PoseTable, Track
 
 INDEX, CREDITS = "panoramax.json", "attribution.csv"
 MOST_PICTURES = 100_000  # some 50 GB: a town's streets

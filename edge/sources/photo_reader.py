@@ -9,19 +9,19 @@ import numpy as np
 
 from edge.arrays import Ints, Mask
 from edge.errors import InputError
-from edge.frames.frame import Skipped
-from edge.frames.picture import Picture
-from edge.frames.reel import TRY_DETECT, chosen_lens, mounted, told_clock
+from edge.files.fingerprint import key_of
 from edge.geometry.camera import Camera, Rig
+from edge.log.summary import Skipped
 from edge.settings import Settings
 from edge.sources.card import RecordingFiles
+from edge.sources.frame import Picture
 from edge.sources.media import CORRECTED_POSES, lone_telemetry
 from edge.sources.photos import DecodedPhoto, PhotoHeader
+from edge.sources.reader import TRY_DETECT, chosen_lens, mounted, told_clock
 from edge.telemetry.clocks import shifted_track
-from edge.telemetry.fingerprint import key_of
 from edge.telemetry.formats import read_telemetry
-from edge.telemetry.joining import Joined, Told, photo_poses
-from edge.telemetry.photo_pose import photos_track
+from edge.telemetry.photos import photos_track
+from edge.telemetry.sync import CameraHints, SyncedPoses, photo_poses
 from edge.telemetry.track import Track
 
 
@@ -69,7 +69,9 @@ class PhotoReader:
         """No file stays open between photos."""
 
 
-def _find_poses(recording: RecordingFiles, told: Told, given: Path | None) -> tuple[Joined, list[Path]]:
+def _find_poses(
+    recording: RecordingFiles, told: CameraHints, given: Path | None
+) -> tuple[SyncedPoses, list[Path]]:
     """A pose for each photo, and the telemetry file that was read for them, if any.
 
     In order of precedence: the given file, corrected poses, the photos' tags, and a telemetry file nearby.
@@ -81,7 +83,7 @@ def _find_poses(recording: RecordingFiles, told: Told, given: Path | None) -> tu
     elif corrected.is_file():
         table = corrected
     elif tagged.placed.any():
-        return Joined(shifted_track(tagged, told.offset_s)), []
+        return SyncedPoses(shifted_track(tagged, told.offset_s)), []
     else:
         table = _telemetry_nearby(recording)
     names = [photo.name for photo in recording.photos]

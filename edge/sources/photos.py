@@ -11,15 +11,13 @@ from PIL.Image import Image as PillowImage
 
 from edge.arrays import Image
 from edge.errors import InputError
-from edge.frames.frame import Skipped
-from edge.frames.picture import Size, resized
+from edge.files.fingerprint import sampled_key
 from edge.geometry.camera import Camera
+from edge.inference.scaling import Size, resized
+from edge.log.summary import Skipped
 from edge.sources.media import find_photos
-from edge.telemetry.fingerprint import sampled_key
-from edge.telemetry.geotiff import geotiff_gsd_m
-from edge.telemetry.photo_lens import photo_lens
-from edge.telemetry.photo_pose import PhotoPose, photo_pose
 from edge.telemetry.photo_tags import PhotoTags, opened_photo, read_tags
+from edge.telemetry.photos import PhotoPose, geotiff_gsd_m, photo_lens, photo_pose
 
 THERMAL, BAND = "thermal", "a single band"
 THERMAL_SIZES = ((640, 512), (1280, 1024), (336, 256), (320, 256))  # no colour sensor is 5:4

@@ -4,9 +4,9 @@ import math
 import time
 
 from edge.geometry.pose import Pose
-from edge.live.trail import GAP_S, Angles, Fix, Trail
 from edge.sources.connection import ClockSync, Connection
 from edge.sources.state import FixState
+from edge.telemetry.live_track import GAP_S, Angles, Fix, SensorBuffer
 
 
 class Receiver(Connection):
@@ -14,10 +14,10 @@ class Receiver(Connection):
 
     def __init__(self, name: str) -> None:
         super().__init__(name)
-        self.fixes: Trail[Fix] = Trail()
-        self.aims: Trail[Angles] = Trail()
+        self.fixes: SensorBuffer[Fix] = SensorBuffer()
+        self.aims: SensorBuffer[Angles] = SensorBuffer()
         """A gimbal's angles if one reports, or else the airframe's."""
-        self.airframe: Trail[Angles] = Trail()
+        self.airframe: SensorBuffer[Angles] = SensorBuffer()
         self.answered = False
         """Whether a gpsd or an autopilot has ever answered at the address."""
         self._clock = ClockSync()

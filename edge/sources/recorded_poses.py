@@ -10,11 +10,9 @@ import numpy as np
 
 from edge.errors import InputError
 from edge.sources.media import VIDEO_SUFFIXES, find_media, is_photo, is_photos, sibling, siblings
-from edge.telemetry.cues import NO_FIX, Cues
 from edge.telemetry.dji_srt import read_srt
 from edge.telemetry.formats import read_telemetry
-from edge.telemetry.pose_csv import PoseTable
-from edge.telemetry.track import NoPositionError, Track
+from edge.telemetry.track import NO_FIX, Cues, NoPositionError, PoseTable, Track
 
 
 def read_poses(source: Path) -> PoseTable:
@@ -80,7 +78,7 @@ def _of_folder(source: Path) -> PoseTable:
 def _of_photos(photos: dict[str, Path], errors: list[InputError]) -> PoseTable:
     """Appends to `errors` one for each photo that is unreadable or has no position."""
     from edge.sources.photos import read_headers
-    from edge.telemetry.photo_pose import photos_track
+    from edge.telemetry.photos import photos_track
 
     headers, unreadable = read_headers(photos)
     track = photos_track([still.pose for still in headers])

@@ -4,9 +4,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from edge.arrays import Floats, Image
-from edge.frames.picture import Picture, Size
 from edge.geometry.camera import Camera
 from edge.geometry.pose import Pose
+from edge.inference.scaling import Size
+from edge.sources.frame import Picture
 
 LOOKS_AHEAD = "not looking down, as an aerial survey needs"
 

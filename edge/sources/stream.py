@@ -26,7 +26,7 @@ from av.container import InputContainer
 from av.video.reformatter import VideoReformatter
 
 from edge.arrays import Image
-from edge.frames.picture import Size
+from edge.inference.scaling import Size
 from edge.sources import gst_child
 from edge.sources.connection import SILENCE_S, CameraFeed, ClockSync, FrameInfo, SourceError
 from edge.sources.live_config import CameraConfig

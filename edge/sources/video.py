@@ -23,8 +23,9 @@ from av.video.reformatter import VideoReformatter
 
 from edge.arrays import Image
 from edge.errors import InputError
-from edge.frames.picture import Picture, Size
-from edge.telemetry import cells
+from edge.files.cells import EARLIEST_DATE_S, parse_time
+from edge.inference.scaling import Size
+from edge.sources.frame import Picture
 
 SELF_CONTAINED_CODECS = ("h264", "hevc")  # a new decoder needs only their extradata
 REORDER_PROBE_PACKETS = 20  # a stream that reorders its frames does so within this many
@@ -295,8 +296,8 @@ def _pts(packet: Any) -> int:
 def created_s(metadata: Mapping[str, str]) -> float | None:
     """The creation time, read as UTC as the standard asks. None if it is absent or the clock was unset."""
     with suppress(ValueError):
-        seconds, _ = cells.moment(metadata.get("creation_time", ""))
-        return seconds if seconds >= cells.EARLIEST_DATE_S else None
+        seconds, _ = parse_time(metadata.get("creation_time", ""))
+        return seconds if seconds >= EARLIEST_DATE_S else None
     return None
 
 

@@ -12,14 +12,12 @@ import numpy as np
 
 from edge.arrays import Floats
 from edge.errors import InputError
-from edge.frames.reel import TRY_DETECT
+from edge.files.cells import EARLIEST_DATE_S
 from edge.geometry.camera import Camera
 from edge.sources.card import RecordingFiles
 from edge.sources.media import VIDEO_SUFFIXES, lone_telemetry, sibling, siblings
+from edge.sources.reader import TRY_DETECT
 from edge.sources.video import SEAM_S, Video, gopro_lead_s
-from edge.telemetry import gpmf
-from edge.telemetry.cells import EARLIEST_DATE_S
-from edge.telemetry.cues import NO_FIX, Cues
 from edge.telemetry.dji_srt import parse_subtitles, read_srt
 from edge.telemetry.formats import (
     MAYBE_NMEA_SUFFIXES,
@@ -28,9 +26,9 @@ from edge.telemetry.formats import (
     is_telemetry,
     read_telemetry,
 )
-from edge.telemetry.gopro import gopro_lens, read_gopro
-from edge.telemetry.joining import Footage, Joined, Told, video_poses
-from edge.telemetry.track import Track
+from edge.telemetry.gopro import GpmfItems, gopro_lens, gpmf_streams, read_gopro
+from edge.telemetry.sync import CameraHints, SyncedPoses, VideoTiming, video_poses
+from edge.telemetry.track import NO_FIX, Cues, Track
 
 MAX_SAMPLE_BYTES = 1_000_000  # a GoPro's second of metadata, or its settings, take 30 kB
 MAX_BOXES = 1000  # that are passed over at one level of an MP4, in search of another
@@ -98,14 +96,14 @@ def _as_srt(samples: Iterator[tuple[float, float, bytes]]) -> Iterator[str]:
             yield f"1\n{minutes // 60:02.0f}:{minutes % 60:02.0f}:{seconds:06.3f} -->\n{text}\n\n"
 
 
-def _gopro_settings(path: Path) -> gpmf.Items:
+def _gopro_settings(path: Path) -> GpmfItems:
     """The camera's settings from the MP4 box moov/udta/GPMF, which FFmpeg does not show."""
     with path.open("rb") as file:
         end = path.stat().st_size
         for name in (b"moov", b"udta", b"GPMF"):
             end = _enter_box(file, name, end)
         payload = file.read(min(max(end - file.tell(), 0), MAX_SAMPLE_BYTES))
-    return {key: item for items in reversed(list(gpmf.streams(payload))) for key, item in items.items()}
+    return {key: item for items in reversed(list(gpmf_streams(payload))) for key, item in items.items()}
 
 
 def _enter_box(file: BinaryIO, wanted: bytes, end: int) -> int:
@@ -135,8 +133,8 @@ def is_named_for(table: Path, video: Path) -> bool:
 
 
 def chapter_poses(
-    recording: RecordingFiles, chapters: Chapters, given: Path | None, told: Told
-) -> tuple[Joined, list[Path]]:
+    recording: RecordingFiles, chapters: Chapters, given: Path | None, told: CameraHints
+) -> tuple[SyncedPoses, list[Path]]:
     """A pose for each frame, and the sidecars that were read.
 
     The camera's own positions are used if it has any, unless a telemetry file is given.
@@ -145,7 +143,7 @@ def chapter_poses(
     table = None if given in [each.path for each in cues] else given
     if table is None and any(each.cues.placed.any() for each in cues):
         subtitles = [each.path for each in cues if each.path not in recording.files]
-        return Joined(_own_track(chapters, told.offset_s)), subtitles
+        return SyncedPoses(_own_track(chapters, told.offset_s)), subtitles
     if given is None:
         table = find_telemetry(recording.path, recording.root)
         if table and len(chapters) > 1 and is_named_for(table, recording.path):
@@ -159,8 +157,8 @@ def chapter_poses(
 
 
 def _join_table(
-    recording: RecordingFiles, chapters: Chapters, table: Path, given: bool, told: Told
-) -> Joined:
+    recording: RecordingFiles, chapters: Chapters, table: Path, given: bool, told: CameraHints
+) -> SyncedPoses:
     footage = _footage(chapters)
     if not is_named_for(table, chapters[0][0].path):
         rivals = recording.rivals(table, given)
@@ -171,8 +169,8 @@ def _join_table(
 
 
 def _join_each_chapter(
-    recording: RecordingFiles, chapters: Chapters, told: Told
-) -> tuple[Joined, list[Path]]:
+    recording: RecordingFiles, chapters: Chapters, told: CameraHints
+) -> tuple[SyncedPoses, list[Path]]:
     """Joins each chapter to its own telemetry file, as a dashcam writes them."""
     parts, tables, refusals = [], [], []
     for video, logged in chapters:
@@ -184,16 +182,16 @@ def _join_each_chapter(
             tables.append(table)
         except InputError as error:
             refusals.append(error)
-            parts.append(Joined(_empty_track(video), faults=(str(error),)))
+            parts.append(SyncedPoses(_empty_track(video), faults=(str(error),)))
     if not tables:
         raise refusals[0]
     track = Track.chained([part.track for part in parts])
     notes = tuple(note for part in parts for note in part.notes)
     faults = tuple(fault for part in parts for fault in part.faults)
-    return Joined(track, any(part.airframe for part in parts), notes, faults), tables
+    return SyncedPoses(track, any(part.airframe for part in parts), notes, faults), tables
 
 
-def _footage(chapters: Chapters) -> Footage:
+def _footage(chapters: Chapters) -> VideoTiming:
     """The chapters on one timeline. There is a gap only where creation times show a missing one."""
     videos = [video for video, _ in chapters]
     starts_s, stamps_s = [0.0], [_start_s(video) for video in videos]
@@ -209,7 +207,7 @@ def _footage(chapters: Chapters) -> Footage:
         own = replace(own, time_s=np.where(dated, own.time_s, video_s + (own.time_s - video_s)[dated][0]))
     else:
         own = replace(own, time_s=video_s + stamps_s[0], utc=chapters[0][1].stamped_utc)
-    return Footage(video_s, own, exact, partial(_picture_changes, videos[0]))
+    return VideoTiming(video_s, own, exact, partial(_picture_changes, videos[0]))
 
 
 def _own_track(chapters: Chapters, offset_s: float) -> Track:

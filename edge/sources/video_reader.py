@@ -7,17 +7,17 @@ import numpy as np
 
 from edge.arrays import Mask
 from edge.errors import InputError
-from edge.frames.frame import Skipped
-from edge.frames.picture import Picture
-from edge.frames.reel import chosen_lens, mounted, told_clock
+from edge.files.fingerprint import key_of, opening_key, sampled_key
 from edge.geometry.camera import Camera, Rig
+from edge.log.summary import Skipped
 from edge.settings import Settings
 from edge.sources.card import RecordingFiles, is_thermal_video
+from edge.sources.frame import Picture
 from edge.sources.media import printable
 from edge.sources.photos import THERMAL
+from edge.sources.reader import chosen_lens, mounted, told_clock
 from edge.sources.video import Video
 from edge.sources.video_poses import VideoTelemetry, chapter_poses, video_telemetry
-from edge.telemetry.fingerprint import key_of, opening_key, sampled_key
 
 
 def lost_frames(video: Video) -> list[Skipped]:

@@ -12,9 +12,8 @@ from edge.sources.connection import CameraFeed, Capture, ClockSync, FrameInfo
 from edge.sources.live_config import CameraConfig
 from edge.sources.media import PHOTO_SUFFIXES
 from edge.sources.photos import DecodedPhoto
-from edge.telemetry.photo_lens import photo_lens
-from edge.telemetry.photo_pose import photo_pose, photos_track
 from edge.telemetry.photo_tags import read_tags
+from edge.telemetry.photos import photo_lens, photo_pose, photos_track
 
 POLL_S = 0.05
 LISTING_SHARE = 0.05  # of the time may go on listing, so a folder of many thousands is listed less often

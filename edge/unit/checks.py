@@ -14,20 +14,17 @@ from pathlib import Path
 import numpy as np
 
 from edge.errors import InputError, TreeScoutError
-from edge.frames.canopy import USUAL_DROP_M
-from edge.frames.scaling import scaled_and_sharp
-from edge.frames.spacing import STREET_STEP_M, aerial_step_m
-from edge.frames.vantage import Vantage
 from edge.geometry.camera import Camera, Mount
+from edge.geometry.keyframes import STREET_STEP_M, aerial_step_m
 from edge.inference.model_folder import View
 from edge.inference.predictor import Predictor
 from edge.inference.providers import find_gpu
-from edge.live.sources import Sources, running
 from edge.log.faults import DamagedLogError
 from edge.log.identity import check_is_log
 from edge.log.lock import being_written
-from edge.reconstruction.motion import VIDEO_FEATURES, find_features, grey_size
+from edge.sources.devices import Devices, running
 from edge.sources.live_config import CameraConfig
+from edge.sources.preparation import USUAL_DROP_M, ViewGeometry
 from edge.sources.state import LOOKS_AHEAD, CameraState, FixState, Snapshot
 from edge.survey.disk import Disk
 from edge.survey.solving import open_ground
@@ -58,7 +55,7 @@ def check(config: UnitConfig, wait_s: float) -> list[Finding]:
     if config.telemetry and config.telemetry.kind == "mavlink" and being_written(config.log):
         return [*_file_findings(config), UNTRIED]  # a second reader would take a survey's messages from it
     try:
-        sources = Sources(config)
+        sources = Devices(config)
     except TreeScoutError as error:
         return [Finding("Calibration", "no-go", str(error)), UNTRIED, *_file_findings(config)]
     with running(sources):
@@ -135,16 +132,14 @@ def _time_one_frame(predictor: Predictor, camera: CameraState) -> float:
     assert camera.size
     aerial = predictor.view == "aerial"
     lens = (camera.lens or Camera.from_fov(*camera.size, 80)).model_copy(update={"mount": Mount()})
-    vantage = Vantage(lens, -90 if aerial else 0, 0, aerial)
+    geometry = ViewGeometry(lens, -90 if aerial else 0, 0, aerial)
     times_s: list[float] = []
     while len(times_s) < TIMED_FRAMES and sum(times_s[1:]) < TIMING_S:
         started_s = time.perf_counter()
-        factor = vantage.factor(USUAL_DROP_M, predictor.detector.spec)
-        predictor.detector(scaled_and_sharp(camera.picture, camera.size, factor)[0])
+        scaled, _ = geometry.scaled(camera.picture, predictor, USUAL_DROP_M)
+        predictor.detect(scaled, geometry.size)
         if aerial:
-            find_features(
-                camera.picture.grey(grey_size(lens)), lens, vantage.level_from_camera, VIDEO_FEATURES
-            )
+            geometry.features(geometry.grey(camera.picture), stills=False)
         times_s.append(time.perf_counter() - started_s)
     return statistics.median(times_s[1:])  # the first warms up
 

@@ -5,9 +5,9 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from edge.arrays import Floats
-from edge.frames.canopy import USUAL_DROP_M
-from edge.frames.spacing import STREET_STEP_M, aerial_step_m
 from edge.geometry.geodesy import step_m
+from edge.geometry.keyframes import STREET_STEP_M, aerial_step_m
+from edge.sources.preparation import USUAL_DROP_M
 from edge.sources.state import CameraState, Snapshot
 
 MOST_POINTS = 4000  # at this many, every other point is dropped, which a phone's screen does not show

@@ -15,8 +15,8 @@ import cv2
 import numpy as np
 
 from edge.errors import InputError
-from edge.frames.picture import resized
 from edge.inference.providers import find_gpu
+from edge.inference.scaling import resized
 from edge.log.database import reading
 from edge.log.trees import health_counts
 from edge.sources.state import CameraState, Snapshot

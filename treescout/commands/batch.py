@@ -6,12 +6,12 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from treescout.commands import options
-from treescout.commands.merge import print_merged
+from treescout.commands.office import print_merged
 from treescout.commands.reporting import counted
 from treescout.commands.run import run
 
 if TYPE_CHECKING:
-    from edge.survey.summary import Summary
+    from edge.log.summary import Summary
 
 AS_FOR_RUN = ("camera", "model", "pitch", "facing", "fov", "terrain", "time_zone", "every_frame", "provider")
 

@@ -9,13 +9,13 @@ import cv2
 import numpy as np
 import pytest
 
-from edge.frames.frame import Frame
-from edge.frames.recording import open_recording
 from edge.geometry.geodesy import positions_at
 from edge.geometry.rotations import world_from_camera
 from edge.inference.model_folder import DetectorSpec
 from edge.settings import Settings
 from edge.sources.card import find_recordings
+from edge.sources.frame import Frame
+from edge.sources.recording import open_recording
 
 
 class Plain:

@@ -14,10 +14,10 @@ from PIL import Image
 
 import treescout
 from edge.errors import InputError, TreeScoutError
-from edge.frames.recording import open_recording
 from edge.log.lock import being_written
 from edge.settings import Settings
 from edge.sources.card import find_recordings
+from edge.sources.recording import open_recording
 from tests import recorders
 from tests.mosaics import write_mosaic
 from treescout.cli import main

@@ -14,12 +14,12 @@ import pytest
 from click.testing import CliRunner
 from PIL import Image
 
-from edge.frames.recording import open_recording
 from edge.geometry.camera import read_rig
 from edge.inference.model_folder import DetectorSpec
 from edge.settings import Settings
 from edge.sources import panoramax
 from edge.sources.card import find_recordings
+from edge.sources.recording import open_recording
 from treescout.cli import main
 
 BOX = "2,48,2.01,48.01"

@@ -2,9 +2,8 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from edge.frames.picture import resized
-from edge.frames.scaling import MAX_SCALED_PIXELS, scaled_size, street_factor
 from edge.geometry.camera import Camera
+from edge.inference.scaling import MAX_SCALED_PIXELS, resized, scaled_size, street_factor
 from edge.sources.photos import DecodedPhoto
 from edge.telemetry.photo_tags import read_tags
 

@@ -4,11 +4,11 @@ import numpy as np
 import pytest
 
 from edge.errors import InputError
-from edge.frames.recording import open_recording
 from edge.geometry.geodesy import step_m
 from edge.geometry.rotations import world_from_camera
 from edge.settings import Settings
 from edge.sources.card import find_recordings
+from edge.sources.recording import open_recording
 from tests import recorders
 
 NINE_UTC_S = 1_780_390_800

@@ -6,10 +6,10 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from edge.frames.picture import resized
 from edge.geometry.camera import Camera
 from edge.geometry.geodesy import positions_at
 from edge.geometry.pose import Pose
+from edge.inference.scaling import resized
 from edge.sources.state import CameraState, DetectedFrame, FixState, Snapshot
 from edge.unit.config import unit_config
 from edge.unit.monitor import monitoring

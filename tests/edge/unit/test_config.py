@@ -1,7 +1,7 @@
 import pytest
 
 from edge.errors import TreeScoutError
-from edge.live.sources import Sources
+from edge.sources.devices import Devices
 from edge.sources.live_config import camera_address, is_live, telemetry_address
 from edge.unit.config import unit_config
 
@@ -124,4 +124,4 @@ def test_mavlink_addresses(target):
 )
 def test_what_cannot_be_known_is_refused_before_connecting(tmp_path, text, cause):
     with pytest.raises(TreeScoutError, match=cause):
-        Sources(read(tmp_path, text))
+        Devices(read(tmp_path, text))

@@ -8,8 +8,8 @@ import numpy as np
 import psutil
 import pytest
 
-from edge.live.sources import Sources, running
 from edge.sources import gst_child, stream, watched_folder
+from edge.sources.devices import Devices, running
 from edge.unit.config import unit_config
 from tests.live_devices import RtspCamera, RtspServer, Trip, film, straight_track, wait_until
 
@@ -20,7 +20,7 @@ RATE, BITS = 10, 8
 def opened(source, **options):
     """Beside a serial port that is not there."""
     options = {"telemetry": "mavlink:/nonexistent/tty", "fov": 60} | options
-    with running(Sources(unit_config(None, source=source, **options))) as sources:
+    with running(Devices(unit_config(None, source=source, **options))) as sources:
         yield sources.cameras[0].feed
     assert sources.cameras[0].feed.crash is None
 

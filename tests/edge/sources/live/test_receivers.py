@@ -10,9 +10,9 @@ import pytest
 from pymavlink import mavutil
 from pymavlink.dialects.v20 import ardupilotmega as mavlink
 
-from edge.live.sources import Sources
 from edge.sources.autopilot import Autopilot
 from edge.sources.connection import FrameInfo
+from edge.sources.devices import Devices
 from edge.sources.gpsd import Gpsd
 from edge.sources.live_config import telemetry_address
 from edge.unit.config import unit_config
@@ -98,7 +98,7 @@ def test_a_receiver_that_repeats_its_last_fix_goes_stale():
     ],
 )
 def test_a_camera_turns_with_what_it_is_mounted_on(options, gimbal, angles, mount):
-    sources = Sources(unit_config(None, source="/dev/video0", telemetry="mavlink:COM1", fov=60, **options))
+    sources = Devices(unit_config(None, source="/dev/video0", telemetry="mavlink:COM1", fov=60, **options))
     for boot_ms in (1000, 1100, 1200, 1300):
         data = position(boot_ms) + sent("attitude", boot_ms, *np.radians([5, -10, 90]), 0, 0, 0)
         data += sent("mount_orientation", boot_ms, 0, -80, 30, 120) * gimbal
