@@ -16,18 +16,15 @@ import numpy as np
 from edge.errors import InputError, TreeScoutError
 from edge.geometry.camera import Camera, Mount
 from edge.geometry.keyframes import STREET_STEP_M, aerial_step_m
-from edge.inference.model_folder import View
+from edge.geometry.pose import View
 from edge.inference.predictor import Predictor
 from edge.inference.providers import find_gpu
-from edge.log.faults import DamagedLogError
-from edge.log.identity import check_is_log
-from edge.log.lock import being_written
+from edge.log.database import DamagedLogError, Disk, being_written, check_is_log
+from edge.log.solving import open_ground
 from edge.sources.devices import Devices, running
 from edge.sources.live_config import CameraConfig
 from edge.sources.preparation import USUAL_DROP_M, ViewGeometry
 from edge.sources.state import LOOKS_AHEAD, CameraState, FixState, Snapshot
-from edge.survey.disk import Disk
-from edge.survey.solving import open_ground
 from edge.unit.config import UnitConfig
 from edge.unit.status import Finding, Grade, Report, RunningUnit, fetch_report, page_address, settings_digest
 

@@ -13,7 +13,7 @@ from pydantic import BaseModel, ValidationError
 
 from edge.errors import InputError, TreeScoutError, first_fault
 from edge.files.fingerprint import key_of, sampled_key
-from edge.inference.model_folder import View
+from edge.geometry.pose import View
 from edge.sources.state import Snapshot
 from edge.unit.config import StatusConfig, UnitConfig, read_unit_table
 from edge.unit.web import local_url

@@ -11,7 +11,7 @@ from edge.arrays import Floats
 from edge.geometry.coverage import coverage_outlines
 from edge.geometry.geodesy import offsets_m, positions_at
 from edge.log.footprints import footprints
-from edge.log.record import Record
+from edge.log.observations import Record
 from edge.unit.route import Route
 
 SIDE = 1000  # in SVG units

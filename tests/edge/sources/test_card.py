@@ -14,7 +14,7 @@ from PIL import Image
 
 import treescout
 from edge.errors import InputError, TreeScoutError
-from edge.log.lock import being_written
+from edge.log.database import being_written
 from edge.settings import Settings
 from edge.sources.card import find_recordings
 from edge.sources.recording import open_recording
