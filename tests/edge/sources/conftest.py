@@ -11,7 +11,7 @@ import pytest
 
 from edge.geometry.geodesy import positions_at
 from edge.geometry.rotations import world_from_camera
-from edge.inference.model_folder import DetectorSpec
+from edge.inference.scaling import street_factor
 from edge.settings import Settings
 from edge.sources.card import find_recordings
 from edge.sources.frame import Frame
@@ -90,9 +90,19 @@ def write_video(
     return path
 
 
+class Scaler:
+    """Wants 50 cm a pixel from the air, and 128 pixels on a street. By default it believes any guess."""
+
+    def __init__(self, view, estimate_gsd_m=None):
+        self._view, self.estimate_gsd_m = view, estimate_gsd_m or (lambda image, guess_m: guess_m)
+
+    def scale_factor(self, size, gsd_m, camera=None):
+        return gsd_m / 0.5 if self._view == "aerial" else street_factor(size, camera, 128)
+
+
 def open_only(source, **options):
-    (take,) = find_recordings(source).recordings
-    return open_recording(take, Settings(**options))
+    (files,) = find_recordings(source).recordings
+    return open_recording(files, Settings(**options))
 
 
 @pytest.fixture(scope="session")
@@ -114,14 +124,12 @@ def video_writer():
 def play():
     """Gives a recording's frames and what it skipped, having checked that they account for it all."""
 
-    def play(source, logged=None, scene_scale=None, **options):
+    def play(source, logged=None, estimate_gsd_m=None, **options):
         recording = open_only(source, **options)
-        aerial = recording.view == "aerial"
-        spec = DetectorSpec.model_construct(gsd_m=0.5 if aerial else None, frame_px=None if aerial else 128)
-        items = list(recording.frames(spec, (logged or {}).get, scene_scale))
+        items = list(recording.frames(Scaler(recording.view, estimate_gsd_m), (logged or {}).get))
         frames = [item for item in items if isinstance(item, Frame)]
         skipped = [item for item in items if not isinstance(item, Frame)]
-        assert len(frames) + math.fsum(item.count for item in skipped) == recording.total
+        assert len(frames) + math.fsum(item.count for item in skipped) == recording.info.total
         return frames, skipped + find_recordings(source).left_out
 
     return play

@@ -124,17 +124,17 @@ def chapters(plain, video_writer, tmp_path_factory):
 
 
 def seconds(frames):
-    return [round(frame.shot.pose.time_s - NINE_UTC_S, 2) for frame in frames]
+    return [round(frame.posed.pose.time_s - NINE_UTC_S, 2) for frame in frames]
 
 
 def test_chapters_are_one_recording_and_resume_across_a_seam(chapters, play):
     frames, _ = play(chapters, fov=90, pitch=-90)
-    shots = [frame.shot for frame in frames]
+    shots = [frame.posed for frame in frames]
     assert seconds(frames) == [0, 1, 2, 3, 4, 5]
     assert shots[2].name == "GX020001.MP4@0.000"
     assert all(shot.motion for shot in shots[1:])
     resumed, _ = play(chapters, {shot.key: shot for shot in shots[:2]}, fov=90, pitch=-90)
-    assert [frame.shot for frame in resumed] == shots[2:]
+    assert [frame.posed for frame in resumed] == shots[2:]
 
 
 def test_a_later_chapter_alone_starts_after_the_others(chapters, play):
@@ -147,7 +147,7 @@ def test_chapters_after_a_lost_one_are_not_misplaced(chapters, play, tmp_path):
     (card / "DCIM/100GOPRO/GX020001.MP4").write_bytes(b"")
     frames, skipped = play(card, fov=90, pitch=-90)
     assert seconds(frames)[:2] == [0, 1]
-    assert {frame.shot.name[:8] for frame in frames} == {"GX010001"}
+    assert {frame.posed.name[:8] for frame in frames} == {"GX010001"}
     assert [each.fault.split("GOPRO")[1][1:9] for each in skipped if each.fault] == ["GX020001", "GX030001"]
 
 
@@ -183,7 +183,7 @@ def test_subtitles_inside_a_video(plain, tmp_path):
 
 def test_a_real_gopro_needs_no_option(shared, play):
     frames, _ = play(shared / "data/devices/gopro/max-heromode.mp4")
-    shot = frames[0].shot
+    shot = frames[0].posed
     assert (len(frames) > 4, shot.camera.model, shot.pose.utc) == (True, "fisheye", True)
     assert shot.pose.yaw_deg == pytest.approx(150, abs=25)
     # The path vanishes at this row of the first frame.
@@ -282,7 +282,7 @@ def test_the_log_is_held_from_one_recording_to_the_next(plain, tmp_path, monkeyp
         held.append(being_written(tmp_path / "a.db"))
         return open_recording(take, settings)
 
-    monkeypatch.setattr("edge.survey.run.open_recording", opening)
+    monkeypatch.setattr("edge.pipeline.open_recording", opening)
     assert treescout.run(tmp_path, tmp_path / "a.db", fov=90).recordings == 2
     assert held == [False, True]
 

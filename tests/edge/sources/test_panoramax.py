@@ -15,7 +15,7 @@ from click.testing import CliRunner
 from PIL import Image
 
 from edge.geometry.camera import read_rig
-from edge.inference.model_folder import DetectorSpec
+from edge.inference.predictor import Predictor
 from edge.settings import Settings
 from edge.sources import panoramax
 from edge.sources.card import find_recordings
@@ -156,9 +156,9 @@ def test_every_picture_comes_once_with_its_credit(api, fetch, tmp_path, pages):
 
 def test_run_reads_each_sequence_with_the_catalogues_poses_and_lens(fetch, tmp_path):
     fetch()
-    spec, shots = DetectorSpec.model_construct(gsd_m=None, frame_px=128), []
-    for take in find_recordings(tmp_path / "out").recordings:
-        shots.append(next(open_recording(take, Settings()).frames(spec, {}.get)).shot)
+    predictor, shots = Predictor("street"), []
+    for files in find_recordings(tmp_path / "out").recordings:
+        shots.append(next(open_recording(files, Settings()).frames(predictor, {}.get)).posed)
     assert [(s.pose.latitude, s.pose.longitude, s.pose.yaw_deg) for s in shots] == [
         (48.001, 2.007, 3),
         (48.001, 2.002, 3),

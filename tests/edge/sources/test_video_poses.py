@@ -16,7 +16,9 @@ DOWN = {"fov": 90, "pitch": -90}
 
 
 def easts(plain, frames):
-    return [step_m(*plain.origin, frame.shot.pose.latitude, frame.shot.pose.longitude)[0] for frame in frames]
+    return [
+        step_m(*plain.origin, frame.posed.pose.latitude, frame.posed.pose.longitude)[0] for frame in frames
+    ]
 
 
 def logged(plain, path, seconds, east=lambda second: 13 * second, start_s=NINE_UTC_S, **options):
@@ -40,14 +42,14 @@ def test_a_camera_on_the_airframe_tilts_with_it(plain, video, play):
     logged(plain, video.with_suffix(".tlog"), range(-20, 30))
     with pytest.raises(InputError, match=r"airframe.*--pitch"):
         play(video, fov=90)
-    shot = play(video, **DOWN)[0][0].shot
+    shot = play(video, **DOWN)[0][0].posed
     airframe = world_from_camera(shot.pose.yaw_deg, shot.pose.pitch_deg, shot.pose.roll_deg)
     assert airframe @ shot.camera.mount.rotation == pytest.approx(world_from_camera(90, -95, 0), abs=1e-6)
 
 
 def test_a_gimbal_needs_no_pitch(plain, video, play):
     logged(plain, video.with_suffix(".tlog"), range(-20, 30), gimbal_pitch=-80)
-    assert play(video, fov=90)[0][0].shot.pose.pitch_deg == -80
+    assert play(video, fov=90)[0][0].posed.pose.pitch_deg == -80
 
 
 def test_a_vehicles_heading_is_turned_by_facing(plain, video, play):
@@ -55,14 +57,14 @@ def test_a_vehicles_heading_is_turned_by_facing(plain, video, play):
     log.write_bytes(
         log.read_bytes().replace(b"$GNVTG", recorders.sentence("GNHDT,80.0,T").encode() + b"$GNVTG")
     )
-    assert play(video, facing=90, **DOWN)[0][0].shot.pose.yaw_deg == 170
+    assert play(video, facing=90, **DOWN)[0][0].posed.pose.yaw_deg == 170
 
 
 def test_an_old_receivers_era_and_a_missing_date_come_from_the_camera(plain, video, play):
     log = logged(plain, video.with_suffix(".nmea"), range(-20, 30), start_s=NINE_UTC_S - 1024 * 7 * 86400)
-    assert play(video, **DOWN)[0][0].shot.pose.time_s == NINE_UTC_S
+    assert play(video, **DOWN)[0][0].posed.pose.time_s == NINE_UTC_S
     log.write_text("\n".join(line for line in log.read_text().splitlines() if "GGA" in line))
-    assert play(video, **DOWN)[0][0].shot.pose.time_s == NINE_UTC_S
+    assert play(video, **DOWN)[0][0].posed.pose.time_s == NINE_UTC_S
 
 
 def test_a_flight_record_says_when_it_filmed(plain, video, play):
@@ -91,17 +93,17 @@ def test_an_unknown_cameras_zone_is_asked_for_on_a_long_track(plain, video, play
 
 def test_a_stated_zone_makes_a_lone_clock_utc(plain, tmp_path, play):
     plain.photos(tmp_path, [0], header="time,yaw,pitch", cells="2026-06-02 14:30:00,90,-90")
-    pose = play(tmp_path, fov=90, time_zone=5.5)[0][0].shot.pose
+    pose = play(tmp_path, fov=90, time_zone=5.5)[0][0].posed.pose
     assert (pose.time_s, pose.utc) == (NINE_UTC_S, True)
 
 
 def test_a_videos_own_positions_give_the_offset(plain, tmp_path, opened, play):
     video = plain.film(tmp_path / "a.mp4", np.arange(41) * 1.3)
     log = logged(plain, tmp_path / "rtk.nmea", range(-60, 60), start_s=NINE_UTC_S + 18.4)
-    assert "+18.4 s was added" in opened(video, fov=90, telemetry=log).notes[0]
+    assert "+18.4 s was added" in opened(video, fov=90, telemetry=log).info.notes[0]
     frames, _ = play(video, fov=90, telemetry=log)
     assert easts(plain, frames) == pytest.approx([0, 13, 26, 39, 52], abs=0.4)
-    assert frames[0].shot.pose.pitch_deg == -90
+    assert frames[0].posed.pose.pitch_deg == -90
 
 
 @pytest.mark.parametrize("late_s", [0, 37.4, -7200 - 12.7, 9e7])
@@ -115,8 +117,8 @@ def test_a_videos_stops_give_the_offset(plain, video_writer, tmp_path, opened, l
     video = video_writer(tmp_path / "a.mp4", pictures, options={"g": "1"}, ticks=range(0, 400, 10))
     logged(plain, tmp_path / "a.gpx", range(-300, 300), east, NINE_UTC_S + late_s)
     recording = opened(video, fov=90, pitch=0)
-    assert recording._course.track.time_s[0] - NINE_UTC_S == pytest.approx(late_s, abs=0.6 if late_s else 0)
-    assert len(recording.notes) == bool(late_s)
+    assert recording.track.time_s[0] - NINE_UTC_S == pytest.approx(late_s, abs=0.6 if late_s else 0)
+    assert len(recording.info.notes) == bool(late_s)
 
 
 def test_points_from_1901_place_nothing(plain, video, play):
@@ -140,7 +142,7 @@ def outcomes(card, **options):
     for take in find_recordings(card).recordings:
         try:
             recording = open_recording(take, Settings(**DOWN, **options))
-            found.append(recording._course.track.time_s[0] - NINE_UTC_S)
+            found.append(recording.track.time_s[0] - NINE_UTC_S)
         except InputError as error:
             found.append(error.cause)
     return found

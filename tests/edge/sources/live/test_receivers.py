@@ -104,7 +104,7 @@ def test_a_camera_turns_with_what_it_is_mounted_on(options, gimbal, angles, moun
         data += sent("mount_orientation", boot_ms, 0, -80, 30, 120) * gimbal
         for message in mavlink.MAVLink(None).parse_buffer(data):
             sources.receiver.handle_message(message, boot_ms / 1000)
-    placed = sources.cameras[0].placer.place(FrameInfo((640, 480), 1.25, 1.3), 1.3)
+    placed = sources.cameras[0].georeferencer.pose(FrameInfo((640, 480), 1.25, 1.3), 1.3)
     if angles is None:
         assert mount in placed.fault
     else:
