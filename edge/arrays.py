@@ -9,7 +9,6 @@ from numpy.typing import NDArray
 Floats: TypeAlias = NDArray[Any]
 Ints: TypeAlias = NDArray[Any]
 Mask: TypeAlias = NDArray[Any]
-Bytes: TypeAlias = NDArray[Any]
 Image: TypeAlias = NDArray[Any]
 """Rows by columns by blue, green and red, as uint8."""
 
