@@ -4,11 +4,10 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from edge.detect import Box, Detected, detect
     from edge.errors import InputError, TreeScoutError
     from edge.log.summary import Summary
     from edge.log.trees import Tree
-    from edge.survey.detect import Detected, detect
-    from edge.survey.detect_outputs import Box
     from treescout.api import locate, read_photo, read_trees, run
 
 __all__ = [

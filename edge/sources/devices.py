@@ -16,7 +16,6 @@ from edge.geometry.camera import Camera, Mount, Rig, read_rig
 from edge.geometry.pose import Pose
 from edge.inference.model_folder import View, find_model
 from edge.inference.scaling import Size
-from edge.live.trail import Course, Fix
 from edge.sources.connection import CameraFeed, Connection, FrameInfo
 from edge.sources.live_config import CameraConfig, LiveConfig
 from edge.sources.preparation import ViewGeometry
@@ -26,6 +25,7 @@ from edge.sources.state import LOOKS_AHEAD, CameraState, DetectedFrame, FixState
 from edge.sources.stream import GstreamerStream, RtspStream, V4l2Stream
 from edge.sources.watched_folder import WatchedFolder
 from edge.telemetry.attitude import AERIAL_PITCH_DEG, NO_PITCH, on_airframe, view_of
+from edge.telemetry.live_track import CourseFilter, Fix
 
 NO_POSITION = "no position"
 CLOCK_OFFSETS_S = (-30.0, 1.0)  # from the slowest tethered camera to the slowest receiver
@@ -67,7 +67,7 @@ class Georeferencer:
     """
 
     def __init__(self, name: str, config: CameraConfig, receiver: Receiver | None, has_angles: bool) -> None:
-        self._settings, self._receiver, self._course = config.settings, receiver, Course()
+        self._settings, self._receiver, self._course = config.settings, receiver, CourseFilter()
         self._mounting = config.mounting if has_angles else "level"
         self._rig, self.calibrated = None, None
         if path := self._settings.camera:

@@ -15,8 +15,8 @@ from edge.geometry.camera import Camera
 from edge.geometry.pose import PosedFrame
 from edge.sources.frame import Picture
 from edge.survey.disk import Disk
-from edge.telemetry.pose_csv import PoseTable, write_pose_csv
-from edge.telemetry.track import Track
+from edge.telemetry.pose_csv import write_pose_csv
+from edge.telemetry.track import PoseTable, Track
 
 HEADING = "# Kept by a live survey. The poses are those of the exposures.\n"
 JPEG_QUALITY = 90

@@ -15,6 +15,7 @@ import shapely
 
 from edge.arrays import Floats, Image, Ints, Mask
 from edge.errors import InputError
+from edge.files.fingerprint import key_of, sampled_key
 from edge.geometry.map_window import ORTHOMOSAIC, MapWindow
 from edge.inference.detections import Sightings
 from edge.inference.model_folder import View
@@ -28,7 +29,6 @@ from edge.settings import Settings
 from edge.sources.frame import SearchedWindow, SourceInfo
 from edge.sources.orthomosaic import Mosaic, Window, plan_windows, unmarked_border
 from edge.sources.photos import ENOUGH
-from edge.telemetry.fingerprint import key_of, sampled_key
 from edge.threads import map_in_order
 
 CAMERA_OPTIONS = ("telemetry", "camera", "terrain", "pitch", "facing", "fov")

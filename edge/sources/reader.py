@@ -12,7 +12,7 @@ from edge.log.summary import Skipped
 from edge.settings import Settings
 from edge.sources.frame import Picture
 from edge.telemetry.attitude import on_airframe
-from edge.telemetry.joining import Told
+from edge.telemetry.sync import CameraHints, SyncedPoses
 from edge.telemetry.track import Track
 
 NO_LENS = "the lens is not recorded: give --fov (degrees across the picture) or --camera camera.toml"
@@ -34,6 +34,10 @@ class FrameReader(Protocol):
     duration_s: float | None
     sidecars: list[Path]
     """The telemetry that was read."""
+    joined: SyncedPoses
+    """How that telemetry was matched to the frames."""
+    odd_colour: str | None
+    """Why its colours say nothing of health: it is "thermal", or "in flat colour"."""
 
     def frame_key(self, index: int) -> str: ...
 
@@ -88,8 +92,8 @@ def mounted(source: Path, camera: Camera | None, settings: Settings) -> Camera |
     return camera.model_copy(update={"mount": mount})
 
 
-def told_clock(rig: Rig | None, settings: Settings) -> Told:
+def told_clock(rig: Rig | None, settings: Settings) -> CameraHints:
     """What the user and camera.toml say of how the camera's clock relates to the telemetry's."""
     offset_s = (rig.camera().mount.clock_offset if rig else 0.0) + (settings.clock_offset or 0.0)
     zone_s = None if settings.time_zone is None else settings.time_zone * 3600
-    return Told(offset_s, settings.clock_offset is not None, zone_s, settings.facing or 0.0)
+    return CameraHints(offset_s, settings.clock_offset is not None, zone_s, settings.facing or 0.0)

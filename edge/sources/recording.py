@@ -9,7 +9,6 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import AbstractContextManager, closing, nullcontext, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -36,12 +35,9 @@ from edge.sources.preparation import (
     ViewGeometry,
 )
 from edge.sources.reader import NO_LENS, TRY_DETECT, FrameReader
-from edge.telemetry.attitude import AERIAL_PITCH_DEG, NO_PITCH, axis_pitch_deg, completed, view_of
+from edge.telemetry.attitude import AERIAL_PITCH_DEG, NO_PITCH, axis_pitch_deg, view_of, with_missing_angles
 from edge.telemetry.clocks import in_utc
 from edge.telemetry.track import Track
-
-if TYPE_CHECKING:
-    pass
 
 NO_YAW = "no yaw is recorded, and the camera does not travel"
 DECODERS = 2  # decoding takes about twice as long as everything else that is done with a frame
@@ -82,7 +78,9 @@ def open_recording(files: RecordingFiles, settings: Settings) -> Recording:
     reader, rig = _open_reader(files, settings)
     # On an airframe, --pitch and --facing are already in the camera's mount.
     in_mount = {"pitch": None, "facing": None} if reader.joined.airframe else {}
-    track = completed(in_utc(reader.track, settings.time_zone), settings.model_copy(update=in_mount))
+    track = with_missing_angles(
+        in_utc(reader.track, settings.time_zone), settings.model_copy(update=in_mount)
+    )
     view, usable, unusable = _usable_frames(files.shown, reader, track)
     unrated = None
     if reader.odd_colour:
@@ -117,7 +115,7 @@ def _for_kept_frames(files: RecordingFiles, settings: Settings) -> tuple[Setting
     return settings.model_copy(update={"pitch": None}), (note,)
 
 
-def _open_reader(files: RecordingFiles, settings: Settings) -> tuple["PhotoReader | VideoReader", Rig | None]:
+def _open_reader(files: RecordingFiles, settings: Settings) -> tuple[FrameReader, Rig | None]:
     """Each kind imports its own decoder, which takes a noticeable part of a short survey's time."""
     for given in (settings.telemetry, settings.camera):
         if given and not given.is_file():

@@ -5,6 +5,12 @@ import pytest
 from edge.geometry.camera import Camera
 from edge.geometry.rotations import world_from_camera, wrap_deg
 from edge.reconstruction.motion import find_features, measure_motion
+from tests.edge.sources.conftest import Plain
+
+
+@pytest.fixture(scope="module")
+def plain():
+    return Plain()
 
 
 def features(picture, pitch=-90, roll=0):

@@ -2,11 +2,11 @@ from contextlib import closing
 
 import numpy as np
 import pytest
-from edge.live.keeping import Keeper
 
 import treescout
 from edge.geometry.camera import Camera, Mount
 from edge.geometry.pose import Pose, PosedFrame
+from edge.sources.kept_frames import FrameKeeper
 from tests.live_scenes import rows
 
 
@@ -18,7 +18,7 @@ class Noise:
 @pytest.mark.parametrize("repeated", ["option", "unit.toml"])
 def test_kept_frames_are_not_tilted_again_by_the_live_run_s_settings(tmp_path, repeated):
     camera = Camera.from_fov(64, 48, 70).model_copy(update={"mount": Mount(pitch=-90)})
-    with closing(Keeper(tmp_path / "kept")) as keeper:
+    with closing(FrameKeeper(tmp_path / "kept")) as keeper:
         for n in range(2):
             leaning = Pose(50 + n * 2e-4, 8, 2e9 + n, True, 260, 60, 0, -10, 0)
             keeper.keep(PosedFrame(str(n), str(n), leaning, camera), Noise())

@@ -15,7 +15,8 @@ from edge.errors import InputError
 from edge.geometry.geodesy import offsets_m
 from edge.inference.detector import Detector
 from edge.inference.model_folder import find_model
-from edge.survey import surveyor
+from edge.log import writer
+from edge.sources.mosaic_source import rectangles
 from tests.mosaics import NORTH, UTM, WEST, on_map, write_mosaic
 
 PIXEL_M = 0.12
@@ -94,7 +95,7 @@ def test_a_cut_run_goes_on_to_the_same_log(surveyed, tmp_path, monkeypatch):
     def cut(done, total):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr(surveyor, "COMMIT_S", 0)
+    monkeypatch.setattr(writer, "COMMIT_S", 0)
     with pytest.raises(KeyboardInterrupt):
         treescout.run(surveyed[0], tmp_path / "a.db", progress=cut)
     assert 0 < len(treescout.read_trees(tmp_path / "a.db")) < len(treescout.read_trees(surveyed[1]))
@@ -167,3 +168,14 @@ def test_a_mosaic_s_folder_is_refused_with_what_to_do(tmp_path):
     write_mosaic(tmp_path / "wood.tif", np.full((64, 64, 3), 90, np.uint8), PIXEL_M)
     with pytest.raises(InputError, match=r"wood\.tif: is an orthomosaic: name the file itself"):
         treescout.run(tmp_path, tmp_path / "log.db")
+
+
+def test_rectangles_hold_each_true_cell_once():
+    random = np.random.default_rng(0)
+    for _ in range(50):
+        cells = random.random((6, 7)) < random.random()
+        counts = np.zeros(cells.shape, int)
+        for left, top, right, bottom in rectangles(cells):
+            counts[top:bottom, left:right] += 1
+        assert (counts == cells).all()
+    assert rectangles(np.ones((3, 4), bool)) == [(0, 0, 4, 3)]

@@ -5,9 +5,8 @@ import rasterio
 from rasterio.transform import from_origin
 
 from edge.errors import InputError
-from edge.geometry.geodesy import offsets_m
-from edge.ortho.frames import boxes_in, crowns_in, rectangles, shot_over
-from edge.sources.orthomosaic import Mosaic, unmarked_border
+from edge.inference.model_folder import DetectorSpec
+from edge.sources.orthomosaic import Mosaic, plan_windows, unmarked_border
 from tests.mosaics import write_mosaic
 
 PICTURE = cv2.resize(np.random.default_rng(0).integers(20, 250, (12, 16, 3), "u1"), (768, 576))
@@ -117,21 +116,15 @@ def test_a_flat_border_is_no_data_but_a_flat_patch_inside_is_not(level):
     assert np.array_equal(np.flatnonzero(unmarked_border(picture).any(0)), np.arange(100))
 
 
-def test_rectangles_hold_each_true_cell_once():
-    random = np.random.default_rng(0)
-    for _ in range(50):
-        cells = random.random((6, 7)) < random.random()
-        counts = np.zeros(cells.shape, int)
-        for left, top, right, bottom in rectangles(cells):
-            counts[top:bottom, left:right] += 1
-        assert (counts == cells).all()
-    assert rectangles(np.ones((3, 4), bool)) == [(0, 0, 4, 3)]
-
-
-def test_a_frame_whose_top_points_east_has_north_on_its_left():
-    shot = shot_over("", "", np.array([[0.001, 0.001], [0, 0.001], [0, 0], [0.001, 0]]))
-    assert shot.pose.yaw_deg == pytest.approx(90)
-    north_east = np.array([[0.001, 0.001]])
-    xyxy = boxes_in(shot, north_east, np.array([[4.0, 2.0]]))
-    assert xyxy[0] == pytest.approx([-20, -10, 20, 10], abs=1)
-    assert offsets_m((0.001, 0.001), crowns_in(shot, xyxy)[0]) == pytest.approx(0, abs=1e-6)
+@pytest.mark.parametrize("shrink", [1, 3])
+def test_every_pixel_is_owned_by_a_window_that_sees_it(shrink):
+    spec = DetectorSpec.model_construct(gsd_m=0.12, size_multiple_px=32, pad_value=114, nms_iou=0.5)
+    windows = plan_windows((9000, 6000), np.array([0.04, 0.05]), spec, shrink)
+    assert len(windows) == 3 * 3
+    pixels = np.random.default_rng(0).random((2000, 2)) * (9000, 6000)
+    assert sum(window.owns(pixels) for window in windows).min() == 1
+    for window in windows:
+        corners = window.to_source(np.array([(0, 0), window.scaled]))
+        assert corners.ravel() == pytest.approx(window.bounds)
+        assert ((corners[0] <= pixels) & (pixels < corners[1])).all(1)[window.owns(pixels)].all()
+        assert window.step * (0.04, 0.05) == pytest.approx([0.12, 0.12], rel=0.005)

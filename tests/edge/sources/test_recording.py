@@ -8,6 +8,7 @@ from PIL import Image
 from edge.errors import InputError
 from edge.geometry.geodesy import step_m
 from edge.geometry.rotations import wrap_deg
+from edge.sources.preparation import USUAL_DROP_M
 from edge.sources.video import Video
 
 NINE_UTC_S = 1_780_390_800
@@ -21,7 +22,7 @@ def flight(plain, tmp_path_factory):
 
 
 def seconds(frames):
-    return [round(frame.shot.pose.time_s - NINE_UTC_S, 2) for frame in frames]
+    return [round(frame.posed.pose.time_s - NINE_UTC_S, 2) for frame in frames]
 
 
 def faults(skipped):
@@ -42,14 +43,14 @@ def test_a_flight_decodes_only_its_key_frames(flight, play, decoded):
     frames, _ = play(flight, fov=90)
     assert seconds(frames) == list(range(7))
     assert decoded == set(range(0, 61, 10))
-    assert all(frame.shot.pose.utc for frame in frames)
+    assert all(frame.posed.pose.utc for frame in frames)
 
 
 @pytest.mark.parametrize("height", [40, 15, 100])
 def test_scale_follows_the_measured_range_from_the_first_frame(plain, tmp_path, play, height):
     frames, _ = play(plain.film(tmp_path / "f.mp4", np.arange(31) * 1.3, height), fov=90)
     for frame in frames:
-        assert frame.shot.drop_m == pytest.approx(40, rel=0.02)
+        assert frame.posed.drop_m == pytest.approx(40, rel=0.02)
         assert frame.scaled.shape[1] == pytest.approx(80 / 0.5, rel=0.02)
         assert frame.sharp.shape[1] == pytest.approx(320, rel=0.02)
 
@@ -57,14 +58,14 @@ def test_scale_follows_the_measured_range_from_the_first_frame(plain, tmp_path, 
 def test_scale_follows_a_hillside(plain, tmp_path, play):
     drops = [40 + 2 * n for n in range(9)]
     frames, _ = play(plain.photos(tmp_path, range(0, 108, 12), drops=drops), fov=90)
-    assert [frame.shot.drop_m for frame in frames] == pytest.approx(drops, abs=3)
+    assert [frame.posed.drop_m for frame in frames] == pytest.approx(drops, abs=3)
 
 
 def test_a_climb_is_followed_without_waiting_for_parallax(plain, tmp_path, play):
     plain.photos(tmp_path, [0, 12, 24, 36], drops=[40, 40, 40, 80])
     table = tmp_path / "poses.csv"
     table.write_text("80,90,-90".join(table.read_text().rsplit("40,90,-90", 1)))
-    assert play(tmp_path, fov=90)[0][-1].shot.drop_m == pytest.approx(80, abs=1)
+    assert play(tmp_path, fov=90)[0][-1].posed.drop_m == pytest.approx(80, abs=1)
 
 
 def test_frames_between_sparse_key_frames_are_used(plain, tmp_path, play):
@@ -82,22 +83,22 @@ def test_hovering_costs_nothing(plain, tmp_path, play):
 def test_every_frame_measures_motion_only_between_spaced_ones(flight, play):
     frames, skipped = play(flight, fov=90, every_frame=True)
     assert (len(frames), skipped) == (61, [])
-    assert seconds(frame for frame in frames if frame.shot.motion) == [1, 2, 3, 4, 5, 6]
+    assert seconds(frame for frame in frames if frame.posed.motion) == [1, 2, 3, 4, 5, 6]
 
 
 def test_a_street_gets_a_frame_every_two_metres_scaled_whole(flight, play):
     frames, _ = play(flight, fov=90, pitch=0)
     assert set(np.diff(seconds(frames)).round(1)) == {0.2}
     assert frames[0].scaled.shape == (111, 148, 3)
-    assert (frames[1].shot.motion, frames[1].shot.drop_m) == (None, None)
+    assert (frames[1].posed.motion, frames[1].posed.drop_m) == (None, None)
 
 
 @pytest.mark.parametrize("kept", [1, 3, 7])
-def test_a_resumed_pass_gives_the_same_shots(flight, play, decoded, kept):
-    shots = [frame.shot for frame in play(flight, fov=90)[0]]
+def test_a_resumed_pass_gives_the_same_frames(flight, play, decoded, kept):
+    unbroken = [frame.posed for frame in play(flight, fov=90)[0]]
     decoded.clear()
-    frames, skipped = play(flight, {shot.key: shot for shot in shots[:kept]}, fov=90)
-    assert [frame.shot for frame in frames] == shots[kept:]
+    frames, skipped = play(flight, {posed.key: posed for posed in unbroken[:kept]}, fov=90)
+    assert [frame.posed for frame in frames] == unbroken[kept:]
     assert sum(item.reason == "already in the log" for item in skipped) == kept
     assert decoded == (set(range(10 * kept - 10, 61, 10)) if frames else set())
 
@@ -106,8 +107,8 @@ def test_keys_survive_renaming(flight, tmp_path, play, opened):
     shutil.copy(flight, tmp_path / "Other.MOV")
     shutil.copy(flight.with_suffix(".SRT"), tmp_path / "other.srt")
     one, other = flight, tmp_path / "Other.MOV"
-    assert opened(one, fov=90).key == opened(other, fov=90).key
-    assert [f.shot.key for f in play(one, fov=90)[0]] == [f.shot.key for f in play(other, fov=90)[0]]
+    assert opened(one, fov=90).info.key == opened(other, fov=90).info.key
+    assert [f.posed.key for f in play(one, fov=90)[0]] == [f.posed.key for f in play(other, fov=90)[0]]
 
 
 def test_missing_angles_and_lens_are_asked_for(plain, tmp_path, play):
@@ -115,7 +116,7 @@ def test_missing_angles_and_lens_are_asked_for(plain, tmp_path, play):
     for options, named in (({}, "--pitch.*--fov"), ({"fov": 90}, "--pitch"), ({"pitch": -90}, "--fov")):
         with pytest.raises(InputError, match=named):
             play(video, **options)
-    pose = play(video, fov=90, pitch=-90, facing=90)[0][0].shot.pose
+    pose = play(video, fov=90, pitch=-90, facing=90)[0][0].posed.pose
     assert (pose.yaw_deg, pose.pitch_deg, pose.roll_deg) == pytest.approx((180, -90, 0), abs=0.5)
 
 
@@ -138,9 +139,9 @@ def test_frames_beyond_the_telemetry_are_counted(flight, tmp_path, play):
 def test_a_camera_file_is_resized_but_not_reshaped(flight, tmp_path, play):
     camera = tmp_path / "camera.toml"
     camera.write_text(CAMERA + "[mount]\nclock_offset = 0.5\n")
-    shot = play(flight, camera=camera)[0][0].shot
-    assert (shot.camera.width, shot.camera.fx) == (320, 160)
-    assert step_m(58, 13, shot.pose.latitude, shot.pose.longitude) == pytest.approx([6.5, 0], abs=0.02)
+    posed = play(flight, camera=camera)[0][0].posed
+    assert (posed.camera.width, posed.camera.fx) == (320, 160)
+    assert step_m(58, 13, posed.pose.latitude, posed.pose.longitude) == pytest.approx([6.5, 0], abs=0.02)
     camera.write_text(CAMERA.replace("480", "360"))
     with pytest.raises(InputError, match=r"camera\.toml: is for 640×360"):
         play(flight, camera=camera)
@@ -151,7 +152,7 @@ def test_the_mount_counts_towards_the_view(plain, tmp_path, opened):
     (tmp_path / "camera.toml").write_text(CAMERA + "[mount]\npitch = -90\n")
     recording = opened(tmp_path)
     assert recording.view == "aerial"
-    assert [path.name for path in recording.sidecars] == ["poses.csv", "camera.toml"]
+    assert [path.name for path in recording.info.sidecars] == ["poses.csv", "camera.toml"]
 
 
 def test_two_pose_tables_are_not_chosen_between(plain, tmp_path, play):
@@ -172,16 +173,16 @@ def test_bad_photos_are_skipped_by_name(plain, tmp_path, play):
     (tmp_path / "6.jpg").rename(tmp_path / "more" / "6.JPG")
     Image.new("RGB", (8, 8)).save(tmp_path / "unlisted.png")
     frames, skipped = play(tmp_path, fov=90)
-    assert [frame.shot.name for frame in frames] == ["0.jpg", "5.jpg", "more/6.JPG"]
+    assert [frame.posed.name for frame in frames] == ["0.jpg", "5.jpg", "more/6.JPG"]
     named = sorted(fault.removeprefix(f"{tmp_path}/").split(":")[0] for fault in faults(skipped))
     assert named == ["1.jpg", "2.jpg", "3.jpg", "4.jpg", "unlisted.png"]
 
 
 def test_without_parallax_the_height_and_then_the_crowns_give_the_scale(plain, tmp_path, play):
-    assert play(plain.photos(tmp_path / "a", [0], cells="70,90,-90"), fov=90)[0][0].shot.drop_m == 70
+    assert play(plain.photos(tmp_path / "a", [0], cells="70,90,-90"), fov=90)[0][0].posed.drop_m == 70
     no_height = plain.photos(tmp_path / "b", [0], cells=",90,-90")
-    assert play(no_height, None, lambda image, guess_m: 0.25, fov=90)[0][0].shot.drop_m == pytest.approx(40)
-    assert play(no_height, fov=90)[0][0].shot.drop_m is None
+    assert play(no_height, None, lambda image, guess_m: 0.25, fov=90)[0][0].posed.drop_m == pytest.approx(40)
+    assert play(no_height, fov=90)[0][0].posed.drop_m == pytest.approx(USUAL_DROP_M)
 
 
 def test_an_oblique_camera_is_scaled_by_its_slant_range(plain, tmp_path, play):
@@ -189,19 +190,21 @@ def test_an_oblique_camera_is_scaled_by_its_slant_range(plain, tmp_path, play):
 
 
 def test_brighton_beach_reveals_its_reversed_strip(shared, play):
-    shots = [frame.shot for frame in play(shared / "data/aerial/flight-brighton-beach")[0]]
-    assert len(shots) == 18
-    for n, (before, shot) in enumerate(pairwise(shots), 19):
-        travel = step_m(before.pose.latitude, before.pose.longitude, shot.pose.latitude, shot.pose.longitude)
-        assert abs(wrap_deg(shot.motion.yaw_deg(travel) - shot.pose.yaw_deg - 180 * (24 <= n <= 29))) < 7
-        assert 30 < shot.drop_m < 41
+    frames = [frame.posed for frame in play(shared / "data/aerial/flight-brighton-beach")[0]]
+    assert len(frames) == 18
+    for n, (before, after) in enumerate(pairwise(frames), 19):
+        travel = step_m(
+            before.pose.latitude, before.pose.longitude, after.pose.latitude, after.pose.longitude
+        )
+        assert abs(wrap_deg(after.motion.yaw_deg(travel) - after.pose.yaw_deg - 180 * (24 <= n <= 29))) < 7
+        assert 30 < after.drop_m < 41
 
 
 def test_sheffield_is_scaled_with_no_height(shared, play):
     frames, _ = play(shared / "data/aerial/flight-sheffield-cross-gcp/images")
-    assert np.median([frame.shot.drop_m for frame in frames]) == pytest.approx(64, abs=3)
+    assert np.median([frame.posed.drop_m for frame in frames]) == pytest.approx(64, abs=3)
 
 
 def test_kitti_finds_its_own_sidecars(shared, play):
     frames, _ = play(shared / "data/street/kitti06-tree-row-drive/images")
-    assert (len(frames), frames[0].shot.camera.fx) == (51, 707.0912)
+    assert (len(frames), frames[0].posed.camera.fx) == (51, 707.0912)

@@ -204,10 +204,10 @@ def test_a_slow_mapper_is_given_fewer_frames_rather_than_old_ones(program, tmp_p
     program("gst-launch-1.0")
     trip, add, lags_s = Trip(straight_track(30, 2, 0)), SurveyWriter.add, []
 
-    def slowly(surveyor, shot, *rest):
-        lags_s.append(trip.utc_s(time.monotonic()) - (shot.pose.time_s or math.nan))
+    def slowly(writer, frame, *rest):
+        lags_s.append(trip.utc_s(time.monotonic()) - (frame.pose.time_s or math.nan))
         time.sleep(0.3)
-        add(surveyor, shot, *rest)
+        add(writer, frame, *rest)
 
     monkeypatch.setattr(SurveyWriter, "add", slowly)
     with Autopilot(trip) as autopilot:
