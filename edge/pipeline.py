@@ -18,7 +18,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Protocol
 
 from edge.errors import InputError, TreeScoutError
-from edge.inference.model_folder import View
+from edge.geometry.pose import View
 from edge.inference.predictor import Predictor
 from edge.log.summary import ALREADY_LOGGED, Progress, Skipped, Summary, combined
 from edge.log.writer import OpenLog, SurveyPlan, SurveyWriter, open_log

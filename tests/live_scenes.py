@@ -7,17 +7,18 @@ import sys
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
+from types import SimpleNamespace
 
 import cv2
 import numpy as np
 
 from calibration.camera_writer import lens_keys, update_camera
 from edge.geometry.geodesy import offsets_m, positions_at
+from edge.mapping.registration import match_trees
 from edge.telemetry.track import Track
 from tests.live_devices import film
 from treescout import read_trees
 from treescout.demo.scenes import GROUND_ALTITUDE_M, ORIGIN, Scene
-from treescout.demo.score import pair_trees
 from treescout.demo.trial import SCENES
 
 
@@ -31,7 +32,8 @@ class Filmed:
     def score(self, log):
         logged = np.reshape([(tree.latitude, tree.longitude) for tree in read_trees(log)], (-1, 2))
         known_m = np.array([(tree.east_m, tree.north_m) for tree in self.scene.trees])
-        return pair_trees(offsets_m(ORIGIN, logged), known_m, self.scene.reach_m)
+        pairs = match_trees(offsets_m(ORIGIN, logged), known_m, self.scene.reach_m, optimal=True)
+        return SimpleNamespace(found=len(pairs), false=len(logged) - len(pairs), errors_m=pairs.distance_m)
 
 
 def filmed(kind, folder, seed=0, rate=10, speed=1.0, length_s=np.inf, size=None, **encoding):

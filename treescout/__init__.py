@@ -24,10 +24,10 @@ __all__ = [
     "run",
 ]
 
-_ELSEWHERE = {
-    "Box": "edge.survey.detect_outputs",
-    "Detected": "edge.survey.detect",
-    "detect": "edge.survey.detect",
+_MODULES = {
+    "Box": "edge.detect",
+    "Detected": "edge.detect",
+    "detect": "edge.detect",
     "InputError": "edge.errors",
     "TreeScoutError": "edge.errors",
 }
@@ -37,7 +37,7 @@ def __getattr__(name: str) -> object:
     """Names load on first use, so that `treescout --help` does not wait for NumPy."""
     if name not in __all__:
         raise AttributeError(f"module 'treescout' has no attribute {name!r}")
-    return getattr(import_module(_ELSEWHERE.get(name, "treescout.api")), name)
+    return getattr(import_module(_MODULES.get(name, "treescout.api")), name)
 
 
 def __dir__() -> list[str]:

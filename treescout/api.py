@@ -73,7 +73,7 @@ def locate(
     progress: Progress | None = None,
 ) -> Summary:
     """Adds a Sightings CSV's trees to `log`, or solves a log again: in place, unless `log` names a copy."""
-    from edge.survey import locate as job
+    from edge import locate as job
 
     settings = checked_settings(camera=camera, pitch=pitch, facing=facing, terrain=terrain)
     return job.locate(

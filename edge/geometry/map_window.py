@@ -61,4 +61,5 @@ class MapWindow(PosedFrame):
     def _ground_from_grid(self) -> Floats:
         """From pixels right and down to metres east and north."""
         yaw = math.radians(self.pose.yaw_deg or 0.0)
-        return PIXEL_M * np.array([[math.cos(yaw), -math.sin(yaw)], [-math.sin(yaw), -math.cos(yaw)]])
+        cos, sin = PIXEL_M * math.cos(yaw), PIXEL_M * math.sin(yaw)
+        return np.array([[cos, -sin], [-sin, -cos]])

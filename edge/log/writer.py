@@ -15,17 +15,14 @@ from edge.arrays import Floats, Mask
 from edge.geometry.pose import PosedFrame
 from edge.inference.detections import Sightings
 from edge.inference.model_folder import Label
-from edge.log.database import commit, reading
-from edge.log.map_tables import MapTables
-from edge.log.record import Record
-from edge.log.sorting import sort_frames
+from edge.log.database import Disk, commit, reading
+from edge.log.map_tables import Bookmark, MapTables, drop_bookmark, save_bookmark
+from edge.log.observations import Record, sort_frames
+from edge.log.resuming import close_cut_surveys, sound_log
+from edge.log.solving import new_mapper, open_ground, replay, solve_again, terrain_faults
 from edge.log.summary import ALREADY_LOGGED, Summary, Tally
 from edge.log.trees import Tree, all_trees, health_counts
-from edge.log.unfinished import Bookmark, drop_bookmark, save_bookmark
 from edge.settings import Settings
-from edge.survey.disk import Disk
-from edge.survey.resuming import close_cut_surveys, sound_log
-from edge.survey.solving import new_mapper, open_ground, replay, solve_again, terrain_faults
 from edge.threads import STOP
 
 COMMIT_S = 0.7  # leaves the frame in hand time to finish within the promised second
@@ -163,10 +160,10 @@ class SurveyWriter:
             yield lambda key: None
         else:
             with reading(self.log) as database:
-                yield Record(database).shot
+                yield Record(database).frame
 
     def holds(self, frame: PosedFrame) -> bool:
-        return self._record.shot(frame.key) is not None
+        return self._record.frame(frame.key) is not None
 
     def add(self, frame: PosedFrame, sightings: Sightings, rate: Rate | None = None) -> None:
         """Records and maps a frame. Without `rate`, its sightings keep their votes and get no photos."""

@@ -13,8 +13,8 @@ from typing import Generic, TypeVar
 
 from edge.errors import InputError, TreeScoutError
 from edge.geometry.camera import Camera, Mount, Rig, read_rig
-from edge.geometry.pose import Pose
-from edge.inference.model_folder import View, find_model
+from edge.geometry.pose import Pose, View
+from edge.inference.model_folder import find_model
 from edge.inference.scaling import Size
 from edge.sources.connection import CameraFeed, Connection, FrameInfo
 from edge.sources.live_config import CameraConfig, LiveConfig
@@ -136,7 +136,7 @@ class Georeferencer:
         pose = capture.pose
         if self._receiver or pose is None or pose.yaw_deg is not None:
             return capture
-        heading_deg = self._course.steered(Fix(capture.moment_s, pose.latitude, pose.longitude)).heading_deg
+        heading_deg = self._course.update(Fix(capture.moment_s, pose.latitude, pose.longitude)).heading_deg
         yaw_deg = None if math.isnan(heading_deg) else (heading_deg + (self._settings.facing or 0)) % 360
         return replace(capture, pose=replace(pose, yaw_deg=yaw_deg))
 

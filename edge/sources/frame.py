@@ -7,9 +7,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Protocol, TypeAlias
 
 from edge.arrays import Image
-from edge.geometry.pose import PosedFrame
+from edge.geometry.pose import PosedFrame, View
 from edge.inference.detections import Sightings
-from edge.inference.model_folder import View
 from edge.inference.scaling import Size
 from edge.log.summary import Skipped
 
@@ -43,10 +42,6 @@ class Frame:
         """The camera's own, in whose pixels the sightings' boxes are."""
         assert self.posed.camera
         return self.posed.camera.width, self.posed.camera.height
-
-    @property
-    def shot(self) -> PosedFrame:  # ALIAS
-        return self.posed
 
 
 @dataclass(frozen=True)

@@ -13,8 +13,8 @@ import tomlkit
 from edge.errors import InputError
 from edge.geometry.camera import Camera
 from edge.geometry.pose import PosedFrame
+from edge.log.database import Disk
 from edge.sources.frame import Picture
-from edge.survey.disk import Disk
 from edge.telemetry.pose_csv import write_pose_csv
 from edge.telemetry.track import PoseTable, Track
 

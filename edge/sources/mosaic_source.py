@@ -17,21 +17,20 @@ from edge.arrays import Floats, Image, Ints, Mask
 from edge.errors import InputError
 from edge.files.fingerprint import key_of, sampled_key
 from edge.geometry.map_window import ORTHOMOSAIC, MapWindow
+from edge.geometry.pose import View
 from edge.inference.detections import Sightings
-from edge.inference.model_folder import View
 from edge.inference.predictor import Predictor
 from edge.inference.scaling import MAX_ENLARGEMENT, SHARP_FACTOR, resized
 from edge.log.summary import ALREADY_LOGGED, NO_DATA, UNREADABLE, Skipped
 from edge.log.writer import LoggedFrames, RatedFrame
-from edge.mapping.looks import SURE_SCORE
-from edge.ortho.frames import shot_over  # ALIAS
+from edge.mapping.sensors import SURE_SCORE
 from edge.settings import Settings
 from edge.sources.frame import SearchedWindow, SourceInfo
 from edge.sources.orthomosaic import Mosaic, Window, plan_windows, unmarked_border
-from edge.sources.photos import ENOUGH
 from edge.threads import map_in_order
 
 CAMERA_OPTIONS = ("telemetry", "camera", "terrain", "pitch", "facing", "fov")
+SHARP_ENOUGH = 0.7  # of the detail that crops ask for: a quicker overview with this much will do
 CELL_PX = 32  # at the detector's scale: the log says to about 4 m which ground was searched
 # Pixels that are read at once. Neighbours then decode their shared margin once, and a striped file, which
 # decodes its whole width for any part of it, is gone through a few times and not once for each window.
@@ -81,7 +80,7 @@ class MosaicSource:
         if mosaic.pixel_m.min() > MAX_ENLARGEMENT * gsd_m * 1.05:
             needed = f"the model needs {MAX_ENLARGEMENT * gsd_m:.2g} m or finer"
             raise InputError(mosaic.path, f"its pixels are {mosaic.pixel_m.min():.2g} m wide, and {needed}")
-        self._shrink = mosaic.shrink_for(gsd_m / SHARP_FACTOR / ENOUGH)
+        self._shrink = mosaic.shrink_for(gsd_m / SHARP_FACTOR / SHARP_ENOUGH)
         windows = plan_windows(mosaic.size, mosaic.pixel_m, predictor.spec, self._shrink)
         self._windows = [each for each in windows if not self._area or self._area.reaches(each.own)]
         self.outside = Skipped(self.outside.reason, len(windows) - len(self._windows))
@@ -164,8 +163,6 @@ class MosaicSource:
             rows = np.flatnonzero(kept & ((cells >= (left, top)) & (cells < (right, bottom))).all(1))
             xyxy = frame.boxes(self._mosaic.positions(pixels[rows]), sizes_m[rows])
             own_photos = {index: photos[row] for index, row in enumerate(rows.tolist())}
-            if not __import__("importlib.util").util.find_spec("edge.log.observations"):  # ALIAS
-                frame = shot_over(key, name, self._mosaic.positions(corners))  # ALIAS
             parts.append(RatedFrame(frame, Sightings(found.score[rows], votes[rows], xyxy), own_photos))
         return parts
 

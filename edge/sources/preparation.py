@@ -115,11 +115,6 @@ class ViewGeometry:
         count = PHOTO_FEATURES if stills else VIDEO_FEATURES
         return find_features(grey, self.camera, self.level_from_camera, count)
 
-    def factor(self, drop_m, spec):  # type: ignore  # ALIAS
-        from edge.inference.scaling import street_factor  # ALIAS
-
-        return street_factor(self.size, self.camera, spec.frame_px_for(self.size)) if spec.frame_px else self.gsd_m(drop_m) / spec.gsd_m  # fmt: skip  # noqa  # ALIAS
-
     def _factor(self, scaler: Scaler, drop_m: float) -> float:
         return scaler.scale_factor(self.size, self.gsd_m(drop_m), self.camera)
 

@@ -16,8 +16,7 @@ from edge.arrays import Floats, Ints, Mask
 from edge.errors import InputError
 from edge.geometry.camera import Mount, Rig, read_rig
 from edge.geometry.keyframes import KeyframeSearch
-from edge.geometry.pose import ImageMotion, PosedFrame
-from edge.inference.model_folder import View
+from edge.geometry.pose import ImageMotion, PosedFrame, View
 from edge.inference.scaling import scaled_size
 from edge.log.summary import ALREADY_LOGGED, TOO_CLOSE, UNREADABLE, Skipped
 from edge.log.writer import LoggedFrames
@@ -380,4 +379,5 @@ def _up_m(track: Track) -> Floats:
     known = np.isfinite(values)
     if not known.any():
         return np.zeros(len(track))
-    return np.interp(np.arange(len(track)), np.flatnonzero(known), values[known])
+    filled: Floats = np.interp(np.arange(len(track)), np.flatnonzero(known), values[known])
+    return filled

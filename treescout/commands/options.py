@@ -10,7 +10,7 @@ from click.core import ParameterSource
 
 
 class Finite(click.FloatRange):
-    """NaN passes a plain range."""
+    """A range that also refuses NaN, which passes a plain one."""
 
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
         number = super().convert(value, param, ctx)
@@ -56,7 +56,7 @@ _OF_A_SURVEY = (
         metavar="SECONDS",
         help="Added to the camera's clock to get the telemetry's, where the files do not show it.",
     ),
-    click.option("--every-frame", is_flag=True, help="Detect on every frame, not only on spaced ones."),
+    click.option("--every-frame", is_flag=True, help="Detect on every frame, not only on keyframes."),
     provider,
     click.option(
         "--keep-frames",
@@ -68,13 +68,13 @@ _OF_A_SURVEY = (
 
 
 def of_a_survey(command: Callable[..., None]) -> Callable[..., None]:
-    """Those that `run` and `check` both take."""
+    """Adds the options that `run` and `check` both take."""
     for option in reversed(_OF_A_SURVEY):
         command = option(command)
     return command
 
 
 def typed(chosen: dict[str, Any]) -> dict[str, Any]:
-    """Without the defaults, which must not override a unit.toml."""
+    """Only the options that the user typed: defaults must not override a unit.toml."""
     origin = click.get_current_context().get_parameter_source
     return {name: value for name, value in chosen.items() if origin(name) is not ParameterSource.DEFAULT}

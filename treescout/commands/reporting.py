@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 @contextmanager
 def progress_bar(unit: str = "frames") -> Iterator["Progress | None"]:
-    """Only on a terminal."""
+    """Gives a callback that draws the bar, or None where standard error is not a terminal."""
     if not sys.stderr.isatty():
         yield None
         return
@@ -28,7 +28,7 @@ def progress_bar(unit: str = "frames") -> Iterator["Progress | None"]:
 
 
 def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
+    return f"1 {noun}" if count == 1 else f"{count:,} {noun}s"
 
 
 def by_health(counts: Mapping[Any, int]) -> str:
@@ -39,10 +39,12 @@ def by_health(counts: Mapping[Any, int]) -> str:
 def trees_line(
     counts: Mapping[Any, int], file: Path | str | None, new: int | None = None, job: str = ""
 ) -> str:
+    """Such as "Trees:  816 in survey.db (+12 from this run): 812 healthy, 4 dead"."""
     total, grades = sum(counts.values()), by_health(counts)
     where = f" in {file}" if file else ""
     change = "" if new in (None, total) else f" ({new:+,} from this {job})"
-    return f"Trees:  {total:,}{where}{change}{grades and ': '}{grades}"
+    line = f"Trees:  {total:,}{where}{change}"
+    return f"{line}: {grades}" if grades else line
 
 
 def print_summary(summary: "Summary") -> None:
