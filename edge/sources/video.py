@@ -89,8 +89,6 @@ class Video:
         size = self._first.width, self._first.height
         self.size: Size = size[::-1] if self.quarter_turns % 2 else size
 
-    is_key = property(lambda self: self.is_intra)  # ALIAS
-
     def __len__(self) -> int:
         return len(self.times_s)
 

@@ -215,8 +215,10 @@ def test_a_videos_options_do_not_override_the_tags_of_photos_beside_it(shared, t
     for videos, (fx, pitch) in enumerate([(500, -60), (578, -89.9)]):
         if videos:
             (tmp_path / "z.mp4").touch()
-        course = open_recording(find_recordings(tmp_path).recordings[0], Settings(fov=90, pitch=-60))._course
-        assert (course.camera(0).fx, course.track.pitch_deg[0]) == pytest.approx((fx, pitch), abs=1)
+        recording = open_recording(find_recordings(tmp_path).recordings[0], Settings(fov=90, pitch=-60))
+        assert (recording.reader.camera(0).fx, recording.track.pitch_deg[0]) == pytest.approx(
+            (fx, pitch), abs=1
+        )
 
 
 def test_telemetry_alone_is_no_recording(tmp_path):
@@ -228,9 +230,9 @@ def test_telemetry_alone_is_no_recording(tmp_path):
 def test_flat_colour_leaves_trees_unrated_and_says_why(video_writer, tmp_path):
     rng = np.random.default_rng(0)
     record(flight_scene(rng), rng, tmp_path)
-    frames = list(
-        open_recording(find_recordings(tmp_path / "photos").recordings[0], Settings())._course.track.rows
-    )[:8]
+    frames = list(open_recording(find_recordings(tmp_path / "photos").recordings[0], Settings()).track.rows)[
+        :8
+    ]
     paths = sorted((tmp_path / "photos").glob("*.jpg"))[:8]
     video = video_writer(
         tmp_path / "a.mp4", [np.asarray(Image.open(path))[..., ::-1].copy() for path in paths]
