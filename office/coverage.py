@@ -12,11 +12,11 @@ from shapely import affinity
 from edge.arrays import Floats, Mask
 from edge.geometry.coverage import covered_area
 from edge.geometry.geodesy import WGS84
+from edge.geometry.map_window import ORTHOMOSAIC
 from edge.log.footprints import STREET_REACH_M, Footprints, footprints
 from edge.log.observations import Record, Survey, numbers_of
 from edge.mapping.landmarks import FEWEST_VIEWS
 from edge.mapping.sensors import STREET
-from edge.ortho.frames import ORTHOMOSAIC
 from office.inventory import is_merged
 
 DEGREE_M = 111_320.0

@@ -278,7 +278,10 @@ def _write_geojson(path: Path, layer: PointLayer, crs: CRS | None) -> None:
 def waypoints_gpx(
     positions: Floats, names: Iterable[str], descriptions: Iterable[str], types: Iterable[str]
 ) -> bytes:
-    """GPX 1.1, for rows of latitude and longitude. Points with no position are left out."""
+    """GPX 1.1, for rows of latitude and longitude. Points with no position are left out.
+
+    It needs pyogrio 0.13: earlier releases fill a waypoint's fixed fields by position, and not by name.
+    """
     placed = np.isfinite(positions[:, 0])
     xy = positions[placed, ::-1].round(DEGREE_PLACES)
     xy[xy[:, 0] >= 180, 0] -= 360  # GPX allows -180, but not 180
