@@ -1,8 +1,6 @@
 # ruff: noqa
 # fmt: off
 from edge.inference.model_folder import MANIFEST_NAME  # FORWARD
-from edge.inference.model_folder import Grade  # FORWARD
-from edge.inference.model_folder import GRADES  # FORWARD
 from edge.inference.model_folder import View  # FORWARD
 from edge.inference.model_folder import Label  # FORWARD
 from edge.inference.model_folder import Manifest  # FORWARD

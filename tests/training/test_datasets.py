@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 
 from edge.errors import InputError
-from training.datasets import read_folder, read_picture
+from training.datasets import read_class_names, read_folder, read_picture
 
 
 @pytest.fixture
@@ -55,3 +55,9 @@ def test_a_truncated_image_is_refused(folder):
     path.write_bytes(path.read_bytes()[:1500])
     with pytest.raises(InputError, match=r"a\.jpg: cannot be read"):
         read_picture(path)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
+def test_class_names_are_read_as_notepad_saves_them(tmp_path, encoding):
+    (tmp_path / "classes.txt").write_bytes("Fichte grün\r\ndead\r\n".encode(encoding))
+    assert read_class_names(tmp_path / "classes.txt") == ["Fichte grün", "dead"]

@@ -15,8 +15,8 @@ from edge.inference.detector import Detector
 from edge.inference.health import HealthRater
 from edge.inference.model_folder import find_model
 from edge.inference.verdicts import verdicts
-from edge.log.corrections import Ruling, correct
 from edge.log.database import writing
+from edge.log.trees import Ruling, correct
 from tests.surveys import drive
 from training.health.examples import find_examples
 from treescout import read_trees

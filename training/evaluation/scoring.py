@@ -7,7 +7,7 @@ from os import PathLike, fspath
 from pathlib import Path
 
 from edge.files.atomic import refuse_occupied, written_whole
-from edge.log.identity import is_sqlite
+from edge.log.database import is_sqlite
 from training.evaluation.against_inventory import PositionScores, against_inventory
 from training.evaluation.against_labels import BoxScores, against_labels
 from training.evaluation.metrics import Figures, Interval

@@ -13,7 +13,7 @@ from edge.arrays import Floats, Mask, stacked
 from edge.inference.detections import Detections, suppress_duplicates
 from edge.inference.predictor import Predictions, Predictor
 from edge.inference.scaling import SHARP_FACTOR, resized
-from edge.mapping.matching import best_pairs
+from edge.mapping.registration import best_pairs
 from edge.sources.orthomosaic import plan_windows
 from training.datasets import squares
 from training.evaluation.metrics import overlaps
