@@ -1,3 +1,0 @@
-# ruff: noqa
-# fmt: off
-from edge.detect import Box  # FORWARD
