@@ -89,11 +89,11 @@ def map_afresh(
     with tempfile.TemporaryDirectory() as folder, writing(Path(folder, "trial.db")) as database:
         survey = Record(database).add_survey("trial", "", sensor.name, {})
         mapper = Mapper(MapTables(database), sensor, survey.number, watch=watch)
-        for stored, frame in zip(frames, posed, strict=True):
+        for stored, each in zip(frames, posed, strict=True):
             unrated = replace(
                 stored, sightings=replace(stored.sightings, votes=stored.sightings.votes[:, :0])
             )
-            mapper.add(frame, unrated.sightings, unrated.first_sighting, unrated.rate_crops)
+            mapper.add(each, unrated.sightings, unrated.first_sighting, unrated.rate_crops)
         mapper.finish()
         rows = database.execute(
             "SELECT sighting, landmark FROM members JOIN trees USING (landmark) ORDER BY 1"
