@@ -70,7 +70,7 @@ def test_a_link_and_permissions_stay(path):
 @pytest.mark.parametrize(
     ("content", "cause"),
     [
-        (b"\xff\xd8\xff", "UTF-8"),
+        (b"\x81\xff", "UTF-8"),
         (b"notes", "not valid TOML"),
         (b"[project]\nname = 'other'\n", "project"),
         (b"cameras = 3", "should be a table"),
