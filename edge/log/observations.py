@@ -156,8 +156,6 @@ class Record:
         row = self._database.execute(f"SELECT {_FRAME} FROM frames WHERE key = ?", (key,)).fetchone()
         return self._frame(row) if row else None
 
-    shot = frame  # ALIAS
-
     def posed_frames(self, survey: Survey, between: tuple[int, int] = (0, 2**62)) -> dict[int, PosedFrame]:
         """By their numbers, without their sightings. `between` gives the first and last number."""
         rows = self._database.execute(
