@@ -90,9 +90,17 @@ class Mapper:
         """Keyframes that fitted nothing, and so made no trees."""
 
     def add(
-        self, frame: PosedFrame, sightings: Sightings, first_sighting: int, rate_crops: RateCrops
+        self,
+        frame: PosedFrame,
+        sightings: Sightings,
+        first_sighting: int,
+        rate_crops: RateCrops,
+        has_picture: bool = True,
     ) -> None:
-        """Takes one frame, whose sightings' ids run from `first_sighting`. Calls `rate_crops` once."""
+        """Takes one frame, whose sightings' ids run from `first_sighting`. Calls `rate_crops` once.
+
+        Crops are chosen only from keyframes, and only if there is a picture to cut them from.
+        """
         observation = self._trajectory.observe(frame, sightings, first_sighting)
         if observation.serial == 0:
             self._take_off_m = self._take_off_altitude_m(frame)
@@ -102,12 +110,13 @@ class Mapper:
         keyframe = self._is_keyframe(observation)
         if keyframe:
             track, ended = self._track_keyframe(observation)
-            chosen = self._chooser.wanted(observation, track)
         else:
             track, ended = self._track_between_keyframes(observation), []
-            chosen = np.zeros(len(track), bool)
         self._last_frame[frame.camera_name] = observation
 
+        chosen = np.zeros(len(track), bool)
+        if keyframe and has_picture:
+            chosen = self._chooser.wanted(observation, track)
         votes, photographed = rate_crops(chosen)
         self._chooser.note_votes(observation, track, votes)
         if keyframe or (track >= 0).any():
@@ -265,7 +274,12 @@ class MosaicMapper(Mapper):
         super().__init__(store, AERIAL, survey)
 
     def add(
-        self, frame: PosedFrame, sightings: Sightings, first_sighting: int, rate_crops: RateCrops
+        self,
+        frame: PosedFrame,
+        sightings: Sightings,
+        first_sighting: int,
+        rate_crops: RateCrops,
+        has_picture: bool = True,
     ) -> None:
         assert isinstance(frame, MapWindow)
         votes, photographed = rate_crops(np.ones(len(sightings), bool))
