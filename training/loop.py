@@ -39,8 +39,11 @@ def choose_device(name: str = "auto") -> torch.device:
 
 
 def fast_precision(device: torch.device) -> torch.autocast:
-    """A context for a forward pass: bfloat16 on a GPU that has it, and otherwise no change."""
-    able = device.type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
+    """A context for a forward pass: bfloat16 on a processor that has it, and otherwise no change."""
+    if device.type == "cuda":
+        able = torch.cuda.is_bf16_supported(including_emulation=False)
+    else:
+        able = torch.cpu._is_avx512_bf16_supported()
     return torch.autocast(device.type, torch.bfloat16, enabled=able)
 
 

@@ -7,6 +7,8 @@ from edge.arrays import Image
 
 # Left as shot, so that the colours of the real camera are learnt too.
 PLAIN_CHANCE = 0.2
+# Air between a high camera and the canopy lifts the shadows and pales the colours.
+HAZE_CHANCE = 0.3
 
 
 def spread(random: np.random.Generator, largest: float) -> float:
@@ -30,6 +32,9 @@ def recolour(image: Image, strength: float, grey_chance: float, random: np.rando
     balance = np.array([vary(1.1) for _ in range(3)]) if saturation else np.ones(3)
     levels = np.linspace(0, 1, 256)[:, None] ** vary(1.8)
     levels = ((levels - 0.5) * vary(1.35) + 0.5) * vary(1.3) * 0.92**strength * balance
+    if random.random() < HAZE_CHANCE * strength:
+        haze = random.uniform(0.5, 0.85) * np.array([vary(1.12) for _ in range(3)])
+        levels = levels.clip(0, 1) + random.uniform(0.15, 0.55) * (haze - levels.clip(0, 1))
     image = cv2.LUT(image, (levels.clip(0, 1) * 255).round().astype(np.uint8)[None])
 
     if random.random() < 0.4 * strength:

@@ -12,7 +12,7 @@ from pathlib import Path
 import numpy as np
 
 from edge.errors import InputError, TreeScoutError
-from training.detector.examples import ground_resolution_m
+from training.detector.examples import UNKNOWN_CLASS_NAME, ground_resolution_m
 from training.detector.settings import Settings
 from training.labels.squares import with_squares
 from training.yolo import LabelledFile, LabelledFolder, read_splits
@@ -185,4 +185,5 @@ def _checked(training: list[LabelledFolder], checks: list[LabelledFolder], setti
                 folder.path, "is trained on, so it cannot also validate: give --val other images"
             )
     names = dict.fromkeys(name for folder in training for name in folder.class_names)
-    return Data(training, checks, ["tree"] if settings.single_class else list(names))
+    names.pop(UNKNOWN_CLASS_NAME, None)
+    return Data(training, checks, ["tree"] if settings.single_class or not names else list(names))

@@ -14,8 +14,10 @@ from training.evaluation import Truth
 from training.pictures import read_picture, rescale
 from training.yolo import DESCRIPTION_NAME, LabelledFile, LabelledFolder
 
-# A validation tree of a class that the network does not have is still a tree.
+# A tree of a class that the network does not have is still a tree.
 OTHER_CLASS = -1
+# The class, in classes.txt, of trees whose class nobody knows. They teach the network only where trees are.
+UNKNOWN_CLASS_NAME = "?"
 # Each holds one image at its full size.
 DECODING_THREADS = 4
 

@@ -6,7 +6,7 @@ from training.backbone import backbone_stages
 from training.detector.cells import CellHead, Cells, convolution, normalised
 
 STRIDE_PX = 8
-HEAD_CHANNELS = 48
+HEAD_CHANNELS, LARGE_HEAD_CHANNELS = 48, 64
 # The hidden layers whose channels cost most time for what they add to a detector of trees, and the widths
 # that the `slim` network gives them. Narrower ones do as well on the training sets, but worse elsewhere.
 SLIM_WIDTHS = {
@@ -18,13 +18,18 @@ SLIM_WIDTHS = {
 
 
 class DetectorNetwork(CellHead):
-    def __init__(self, class_count: int, pretrained: bool = False) -> None:
-        width = HEAD_CHANNELS
+    def __init__(self, class_count: int, pretrained: bool = False, large: bool = False) -> None:
+        """A `large` one has a wider head, and sees further around each cell, so that wide crowns stay whole."""
+        width = LARGE_HEAD_CHANNELS if large else HEAD_CHANNELS
         super().__init__(width, class_count, STRIDE_PX)
         # With its own unbounded ReLU, a few activations pass 100, which makes INT8's steps coarse.
         self.stages = backbone_stages(pretrained, nn.ReLU6)
-        self.from_32 = convolution(128, 96)
-        self.from_16 = nn.Sequential(convolution(96, 64, 3), convolution(64, width))
+        if large:
+            self.from_32 = nn.Sequential(convolution(128, 96, 3), convolution(96, 96, 3))
+            self.from_16 = nn.Sequential(convolution(96, 96, 3), convolution(96, width, 3))
+        else:
+            self.from_32 = convolution(128, 96)
+            self.from_16 = nn.Sequential(convolution(96, 64, 3), convolution(64, width))
         self.from_8 = convolution(64, width)
         self.head = nn.Sequential(*(convolution(width, width, 3) for _ in range(3)))
         self.enlarge = nn.Upsample(scale_factor=2)

@@ -26,7 +26,9 @@ def build_network(name: str, class_count: int, pretrained: bool = False) -> nn.M
     """The CSP family has no pretrained weights under a licence that we can use."""
     if name in SIZES:
         return CspNetwork(class_count, SIZES[name])
-    network = (TransformerNetwork if name == "dinov2" else DetectorNetwork)(class_count, pretrained)
+    if name == "dinov2":
+        return TransformerNetwork(class_count, pretrained)
+    network = DetectorNetwork(class_count, pretrained, large=name == "large")
     if name == "slim":
         slim(network, SLIM_WIDTHS)
     return network
@@ -88,7 +90,8 @@ def describe_network(checkpoint: dict[str, Any]) -> tuple[str, str]:
     """For a model card: what the network is, and where its first weights came from."""
     settings = Settings(**checkpoint["settings"])
     size = "small, slimmed" if settings.network == "slim" else "small"
-    network = f"MobileNetV4 ({size}) with a stride-8 anchor-free head"
+    head = "large " * (settings.network == "large")
+    network = f"MobileNetV4 ({size}) with a {head}stride-8 anchor-free head"
     start = f"timm's `{BACKBONE}` (Apache-2.0, trained on ImageNet)" if settings.pretrained else "Random"
     if settings.network in SIZES:
         network, start = f"CSP backbone and PAN neck sized as {settings.network}, without anchors", "Random"

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from edge.inference.manifest import View
 
-NETWORKS = ("treescout", "slim", *(f"yolov5{size}" for size in "nsmlx"), "yolov4-p5", "dinov2")
+NETWORKS = ("treescout", "slim", "large", *(f"yolov5{size}" for size in "nsmlx"), "yolov4-p5", "dinov2")
 # The settings that make a network what it is, whatever its weights.
 SHAPING = ("view", "gsd_m", "frame_px", "network")
 # Those that do not change what is learnt.

@@ -19,7 +19,7 @@ from training.detector.augment import CropSampler
 from training.detector.batches import batches
 from training.detector.cells import SIZE_MULTIPLE_PX, ScoringDetector, heads
 from training.detector.data import Data, summarise, without_repeats
-from training.detector.examples import Example, load_examples
+from training.detector.examples import OTHER_CLASS, Example, load_examples
 from training.detector.loss import label_loss, teacher_loss
 from training.detector.network import SLIM_WIDTHS, DetectorNetwork
 from training.detector.saved import TILING, build_network, check_alike, read_detector, saved_networks
@@ -32,7 +32,7 @@ from training.loop import Learner, choose_device, fast_precision
 
 # The most that an interruption loses, unless validating that often would take over this share of the run.
 SECONDS_BETWEEN_CHECKPOINTS = 30.0
-VALIDATING_SHARE = 0.1
+VALIDATING_SHARE = 0.03
 # Enough for INT8 ranges to settle.
 CALIBRATION_CROPS = 32
 
@@ -219,7 +219,8 @@ def _resumable(path: Path, settings: Settings, names: list[str]) -> dict[str, An
 
 def _class_weights(examples: Sequence[Example], class_count: int, balance: float) -> Tensor:
     """Their mean over the trees is 1."""
-    counts = np.bincount(np.concatenate([example.classes for example in examples]), minlength=class_count)
+    classes = np.concatenate([example.classes for example in examples])
+    counts = np.bincount(classes[classes != OTHER_CLASS], minlength=class_count)
     weights = counts.clip(1) ** -float(balance)
     return torch.tensor(weights * counts.sum() / (weights @ counts), dtype=torch.float32)
 
