@@ -1,19 +1,21 @@
 """Cut the aerial health model's crops:  aerial_health_crops.py DATA WORK
 
-DATA holds the `aerial/` data sets. WORK gets train/SOURCE/CLASS. A crop takes its
+DATA holds the `aerial/` data sets. WORK has the folders of aerial_labels.py, and gets crops/SOURCE/CLASS.
+A crop takes its
 class from aerial_health_labels.csv (model-labelled from contact sheets) where that lists it, and
 otherwise from its publisher's label and the rules here.
 """
 
 import csv
 import sys
-from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
 import cv2
 import numpy as np
+from datasets import HUODITANG_TEST_FLIGHT, table
+from scenes import HEALTHY, read_scenes
 
 from edge.arrays import Floats, Image
 
@@ -33,6 +35,8 @@ PATCH_PX = (24, 80)
 # Larch tiles have unboxed crowns. Patches less green than the first figure showed roads, soil and bracken;
 # so did those below LARCH_GREEN whose brightness varies by less than the second.
 BARE_GREEN, BARE_CONTRAST = 0.035, 24
+# A green patch whose brightness varies by more than this may be an unboxed crown, and not a lawn.
+LAWN_CONTRAST = 12
 # A larch tile with fewer boxes may be partly labelled.
 FULLY_LABELLED_BOXES = 20
 
@@ -93,7 +97,9 @@ def larch_boxes(aerial: Path, stands: str) -> Iterator[Crop]:
 
 
 def larch(aerial: Path) -> Iterator[Crop]:
-    return (crop for crop in larch_boxes(aerial, TRAINING_STANDS) if crop.label)
+    """Every healthy one, since they are few, and some of the rest."""
+    rated = (crop for crop in larch_boxes(aerial, TRAINING_STANDS) if crop.label)
+    return (crop for number, crop in enumerate(rated) if crop.label == "healthy" or number % 2)
 
 
 def larch_neighbours(aerial: Path) -> Iterator[Crop]:
@@ -138,7 +144,10 @@ def campo_grande(aerial: Path) -> Iterator[Crop]:
 def huoditang(aerial: Path) -> Iterator[Crop]:
     """Its boxes, and green canopy between them, so that this camera alone does not mean a sick tree."""
     rng = np.random.default_rng(0)
+    flights = {row["image"]: row["flight"] for row in table(aerial / "huoditang-dead-sick/index.csv")}
     for stem, image, classes, xyxy in yolo_tiles(aerial / "huoditang-dead-sick"):
+        if flights[stem] == HUODITANG_TEST_FLIGHT:
+            continue
         for line, name, pixels in boxed(image, stem, xyxy):
             if classes[line]:
                 yield Crop(name, pixels, "light_damage+high_damage")
@@ -177,21 +186,31 @@ def open_ground(aerial: Path) -> Iterator[Crop]:
             yield Crop(name, pixels, "ground" if greenness(pixels) < CAMPO_GRANDE_GREEN else "healthy+ground")
 
 
+def green_crowns(folder: Path, ground_tries: int) -> Iterator[Crop]:
+    """A graded folder's healthy crowns, and squares that touch no crown."""
+    rng = np.random.default_rng(0)
+    for scene in read_scenes(folder):
+        for _, name, pixels in boxed(scene.image, scene.name, scene.xyxy[scene.classes == HEALTHY]):
+            yield Crop(name, pixels, "healthy")
+        image = scene.image if scene.ignored is None else scene.image * ~scene.ignored[..., None]
+        for name, pixels in unboxed(image, f"{scene.name}-ground", scene.xyxy, ground_tries, rng):
+            if pixels.any(2).mean() > 0.98:
+                leafy = greenness(pixels) > NEON_GREEN and pixels[..., 1].std() > LAWN_CONTRAST
+                yield Crop(name, pixels, "healthy+ground" if leafy else "ground")
+
+
 def write(crops: Iterator[Crop], relabelled: dict[str, str], folder: Path) -> None:
-    counts: Counter[str] = Counter()
     for crop in crops:
         if label := relabelled.get(crop.name, crop.label):
             (folder / label).mkdir(parents=True, exist_ok=True)
             cv2.imwrite(str(folder / label / f"{crop.name}.png"), crop.pixels)
-            counts[label] += 1
-    print(folder, dict(sorted(counts.items())))
 
 
 def main(data: Path, work: Path) -> None:
-    if (work / "train").exists():
-        sys.exit(f"{work}: already holds crops; give a new folder")
     for source in (larch, larch_neighbours, neon, campo_grande, huoditang, larch_ground, open_ground):
-        write(source(data / "aerial"), model_labels(source.__name__), work / "train" / source.__name__)
+        write(source(data / "aerial"), model_labels(source.__name__), work / "crops" / source.__name__)
+    for name, ground_tries in ("drones", 100), ("neon-tiles", 0), ("oil-palm-train", 0), ("treeless", 15):
+        write(green_crowns(work / f"graded-{name}", ground_tries), {}, work / "crops" / name)
 
 
 if __name__ == "__main__":

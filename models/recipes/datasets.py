@@ -22,9 +22,18 @@ YELLOWSTONE = (
     "Labels as published by the DeepForest project."
 )
 NEON = "NeonTreeEvaluation (Weinstein et al. 2021); imagery from NSF NEON. Labelled by one observer."
+NEON_SITES = (
+    "Tree-Top-View v6 (Roboflow treedataset-clsqo), CC BY 4.0; imagery from NSF NEON. "
+    "Labelled by that project's author."
+)
+OIL_PALM = "palm-tree-detection-v2 v8 (Roboflow seipppp), CC BY 4.0. Labelled by that project's author."
+TREELESS = (
+    "OpenDroneMap's copr (CC BY-SA 4.0) and caliterra (CC0, Dennis Baldwin), and Dfratila/REUProject "
+    "(no licence stated). Model-labelled as treeless."
+)
 HUODITANG = (
-    "Huoditang dead and sick trees (github.com/CHH-github), every third frame. CC BY 4.0. "
-    "Labelled for a forestry student field course; healthy trees are not boxed."
+    "Huoditang dead and sick trees (github.com/CHH-github). CC BY 4.0. "
+    "Dead and sick crowns labelled for a forestry student field course."
 )
 ATHENS = "github.com/asvcode/not-so-random-forest. No licence stated. Labelled by that project's author."
 ORCHARD = (
@@ -37,7 +46,16 @@ LARCH_CLASSES = "other\nhealthy\nlight_damage\nhigh_damage\n"
 # The last tiles of each training stand validate, so that Jallasvag decides nothing.
 LARCH_VALIDATION_TILES = 12
 # The Huoditang frames state no resolution either. At this one their broadleaf crowns are about 8 m wide.
-HUODITANG_GSD_M = 0.18
+HUODITANG_GSD_M = 0.16
+# They were published squeezed from 4:3 to a square.
+HUODITANG_SIZE_PX = 683, 512
+HUODITANG_TEST_FLIGHT = "flight17"
+# A boreal, a pine and oak, a prairie and a mountain broadleaf site.
+NEON_VALIDATION_SITES = {"BONA", "JERC", "KONZ", "MLBS"}
+# Tiles that were turned by an angle have black corners over half that share of their area, in radians, and
+# boxes that grew by about this share of the angle.
+BOX_GROWTH_A_RADIAN = 0.85
+OIL_PALM_VALIDATION_TILES = 3
 
 Labelled = tuple[Path, str]
 
@@ -96,12 +114,37 @@ def larch(data: Path, work: Path) -> None:
         (work / f"larch-{name}/classes.txt").write_text(LARCH_CLASSES)
 
 
+def huoditang(data: Path, work: Path) -> None:
+    for row in table(data / "index.csv"):
+        folder = work / ("huoditang-test" if row["flight"] == HUODITANG_TEST_FLIGHT else "huoditang-train")
+        image = data / "images" / f"{row['image']}.jpg"
+        write(folder, [as_published(image)], gsd_m=HUODITANG_GSD_M, background_weight=0, credit=HUODITANG)
+        (folder / "classes.txt").write_text("dead\nsick\n")
+        with PIL.Image.open(image) as picture:
+            picture = picture.resize(HUODITANG_SIZE_PX, PIL.Image.Resampling.BICUBIC)
+            picture.save(folder / "images" / image.name, quality=95)
+
+
+def neon_sites(data: Path, work: Path) -> None:
+    for row in table(data / "index.csv"):
+        image, rows = as_published(data / "images" / row["image"])
+        growth = 1 + BOX_GROWTH_A_RADIAN * 2 * float(row["black_fraction"]) * int(row["augmented"])
+        boxes = [[float(word) for word in line.split()[1:]] for line in rows.splitlines() if line.strip()]
+        rows = "".join(f"0 {x} {y} {w / growth:.6f} {h / growth:.6f}\n" for x, y, w, h in boxes)
+        name = "neon-sites-val" if row["site"] in NEON_VALIDATION_SITES else "neon-sites-train"
+        write(work / name, [(image, rows)], gsd_m=0.114, background_weight=0.6, credit=NEON_SITES)
+
+
 def aerial(data: Path, work: Path) -> None:
     larch(data / "larch-casebearer", work)
-    frames = map(as_trees, sorted((data / "huoditang-dead-sick/images").glob("*.jpg"))[::3])
-    write(
-        work / "huoditang", frames, gsd_m=HUODITANG_GSD_M, background_weight=0, repeat=0.4, credit=HUODITANG
-    )
+    huoditang(data / "huoditang-dead-sick", work)
+    neon_sites(data / "neon-19-sites", work)
+
+    palms = [as_trees(image) for image in sorted((data / "oil-palm/images").iterdir())]
+    write(work / "oil-palm-val", palms[-OIL_PALM_VALIDATION_TILES:], gsd_m=0.11, credit=OIL_PALM)
+    write(work / "oil-palm-train", palms[:-OIL_PALM_VALIDATION_TILES], gsd_m=0.11, credit=OIL_PALM)
+    treeless = [(image, "") for image in sorted((data / "treeless/images").iterdir())]
+    write(work / "treeless", treeless, gsd_m=0.07, credit=TREELESS)
 
     campo = data / "campo-grande-urban-trees"
     for split in "train", "val", "test":
@@ -110,11 +153,12 @@ def aerial(data: Path, work: Path) -> None:
         tiles = [
             from_corners(image, map(str.split, boxes)) for image, boxes in zip(images, rows, strict=True)
         ]
-        write(work / f"campo-grande-{split}", tiles, gsd_m=0.1, repeat=2.5, credit=CAMPO_GRANDE)
+        write(work / f"campo-grande-{split}", tiles, gsd_m=0.1, credit=CAMPO_GRANDE)
 
     neon = data / "neon-tree-benchmark-subset"
     tile = from_deepforest(next(neon.glob("extra/*YELL*.jpg")), table(neon / "extra/annotations.csv"))
-    write(work / "yellowstone", [tile], gsd_m=0.1, repeat=8, credit=YELLOWSTONE)
+    second = as_trees(next((data / "neon-yellowstone-2/images").iterdir()))
+    write(work / "yellowstone", [tile, second], gsd_m=0.1, credit=YELLOWSTONE)
     annotations = table(neon / "annotations.csv")
     plots = [from_deepforest(image, annotations) for image in sorted((neon / "images").iterdir())]
     write(work / "neon-test", plots, gsd_m=0.1, credit=NEON)
