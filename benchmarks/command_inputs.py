@@ -15,13 +15,12 @@ from merge_compare import part
 from orthomosaic import TILE_PX, write_forest
 from scenes import script
 
-from edge.frames.frame import Shot
 from edge.geometry.camera import Camera
-from edge.geometry.earth import positions_at
-from edge.geometry.pose import Pose
+from edge.geometry.geodesy import positions_at
+from edge.geometry.pose import Pose, PosedFrame
+from edge.inference.detections import Sightings
 from edge.log.database import reading, writing
-from edge.log.record import Record
-from edge.mapping.sighted import Sighted
+from edge.log.observations import Record
 from office.merge import merge
 from tests.recorders import nmea, write
 
@@ -48,7 +47,7 @@ def write_log(path: Path, block: int, year: int) -> None:
     key, count, nothing = (
         f"{block:05}{year:05}",
         len(at_m),
-        Sighted(np.zeros(0), np.zeros((0, 0)), np.zeros((0, 4))),
+        Sightings(np.zeros(0), np.zeros((0, 0)), np.zeros((0, 4))),
     )
     health = rng.choice(["healthy", "damaged", "dead"], count, p=[0.8, 0.12, 0.08]).tolist()
     seen = [f"{when + timedelta(seconds=n / 10):%Y-%m-%dT%H:%M:%S.000Z}" for n in range(count)]
@@ -57,7 +56,9 @@ def write_log(path: Path, block: int, year: int) -> None:
         survey = record.add_survey(key, path.name, "aerial", {})
         for n, place in enumerate(positions_at(ORIGIN, corner + np.array(stations, float)).tolist()):
             pose = Pose(*place, when.timestamp() + n, yaw_deg=90, pitch_deg=-90)
-            record.add_frame(survey, Shot(f"{key}{n}", str(n), pose, CAMERA, drop_m=DROP_M), nothing, 1, {})
+            record.add_frame(
+                survey, PosedFrame(f"{key}{n}", str(n), pose, CAMERA, drop_m=DROP_M), nothing, 1, {}
+            )
         record.mark(survey, True, "map")
         sizes = rng.normal((2.2, 250, 22, 4), (0.1, 3, 3, 0.4), (count, 4)).round(2).T.tolist()
         rows = zip(

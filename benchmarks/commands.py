@@ -20,8 +20,7 @@ from playwright.sync_api import sync_playwright
 from scenes import SHARED, Took, print_header, print_row, timed_command, timed_python
 
 from edge.log.database import reading
-from office.review.desk import Desk
-from office.review.page import reviewing
+from office.review import ReviewQueue, reviewing
 
 Rows = Iterator[tuple[str, str, Took]]
 """The job, its input and what it took."""
@@ -108,7 +107,7 @@ def pages(inputs: Inputs) -> Rows:
     report = inputs.work / "report.html"
     yield "`report`", inputs.trees, timed_command("report", inputs.merged, "--out", report)
     yield "`review`, starting", inputs.trees, timed_command("review", inputs.merged, serves=True)
-    with sync_playwright() as playwright, reviewing(Desk(inputs.merged), 0) as address:
+    with sync_playwright() as playwright, reviewing(ReviewQueue(inputs.merged), 0) as address:
         page = playwright.chromium.launch(executable_path=shutil.which("chromium")).new_page()
         opening = in_chromium(lambda: page.goto(report.as_uri()))
         page.goto(address)

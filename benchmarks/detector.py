@@ -13,12 +13,11 @@ import cv2
 
 from edge.arrays import Image
 from edge.inference.detector import Detector
-from edge.inference.models import Model, find_model
-from training.detector.examples import load_examples
+from edge.inference.model_folder import Model, find_model
+from training.datasets import read_folder
+from training.detector.data import load_examples
 from training.detector.settings import Settings
-from training.evaluation import LOWEST_SCORE, Pair, ap50_interval, rank
-from training.evaluation.matching import as_truth
-from training.yolo import read_folder
+from training.evaluation.metrics import LOWEST_SCORE, Pair, ap50_interval, as_truth, rank
 
 TIMED_FRAME = (640, 384)
 TIMED_RUNS = 100

@@ -16,9 +16,8 @@ import numpy as np
 
 from edge.log.database import reading
 from edge.log.trees import health_counts
-from edge.unit.coverage import Outlines
-from edge.unit.overview import draw_map
 from edge.unit.route import MOST_POINTS, Route
+from edge.unit.status_map import FootprintCache, draw_map
 from treescout.demo.trial import run_trial
 
 APART_DEG = 0.0006
@@ -56,7 +55,7 @@ def measure_page(log: Path) -> None:
     with reading(log) as database:
         positions = np.array(database.execute("SELECT latitude, longitude FROM frames").fetchall())
         positions = positions[:: len(positions) // MOST_POINTS + 1]
-        route, outlines = Route(np.column_stack([positions, np.arange(len(positions))])), Outlines()
+        route, outlines = Route(np.column_stack([positions, np.arange(len(positions))])), FootprintCache()
         catching_up_s = max(timed(lambda: outlines.read(database))[0] for _ in range(21))
         counts_s, _ = timed(lambda: health_counts(database))
         map_s, svg = timed(lambda: draw_map(database, route, outlines, near=False))

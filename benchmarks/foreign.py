@@ -29,7 +29,7 @@ os.environ.update(
 import torch
 from click.testing import CliRunner
 
-from edge.inference.boxes import intersection_over_union
+from edge.inference.detections import intersection_over_union
 from treescout.cli import main as treescout
 
 # The tools call these, which the newest PyTorch keeps only under their private names.

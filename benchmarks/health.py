@@ -12,11 +12,10 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from edge.inference.health import HealthRater
-from edge.inference.models import find_model
-from edge.inference.references import References
+from edge.inference.health import HealthRater, References
+from edge.inference.model_folder import find_model
 from edge.inference.verdicts import HEALTHS, verdicts
-from training.evaluation.figures import f1_interval, share_interval
+from training.evaluation.metrics import f1_interval, share_interval
 from training.health.examples import EITHER, find_examples
 
 TIMED_CROWNS, TIMED_RUNS, TIMED_SIDE_PX = 3000, 3, 60

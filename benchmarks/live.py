@@ -31,9 +31,9 @@ PARTS = 6
 
 def unit(options, pipe):
     """In a process of its own, as `treescout run` starts it, but reporting each used frame's delay."""
-    from edge.live.config import unit_config
-    from edge.live.run import run_live
-    from edge.unit.attending import attending
+    from edge.pipeline import survey_live
+    from edge.unit.config import unit_config
+    from edge.unit.monitor import monitoring
 
     @contextmanager
     def observer(sources):
@@ -49,15 +49,15 @@ def unit(options, pipe):
         yield
 
     config = unit_config(None, **options)
-    with attending(config) as observers:
-        summary = run_live(config, [*observers, observer])
+    with monitoring(config) as observers:
+        summary = survey_live(config, [*observers, observer])
     click.echo(f"Frames: {summary.frames_used} used; {summary.frames_skipped}", err=True)
 
 
 def flight_lap(shared, folder):
     import av
 
-    from edge.frames.source_poses import read_poses
+    from edge.sources.recorded_poses import read_poses
 
     if not (folder / "truth.csv").exists():
         script(shared, "render_flight").main(shared / "data/aerial/larch-casebearer", "B03", folder, 1)
@@ -76,9 +76,9 @@ def flight_lap(shared, folder):
 
 
 def drive_lap(folder):
-    from edge.geometry.earth import positions_at
+    from edge.geometry.geodesy import positions_at
     from tests.live_scenes import filmed
-    from treescout.demo.scene import ORIGIN
+    from treescout.demo.scenes import ORIGIN
 
     drive = filmed("drive", folder, seed=1, rate=RATE, size=(1920, 1080), bit_rate=8_000_000)
     places = positions_at(ORIGIN, np.array([(tree.east_m, tree.north_m) for tree in drive.scene.trees]))
@@ -90,7 +90,7 @@ def drive_lap(folder):
 
 
 def laps_of(track, frames, shift, laps):
-    from edge.telemetry.interpolation import poses_at
+    from edge.telemetry.track import poses_at
 
     lap = poses_at(track, np.arange(0, frames, 3) / RATE, reach_s=1).rows
     step = np.r_[frames / RATE, shift, np.zeros(lap.shape[1] - 3)]

@@ -12,11 +12,11 @@ from pathlib import Path
 import click
 from scenes import SHARED, print_header, print_row, script
 
-from edge.geometry.camera_file import read_rig
-from edge.inference.manifest import Label
+from edge.geometry.camera import read_rig
+from edge.inference.model_folder import Label
+from edge.log.writer import SurveyPlan, writing_survey
 from edge.settings import Settings
-from edge.survey.surveyor import Plan, surveying
-from edge.telemetry.sightings_csv import read_sightings
+from edge.sources.sightings import read_sightings
 
 REPEATS = {"drive": 75, "flight": 155}  # nearly 300 km; 200,000 trees
 APART_DEG = {"drive": 0.05, "flight": 0.006}  # of longitude, so that each repeat covers new ground
@@ -33,9 +33,11 @@ def main(shared: Path, kind: str, repeats: int | None) -> None:
         folder = Path(scratch)
         simulate.write(simulate.build(kind, SEED, simulate.Conditions()), SEED, folder)
         sightings = read_sightings(folder / "sightings.csv", read_rig(folder / "camera.toml"), Settings())
-        plan = Plan("long", folder, sightings.view, [Label(name=n) for n in sightings.labels], Settings(), {})
+        plan = SurveyPlan(
+            "long", folder, sightings.view, [Label(name=n) for n in sightings.labels], Settings(), {}
+        )
         print_header("Frames so far", "ms a frame, lately", "Peak memory")
-        with surveying(folder / "long.db", plan) as surveyor:
+        with writing_survey(folder / "long.db", plan) as surveyor:
             for repeat in range(repeats):
                 started = time.process_time()
                 for shot, sighted in sightings:

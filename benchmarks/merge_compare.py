@@ -17,7 +17,7 @@ from scenes import SHARED, print_header, print_row, score, script
 from scipy.spatial import cKDTree
 
 import treescout
-from office.changes import changes
+from office.compare.surveys import detect_changes
 from office.merge import merge
 
 YEAR_S = 365 * 86400
@@ -108,7 +108,7 @@ def change(shared: Path, kind: str, seed: int, folder: Path) -> Counter[str]:
     """A change is due if both surveys had its place in three frames. Any change reported must be true."""
     simulate = script(shared, "simulate")
     first, second, trees, fate = two_years(simulate, kind, seed)
-    points, _ = changes(
+    points, _ = detect_changes(
         *(located(simulate, each, seed, folder / f"year{n}") for n, each in enumerate((first, second)))
     )
     latitude, longitude = simulate.PLACES[seed % len(simulate.PLACES)]

@@ -15,8 +15,7 @@ from rasterio.transform import Affine
 from scenes import print_header, print_row, timed_command
 
 import treescout
-from training.pictures import read_picture
-from training.yolo import list_images
+from training.datasets import list_images, read_picture
 
 TILE_PX, PICTURES = 512, 100
 JPEG = {"compress": "jpeg", "photometric": "ycbcr"}

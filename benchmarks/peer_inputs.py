@@ -15,9 +15,8 @@ from scenes import script
 from scipy.interpolate import make_interp_spline
 
 from edge.geometry.camera import Camera
-from edge.geometry.earth import positions_at
-from treescout.demo.drive import drive_scene
-from treescout.demo.scene import ORIGIN, START, record
+from edge.geometry.geodesy import positions_at
+from treescout.demo.scenes import ORIGIN, START, drive_scene, record
 
 PHOTO_SIZE, PHOTO_GSD_M, PHOTOS = (5472, 3648), 0.03, 10
 MOSAIC_GSD_M, LARCH_GSD_M = 0.06, 0.06

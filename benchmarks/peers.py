@@ -20,12 +20,12 @@ import av
 import click
 import cv2
 import numpy as np
+from edge.inference.runtime import onnxruntime
 from peer_inputs import CODINGS, MOSAIC_GSD_M, PHOTO_GSD_M, Inputs
 from scenes import SHARED, Took, print_header, print_row, score, timed_command
 
 from edge.inference.detector import Detector
-from edge.inference.models import find_model
-from edge.inference.runtime import onnxruntime
+from edge.inference.model_folder import find_model
 
 PEERS = ["ultralytics", "sahi", "onnx", "onnxslim", "onnxruntime", "openvino", "nncf"]
 OUR_GSD_M = 0.12

@@ -9,11 +9,12 @@ import click
 import numpy as np
 
 from edge.arrays import Floats
-from training.labels.options import Reading
-from training.labels.reading import read_labels, size_points
+from training.datasets import squares
+from training.labels.options import LabelOptions
+from training.labels.point_boxes import size_points
+from training.labels.reading import read_labels
 from training.labels.scene import Labels
 from training.labels.splits import read_sites
-from training.labels.squares import squares
 
 GSD_M, SIDE_PX = 0.06, 640
 FIXED_SIDES_M = np.arange(2, 6, 0.1)
@@ -38,7 +39,7 @@ def sized(labels: Labels, box: str) -> Floats:
 def main(larch: Path, site: str) -> None:
     print(f"| Points off by | Boxes | Mean IoU | Share with IoU 0.5 |\n{'|---' * 4}|")
     for error_m in 0, 0.5:
-        labels, random = read_labels([larch], Reading(gsd=GSD_M)), np.random.default_rng(0)
+        labels, random = read_labels([larch], LabelOptions(gsd=GSD_M)), np.random.default_rng(0)
         read_sites(labels, [larch], None)
         labels.scenes = [scene for scene in labels.scenes if scene.site == site]
         for scene in labels.scenes:

@@ -19,10 +19,9 @@ import numpy as np
 
 from edge.errors import TreeScoutError
 from edge.inference.detector import Detector
-from edge.inference.gpu import find_gpu
-from edge.inference.models import find_model
-from edge.inference.runtime import RUNTIME_VERSION, Processor
-from export.parity import compare, try_out
+from edge.inference.model_folder import find_model
+from edge.inference.providers import RUNTIME_VERSION, Processor, find_gpu
+from export.parity import compare, run_trial
 
 FRAME_SIZE, MOSAIC_SIZE = (640, 384), (2304, 2304)
 TIMED_RUNS = 7
@@ -59,7 +58,7 @@ def main(model: str, images: Path) -> None:
                 detector = Detector(
                     replace(found, manifest=found.manifest.model_copy(update=alone)), provider
                 )
-                trial = try_out(detector.session.run, spec, samples)
+                trial = run_trial(detector.session.run, spec, samples)
             except TreeScoutError as error:
                 print(f"| {provider} | {precision} | {error} |")
                 continue

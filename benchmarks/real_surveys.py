@@ -19,17 +19,17 @@ from scipy.spatial.distance import cdist
 import treescout
 from calibration.camera_writer import lens_keys, update_camera
 from edge.arrays import Floats
-from edge.frames.stills import list_stills
-from edge.geometry.earth import offsets_m
+from edge.geometry.geodesy import offsets_m
 from edge.log.database import reading, writing
 from edge.log.map_tables import MapTables
-from edge.log.record import Record
+from edge.log.observations import Record
+from edge.log.solving import replay
 from edge.mapping.mapper import Mapper
+from edge.mapping.measurement import Observation
 from edge.mapping.sensors import AERIAL
-from edge.mapping.tracker import Followed
-from edge.mapping.views import View
-from edge.survey.solving import replay
-from edge.telemetry.photo_pose import photos_track
+from edge.mapping.tracking import TrackBatch
+from edge.sources.photos import list_photos
+from edge.telemetry.photos import photos_track
 
 MARK_PX = 8  # half the box that stands for a control point
 MARK_COLUMNS = [
@@ -57,7 +57,7 @@ def placed_m(log: Path, origin: tuple[float, float]) -> Floats:
 def control_points(shared: Path, scratch: Path) -> str:
     folder = shared / "data/aerial/flight-sheffield-cross-gcp"
     marks = [line.split() for line in (folder / "gcp_file_800px.txt").read_text().splitlines()[1:]]
-    stills = {still.name: still for still in list_stills(folder / "images")[0]}
+    stills = {still.name: still for still in list_photos(folder / "images")[0]}
     with (scratch / "marks.csv").open("w", newline="") as file:
         rows = csv.writer(file)
         rows.writerow(MARK_COLUMNS)
@@ -127,10 +127,10 @@ def parkland(shared: Path, scratch: Path, draw: Path | None) -> str:
 
 def draw_back(log: Path, photos: Path, out: Path) -> None:
     """Every tree of the map as a ring on every photo that shows it, through that photo's solved pose."""
-    views: dict[str, View] = {}
+    views: dict[str, Observation] = {}
 
-    def watch(followed: Followed) -> None:
-        views.update({held.view.shot.name: held.corrected() for held in followed.frames})
+    def watch(followed: TrackBatch) -> None:
+        views.update({held.observation.frame.name: held.corrected() for held in followed.frames})
 
     trees = treescout.read_trees(log)
     with reading(log) as source, writing(log.with_name("again.db")) as database:
@@ -141,7 +141,7 @@ def draw_back(log: Path, photos: Path, out: Path) -> None:
         mapper.finish()
     out.mkdir(parents=True, exist_ok=True)
     for name, view in views.items():
-        pose, camera, image = view.shot.pose, view.shot.camera, cv2.imread(str(photos / name))
+        pose, camera, image = view.frame.pose, view.frame.camera, cv2.imread(str(photos / name))
         up_m = np.array([tree.top_altitude_m - 0.35 * tree.crown_m - pose.altitude_m for tree in trees])
         towards = np.column_stack([placed_m(log, (pose.latitude, pose.longitude)), up_m])
         towards = (towards + view.antenna_m - view.origin_m) @ view.world_from_camera

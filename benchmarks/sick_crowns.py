@@ -25,12 +25,20 @@ def main(shared: str, model: str = "aerial", gsd: str = "") -> None:
         (photos := Path(work, "photos")).mkdir()
         for name in names:
             shutil.copy(data / f"images/{name}.jpg", photos)
-        found = treescout.detect(photos, model=model, gsd=float(gsd) if gsd else None, out=Path(work, "boxes.csv"))
+        found = treescout.detect(
+            photos, model=model, gsd=float(gsd) if gsd else None, out=Path(work, "boxes.csv")
+        )
     due = hits = strays = 0
     for name in names:
         labels = np.array((data / f"labels/{name}.txt").read_text().split(), float).reshape(-1, 5) * SIDE_PX
-        sick = [box for box in found.boxes if box.image_path == f"{name}.jpg" and box.health in ("damaged", "dead")]
-        centres = np.reshape([((box.xmin + box.xmax) / 2, (box.ymin + box.ymax) / 2) for box in sick], (-1, 1, 2))
+        sick = [
+            box
+            for box in found.boxes
+            if box.image_path == f"{name}.jpg" and box.health in ("damaged", "dead")
+        ]
+        centres = np.reshape(
+            [((box.xmin + box.xmax) / 2, (box.ymin + box.ymax) / 2) for box in sick], (-1, 1, 2)
+        )
         inside = (abs(centres - labels[:, 1:3]) <= labels[:, 3:] / 2).all(2)
         large = labels[:, 3:].max(1) >= LEAST_PX
         due, hits = due + large.sum(), hits + inside.any(0)[large].sum()

@@ -9,11 +9,10 @@ from pathlib import Path
 
 import numpy as np
 
-from edge.inference.health import HealthRater
-from edge.inference.models import find_model
-from edge.inference.references import References
+from edge.inference.health import HealthRater, References
+from edge.inference.model_folder import find_model
 from training.health.examples import EITHER, Examples, find_examples
-from training.teach.lesson import learn
+from training.teaching import learn
 
 DRAWS = 10
 

@@ -173,6 +173,3 @@ def _cells(outcome: Outcome) -> dict[str, str]:
             "Speed-up": f"{parity.speed_up:.1f}×",
         }
     return cells
-
-
-try_out = run_trial  # FORWARD

@@ -33,9 +33,9 @@ from export.samples import read_sample_crops, read_samples
 from export.tracing import in_torch, module_source, to_onnx
 from training.detector.saved import describe_network, exportable_network, saved_tiling
 from training.detector.settings import Settings
-from training.health.classifier import CALIBRATION_CROPS
 from training.health.network import load_branch
 from training.health.references import DECIMALS, as_written
+from training.health.train import CALIBRATION_CROPS
 
 NOT_A_CHECKPOINT = "not a checkpoint, or a damaged one"
 # Where training scripts keep the network. A running average, where there is one, is what they validate.

@@ -36,10 +36,6 @@ class Coverage:
         areas_m2 = (WGS84.geometry_area_perimeter(shapely.normalize(part))[0] for part in self.area.geoms)
         return sum(map(abs, areas_m2)) / 1e4
 
-    # ALIAS
-    def holds(self, positions: Floats, margin_m: Floats | float = 0.0) -> Mask:
-        return self.contains(positions, margin_m)
-
     def contains(self, positions: Floats, margin_m: Floats | float = 0.0) -> Mask:
         """Which rows of latitude and longitude lie inside, with the margin to spare on every side."""
         shapely.prepare(self.area)

@@ -38,7 +38,11 @@ def backbone_stages(pretrained: bool, activation: type[nn.Module]) -> nn.ModuleL
     stem = model.get_submodule("conv_stem")
     stem.get_parameter("weight").data = stem.get_parameter("weight").data.flip(1)
     for layer in model.modules():
-        if isinstance(layer, nn.Conv2d) and layer.groups > 1 and (layer.kernel_size, layer.stride) != ((3, 3), (1, 1)):
+        if (
+            isinstance(layer, nn.Conv2d)
+            and layer.groups > 1
+            and (layer.kernel_size, layer.stride) != ((3, 3), (1, 1))
+        ):
             layer.__class__ = Depthwise
     blocks = list(model.get_submodule("blocks").children())
     return nn.ModuleList([nn.Sequential(stem, model.get_submodule("bn1"), *blocks[:2]), *blocks[2:4]])

@@ -15,8 +15,7 @@ from edge.inference.health import class_distances, unit_rows
 from edge.inference.model_folder import HealthSpec, Label
 from edge.inference.verdicts import HEALTHS, NO_SPECIES, Health, is_species
 from training.datasets import plain
-from training.health.crops import Tally, graded_label, refuse_strangers
-from training.health.examples import Examples
+from training.health.examples import Examples, Tally, graded_label, refuse_strangers
 from training.health.references import as_written, fit_references, fit_temperature
 
 # Each example is also shown turned and mirrored, until there are about this many crops.

@@ -74,7 +74,3 @@ class PosedFrame:
     """The best estimate of an aerial camera's height above the canopy."""
     keyframe: bool | None = None
     """Whether it is far enough from the last keyframe to adjust poses by. None lets the mapper decide."""
-
-    @property
-    def spaced(self) -> bool | None:  # ALIAS
-        return self.keyframe

@@ -190,6 +190,3 @@ def _bundled_folder() -> Path:
     packages = Path(__file__).resolve().parents[2]
     installed = packages / "treescout-models"
     return installed if installed.is_dir() else packages / "models"
-
-
-from edge.geometry.pose import View as View  # noqa: E402  # FORWARD

@@ -193,7 +193,7 @@ class SurveyWriter:
             photographed[list(photos)] = True
             return rated.votes, photographed
 
-        self._mapper.add(frame, sightings, self._next_sighting, rate_and_record)
+        self._mapper.add(frame, sightings, self._next_sighting, rate_and_record, has_picture=rate is not None)
         self._next_sighting += len(sightings)
         self._unsaved = True
 

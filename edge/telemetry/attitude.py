@@ -131,6 +131,3 @@ def _headings_at_ends(course_deg: Floats) -> Floats:
     bend = np.abs(leaving - arriving)
     straighter = np.where(np.r_[0, bend[:-1]] <= np.r_[bend[1:], 0], arriving, leaving)
     return np.where(bend > CORNER_DEG, straighter, (arriving + leaving) / 2)
-
-
-completed = with_missing_angles  # FORWARD

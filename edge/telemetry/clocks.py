@@ -180,6 +180,3 @@ def _best_shift_s(cost: Cost, shifts_s: Floats, worst: float, margin: float) -> 
 
 def _is_whole_zone(shift_s: float) -> bool:
     return abs(shift_s) <= WIDEST_ZONE_S and abs(math.remainder(shift_s, 3600)) <= CLOCK_SLACK_S
-
-
-shifted_shots = shifted_frames  # FORWARD

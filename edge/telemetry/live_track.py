@@ -175,8 +175,6 @@ class CourseFilter:
             self._leg_start = fix  # or a long wait would make the first metres after it look like wander
         return replace(fix, heading_deg=self._held_deg % 360)
 
-    steered = update  # ALIAS
-
 
 def _interpolated(field: str, first: float, second: float, share: float) -> float:
     """If only one of the two is known, that one."""

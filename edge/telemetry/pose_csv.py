@@ -114,7 +114,3 @@ def _time_text(time_s: float, utc: bool) -> str:
         return _number_text(time_s, 3)
     when = datetime(1970, 1, 1) + timedelta(milliseconds=round(time_s * 1000))
     return when.isoformat(timespec="milliseconds") + ("+00:00" if utc else "")
-
-
-from edge.files.cells import guarded  # noqa  # FORWARD
-from edge.telemetry.track import PoseTable  # noqa  # FORWARD

@@ -55,7 +55,6 @@ class Response:
 
 Endpoint: TypeAlias = Callable[[Request], Response]
 """Answers one route, in the request's own thread. A TreeScoutError becomes status 400, with its message."""
-Route = Endpoint  # FORWARD
 
 
 def as_json(value: object) -> Response:

@@ -15,15 +15,22 @@ import numpy as np
 import torch
 from aerial_health_crops import boxed, greenness
 from aerial_teacher import SETTINGS, Backbone, Head
-from scenes import CLASSES, DEAD, HEALTHY, HIGH_DAMAGE, LIGHT_DAMAGE, UNKNOWN, Scene, read_scenes, write_scenes
+from scenes import (
+    DEAD,
+    HEALTHY,
+    HIGH_DAMAGE,
+    LIGHT_DAMAGE,
+    UNKNOWN,
+    Scene,
+    read_scenes,
+    write_scenes,
+)
 
 from edge.arrays import Floats, Image, Ints
-from edge.inference.boxes import intersection_over_union
-from edge.inference.detections import Detections
+from edge.inference.detections import Detections, intersection_over_union
 from edge.inference.detector import find_boxes
+from training.datasets import read_folder, read_picture, rescale
 from training.detector.saved import TILING
-from training.pictures import read_picture, rescale
-from training.yolo import read_folder
 
 UNLABELLED = (
     "Drone pictures from public repositories (no licence stated), NSF NEON tiles, Tuniu River (Yu-Huang Wang), "
@@ -59,7 +66,11 @@ class Teacher:
     def cells(self, tiles: Image) -> list[Floats]:
         images = torch.from_numpy(tiles)
         cells = self._head(images, self._backbone(images).float())
-        return [cells.xyxy.numpy(), cells.tree_logits.sigmoid().numpy(), cells.class_logits.softmax(-1).numpy()]
+        return [
+            cells.xyxy.numpy(),
+            cells.tree_logits.sigmoid().numpy(),
+            cells.class_logits.softmax(-1).numpy(),
+        ]
 
     def __call__(self, image: Image, gsd_m: float, lowest: float = DOUBTFUL) -> Detections:
         scaled = rescale(image, *[gsd_m / SETTINGS.gsd_m] * 2)
@@ -98,7 +109,9 @@ def unlabelled(teacher: Teacher, aerial: Path, work: Path, neon: bool) -> Iterat
         for path in sorted(aerial.glob(pattern)) if ("neon" in pattern) == neon else ():
             image = rescale(read_picture(path), gsd_m / 0.1, gsd_m / 0.1)
             scene = taught(path.stem, image, remembered(teacher, work, path.stem, image, 0.1))
-            if "garfield" in pattern:  # the teacher misses bare crowns, so only lawn and tarmac are background
+            if (
+                "garfield" in pattern
+            ):  # the teacher misses bare crowns, so only lawn and tarmac are background
                 blue, green, red = cv2.split(cv2.blur(image, (15, 15)).astype(int))
                 scene.ignored |= cv2.dilate((red > green).astype(np.uint8), np.ones((15, 15))) > 0
             yield scene
@@ -123,7 +136,9 @@ def graded(name: str, scene: Scene) -> Scene:
     if name.startswith("larch"):
         classes = LARCH_GRADES[scene.classes]
         classes = np.where(classes == UNKNOWN, green_or_unknown(scene.image, scene.xyxy), classes)
-    elif name.startswith(("neon-sites", "woodlands")):  # the first's colours were equalised, the second mixes grades
+    elif name.startswith(
+        ("neon-sites", "woodlands")
+    ):  # the first's colours were equalised, the second mixes grades
         classes = np.full(len(scene.xyxy), UNKNOWN)
     else:
         classes = green_or_unknown(scene.image, scene.xyxy)
@@ -133,16 +148,24 @@ def graded(name: str, scene: Scene) -> Scene:
 def main(data: Path, work: Path) -> None:
     teacher, aerial = Teacher(work), data / "aerial"
     for name, neon in ("drones", False), ("neon-tiles", True):
-        write_scenes(work / f"graded-{name}", unlabelled(teacher, aerial, work, neon), gsd_m=0.1, credit=UNLABELLED)
+        write_scenes(
+            work / f"graded-{name}", unlabelled(teacher, aerial, work, neon), gsd_m=0.1, credit=UNLABELLED
+        )
     description = read_folder(work / "huoditang-train").description
     credit = f"{description.credit} The other crowns are model-labelled."
     write_scenes(work / "graded-huoditang", huoditang(teacher, work), gsd_m=description.gsd_m, credit=credit)
     for name in (
-        *(f"{each}-{part}" for each in ("larch", "campo-grande", "neon-sites", "oil-palm") for part in ("train", "val")),
+        *(
+            f"{each}-{part}"
+            for each in ("larch", "campo-grande", "neon-sites", "oil-palm")
+            for part in ("train", "val")
+        ),
         *("yellowstone", "treeless", "parks", "woodlands"),
     ):
         description = read_folder(work / name).description.model_dump()
-        write_scenes(work / f"graded-{name}", (graded(name, each) for each in read_scenes(work / name)), **description)
+        write_scenes(
+            work / f"graded-{name}", (graded(name, each) for each in read_scenes(work / name)), **description
+        )
 
 
 if __name__ == "__main__":

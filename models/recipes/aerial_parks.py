@@ -15,9 +15,8 @@ import numpy as np
 import tomlkit
 
 from edge.arrays import Floats, Image
-from edge.inference.boxes import intersection_over_union
-from training.pictures import read_picture
-from training.yolo import LabelledFile, read_folder
+from edge.inference.detections import intersection_over_union
+from training.datasets import LabelledFile, read_folder, read_picture
 
 CREDIT = "Synthetic: larch and Campo Grande training crowns on drawn ground. Labelled by construction."
 SCENES = 400

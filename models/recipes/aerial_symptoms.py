@@ -19,14 +19,15 @@ from aerial_woodlands import BENCHMARK_SITES
 from scenes import CLASSES, DEAD, HEALTHY, HIGH_DAMAGE, UNKNOWN, Scene, read_scenes, write_scenes
 
 from edge.arrays import Floats, Image
-from edge.inference.boxes import areas
+from edge.inference.detections import areas
+from training.datasets import read_folder, read_picture
 from training.detector.augment import CropSampler
-from training.detector.examples import load_examples
+from training.detector.data import load_examples
 from training.detector.settings import Settings
-from training.pictures import read_picture
-from training.yolo import read_folder
 
-CREDIT = "Synthetic: the other training sets, with crowns recoloured, drawn and pasted. Labelled by construction."
+CREDIT = (
+    "Synthetic: the other training sets, with crowns recoloured, drawn and pasted. Labelled by construction."
+)
 SIDE_PX, GSD_M = 384, 0.1
 # Room around a scene, so that anything may overhang it.
 BORDER_PX = 320
@@ -75,7 +76,9 @@ def tinted(random: Random, pixels: Floats, bgr: Floats, gain: float) -> Floats:
     """The same light and shade in another colour. Deep shade has little colour in any crown."""
     light = (pixels @ LUMA)[..., None]
     lit = (light / (np.percentile(light, 70) + 1)).clip(0, 1) ** 0.7
-    tint = bgr / (bgr @ LUMA) * (1 + 0.04 * noise(random, pixels.shape, 5)[..., None] * np.float32([-1, 0, 1]))
+    tint = (
+        bgr / (bgr @ LUMA) * (1 + 0.04 * noise(random, pixels.shape, 5)[..., None] * np.float32([-1, 0, 1]))
+    )
     return pixels + (light * tint * gain - pixels) * lit
 
 
@@ -93,7 +96,13 @@ def branches(random: Random, side: int) -> Floats:
             cv2.line(canvas, *ends, 255 if width > 1 else int(110 + 145 * width), max(round(width), 1))
             start = end
             if depth and random.random() < twiggy:
-                grow(start, angle + random.choice([-1, 1]) * between(0.4, 1), length * 0.6, width * 0.6, depth - 1)
+                grow(
+                    start,
+                    angle + random.choice([-1, 1]) * between(0.4, 1),
+                    length * 0.6,
+                    width * 0.6,
+                    depth - 1,
+                )
         if depth:
             grow(start, angle, length * 0.6, width * 0.65, depth - 1)
 
@@ -107,7 +116,12 @@ def branches(random: Random, side: int) -> Floats:
             grow(foot, lean + random.normal(0, 0.4), size * between(0.25, 0.4), limb_px, 3)
     else:
         stem = between(0.05, 0.48) * size * np.exp(1j * lean)
-        cv2.line(canvas, *((round(each.real), round(each.imag)) for each in (middle - stem, middle + stem)), 255, round(limb_px) + 1)
+        cv2.line(
+            canvas,
+            *((round(each.real), round(each.imag)) for each in (middle - stem, middle + stem)),
+            255,
+            round(limb_px) + 1,
+        )
         for along in between(-0.6, 1, random.integers(18, 50)):
             reach = (size * 0.5 - 0.5 * abs(stem)) * (1.15 - along) / 2.6
             grow(middle + along * stem, between(0, 2 * np.pi), reach, limb_px * 0.5, 1)
@@ -121,11 +135,22 @@ def fronds(random: Random, side: int, green: Floats) -> Patch:
     size = side * FINE
     shade, count = np.zeros((size, size), np.uint8), random.integers(10, 30)
     for turn in range(count):
-        angle, length = turn * 2.4 + random.normal(0, 0.15), size / 4 * random.uniform(0.75, 1) * (1 - 0.4 * turn / count)
+        angle, length = (
+            turn * 2.4 + random.normal(0, 0.15),
+            size / 4 * random.uniform(0.75, 1) * (1 - 0.4 * turn / count),
+        )
         centre = size / 2 + length * np.array([np.cos(angle), np.sin(angle)])
         axes = 2 * length, size * random.uniform(0.05, 0.11)
-        cv2.ellipse(shade, (centre.tolist(), axes, np.degrees(angle)), int(random.uniform(70, 150) + 70 * turn / count), -1)
-    light, mask = (cv2.resize(each.astype(np.float32), (side, side), interpolation=cv2.INTER_AREA) for each in (shade / 140, shade > 0))
+        cv2.ellipse(
+            shade,
+            (centre.tolist(), axes, np.degrees(angle)),
+            int(random.uniform(70, 150) + 70 * turn / count),
+            -1,
+        )
+    light, mask = (
+        cv2.resize(each.astype(np.float32), (side, side), interpolation=cv2.INTER_AREA)
+        for each in (shade / 140, shade > 0)
+    )
     light = light / mask.clip(0.05) * (1 + 0.12 * noise(random, mask.shape, 1.3))
     return light[..., None] * green, mask
 
@@ -162,10 +187,16 @@ def real_sick_crowns(data: Path, work: Path) -> dict[int, list[Patch]]:
 class Painter:
     """One scene. Each public method makes one change, and keeps the boxes true."""
 
-    def __init__(self, random: Random, scene: Scene, sick: dict[int, list[Patch]], foliage: list[Image]) -> None:
+    def __init__(
+        self, random: Random, scene: Scene, sick: dict[int, list[Patch]], foliage: list[Image]
+    ) -> None:
         self._random, self._scene, self._sick, self._foliage = random, scene, sick, foliage
-        self._canvas = cv2.copyMakeBorder(scene.image, *[BORDER_PX] * 4, cv2.BORDER_REFLECT).astype(np.float32)
-        self._untouched = list(random.permutation(np.flatnonzero((scene.classes == HEALTHY) | (scene.classes == UNKNOWN))))
+        self._canvas = cv2.copyMakeBorder(scene.image, *[BORDER_PX] * 4, cv2.BORDER_REFLECT).astype(
+            np.float32
+        )
+        self._untouched = list(
+            random.permutation(np.flatnonzero((scene.classes == HEALTHY) | (scene.classes == UNKNOWN)))
+        )
         self._bright = float(np.percentile(scene.image[::4, ::4] @ LUMA, 90))
         angle = random.uniform(0, 2 * np.pi)
         self._sun = np.array([np.cos(angle), np.sin(angle)])
@@ -175,7 +206,9 @@ class Painter:
         """The box and class of each change, for the health network."""
 
     def finished(self) -> Scene:
-        self._scene.image = self._canvas[BORDER_PX:-BORDER_PX, BORDER_PX:-BORDER_PX].clip(0, 255).astype(np.uint8)
+        self._scene.image = (
+            self._canvas[BORDER_PX:-BORDER_PX, BORDER_PX:-BORDER_PX].clip(0, 255).astype(np.uint8)
+        )
         return self._scene
 
     def recolour(self, grade: int) -> None:
@@ -190,7 +223,9 @@ class Painter:
         elif grade == HIGH_DAMAGE:
             hue = between(5, 46)
             bgr = colour(hue, between(0.22, 0.62), 200)
-            patchy = between(0.7, 1.2) + between(0, 0.35) * noise(random, mask.shape, len(mask) / between(3, 10))
+            patchy = between(0.7, 1.2) + between(0, 0.35) * noise(
+                random, mask.shape, len(mask) / between(3, 10)
+            )
             mask = mask * patchy.clip(0.2, 1)
         else:
             bgr, gain = self._bark(), between(1, 1.5)
@@ -224,7 +259,10 @@ class Painter:
         if (centre := self._place(side, on_ground=random.random() < 0.15)) is None:
             return
         factor, turns = side / max(mask.shape), int(random.integers(4))
-        pixels, mask = (np.rot90(cv2.resize(each, None, fx=factor, fy=factor, interpolation=cv2.INTER_AREA), turns) for each in (pixels, mask))
+        pixels, mask = (
+            np.rot90(cv2.resize(each, None, fx=factor, fy=factor, interpolation=cv2.INTER_AREA), turns)
+            for each in (pixels, mask)
+        )
         self._paste(centre, (pixels * self._bright * random.uniform(0.75, 1.25), mask), shadow=0.6)
         self._note(centre, mask, grade)
 
@@ -237,7 +275,11 @@ class Painter:
         if side < 60 and random.random() < 0.35:
             self._soil(centre + random.normal(0, side / 8, 2), int(side * between(0.8, 1.7)))
         source = self._foliage[random.integers(len(self._foliage))]
-        patch = fronds(random, side, green) if kind == "palm" else crown(random, source, side, self._sun * 0.25, green)
+        patch = (
+            fronds(random, side, green)
+            if kind == "palm"
+            else crown(random, source, side, self._sun * 0.25, green)
+        )
         self._paste(centre, patch, shadow=1)
         self._note(centre, patch[1], HEALTHY)
 
@@ -256,7 +298,12 @@ class Painter:
             shape = tuple((side * random.uniform(0.3, 0.9, 2)).astype(int) + 4)
             facets = np.round(noise(random, shape, side / 3) * 1.5) * 0.1 + 0.05 * noise(random, shape, 1.5)
             stone = self._bark() / 200 * self._bright * random.uniform(0.6, 1.3) * (1 + facets[..., None])
-            self._paste(centre + random.normal(0, side / 5, 2), (stone, blob(random, shape, 0.08)), shadow=1, height=0.25)
+            self._paste(
+                centre + random.normal(0, side / 5, 2),
+                (stone, blob(random, shape, 0.08)),
+                shadow=1,
+                height=0.25,
+            )
 
     def _bark(self) -> Floats:
         between = self._random.uniform
@@ -301,7 +348,9 @@ class Painter:
     def _paste(self, centre: Floats, patch: Patch, shadow: float, height: float = 1) -> None:
         pixels, mask = patch
         under = self._window(centre - self._sun * len(mask) * self._throw * height, mask.shape)
-        under *= 1 - (shadow * (1 - self._shade) * cv2.blur(mask, (2, 2)))[..., None] * np.float32([0.85, 1, 1])
+        under *= 1 - (shadow * (1 - self._shade) * cv2.blur(mask, (2, 2)))[..., None] * np.float32(
+            [0.85, 1, 1]
+        )
         under = self._window(centre, mask.shape)
         under += (pixels - under) * mask[..., None]
 
@@ -310,7 +359,9 @@ class Painter:
         mask = branches(random, min(side, 110))
         mask = cv2.resize(mask, (side, side) if size is None else size.astype(int).tolist())
         if size is None and random.random() < 0.6:  # a gap in the canopy
-            self._window(centre, mask.shape)[:] *= 1 - random.uniform(0.1, 0.6) * blob(random, mask.shape, 0.5)[..., None]
+            self._window(centre, mask.shape)[:] *= (
+                1 - random.uniform(0.1, 0.6) * blob(random, mask.shape, 0.5)[..., None]
+            )
         if random.random() < 0.4:  # neighbours overhang it
             mask = mask * (noise(random, mask.shape, side / 3) * 2 + 2.2).clip(0, 1)
         light = 1 + 0.2 * noise(random, mask.shape, 2) + 0.15 * noise(random, mask.shape, side / 3)
@@ -323,7 +374,9 @@ class Painter:
         pixels = self._window(centre, (side, int(side * between(0.7, 1.3))))
         soil = tinted(random, pixels, colour(between(5, 48), between(0.1, 0.55), 200), between(0.55, 1.4))
         soil *= 1 + between(0, 0.08) * noise(random, pixels.shape, 1.5)[..., None]
-        pixels += (soil - pixels) * blob(random, pixels.shape, between(0.08, 0.6), between(0.02, 0.25))[..., None]
+        pixels += (soil - pixels) * blob(random, pixels.shape, between(0.08, 0.6), between(0.02, 0.25))[
+            ..., None
+        ]
 
     def _note(self, centre: Floats, mask: Floats, grade: int) -> None:
         left, top, width, height = cv2.boundingRect((cv2.blur(mask, (3, 3)) > 0.2).astype(np.uint8))
@@ -353,7 +406,11 @@ def paint(painter: Painter, random: Random, crowns: int) -> Scene:
         painter.add_rocks()
     # Beetles kill in groups.
     brown = random.poisson(min(crowns / 10, 1.2) * (4 if random.random() < 0.15 else 1))
-    for grade, count in (HIGH_DAMAGE, brown), (HEALTHY, random.poisson(min(crowns / 5, 2.5))), (DEAD, random.poisson(0.35)):
+    for grade, count in (
+        (HIGH_DAMAGE, brown),
+        (HEALTHY, random.poisson(min(crowns / 5, 2.5))),
+        (DEAD, random.poisson(0.35)),
+    ):
         for _ in range(count):
             painter.recolour(grade)
     for _ in range(random.poisson(0.45)):
@@ -375,10 +432,16 @@ def painted_crops(scene: Scene, painter: Painter) -> Iterator[Crop]:
 def painted_scenes(data: Path, work: Path, share: float = 1) -> Iterator[Scene]:
     settings = Settings(gsd_m=GSD_M, crop_px=SIDE_PX, scale=1.3, colour=0, mosaic=0, mixup=0)
     sick = real_sick_crowns(data, work)
-    foliage = list(cut_outs(read_folder(work / "larch-train").files[::3] + read_folder(work / "campo-grande-train").files))
+    foliage = list(
+        cut_outs(
+            read_folder(work / "larch-train").files[::3] + read_folder(work / "campo-grande-train").files
+        )
+    )
     foliage = [each for each in foliage if greenness(each) > 0.05]
     for name, count in SCENES.items():
-        sampler = CropSampler(load_examples(read_folder(work / f"graded-{name}"), settings, CLASSES), settings)
+        sampler = CropSampler(
+            load_examples(read_folder(work / f"graded-{name}"), settings, CLASSES), settings
+        )
         for number in range(round(count * share)):
             random = np.random.default_rng([number, len(name), count])
             crop = sampler.draw(random)
@@ -393,4 +456,6 @@ def painted_scenes(data: Path, work: Path, share: float = 1) -> Iterator[Scene]:
 
 if __name__ == "__main__":
     data_folder, work_folder = map(Path, sys.argv[1:])
-    write_scenes(work_folder / "symptoms", painted_scenes(data_folder, work_folder), gsd_m=GSD_M, credit=CREDIT)
+    write_scenes(
+        work_folder / "symptoms", painted_scenes(data_folder, work_folder), gsd_m=GSD_M, credit=CREDIT
+    )

@@ -14,14 +14,14 @@ from torch import Tensor, nn
 from torch.nn import functional
 from transformers import AutoModel
 
+from training.datasets import read_folder
 from training.detector.augment import Crop, CropSampler
 from training.detector.batches import as_batch
 from training.detector.cells import CellHead, Cells, convolution, normalised
-from training.detector.examples import load_examples
+from training.detector.data import load_examples
 from training.detector.loss import label_loss
 from training.detector.settings import Settings
 from training.loop import Learner
-from training.yolo import read_folder
 
 SETTINGS = Settings(crop_px=320, scale=1.7, colour=0.7, mosaic=0, mixup=0, single_class=True)
 # How many crops of each set the head learns from.
@@ -60,7 +60,9 @@ class Head(CellHead):
         super().__init__(width // 2, 1, STRIDE_PX)
         self.from_tokens = nn.Sequential(nn.Dropout2d(0.15), convolution(len(BLOCKS) * TOKEN_CHANNELS, width))
         self.near = convolution(width, width, 3)
-        self.far = nn.Sequential(convolution(width, width, 3, 2), *(convolution(width, width, 3) for _ in "12"))
+        self.far = nn.Sequential(
+            convolution(width, width, 3, 2), *(convolution(width, width, 3) for _ in "12")
+        )
         self.joined = nn.Sequential(nn.Dropout2d(0.1), convolution(width, width // 2, 3))
         self.from_pixels = nn.Sequential(convolution(3, 16, 3, 2), convolution(16, width // 2, 3, 2))
         self.head = nn.Sequential(*(convolution(width // 2, width // 2, 3) for _ in range(2)))

@@ -15,7 +15,7 @@ import numpy as np
 from aerial_parks import LEAST_VISIBLE, SIDE_PX, blend, colour, noise, surface, write_scenes
 
 from edge.arrays import Floats, Image
-from training.pictures import read_picture
+from training.datasets import read_picture
 
 CREDIT = (
     "Synthetic: crown crops of github.com/weecology/DeepTreeAttention (MIT; imagery from NSF NEON; "

@@ -7,7 +7,7 @@ import shutil
 import sys
 from pathlib import Path
 
-from edge.inference.manifest import MANIFEST_NAME, Manifest, named_files, read_manifest
+from edge.inference.model_folder import MANIFEST_NAME, Manifest, named_files, read_manifest
 
 
 def main(folder: Path, name: str, precisions: list[str]) -> None:

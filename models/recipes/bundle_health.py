@@ -7,7 +7,7 @@ import shutil
 import sys
 from pathlib import Path
 
-from edge.inference.manifest import MANIFEST_NAME, named_files, read_manifest
+from edge.inference.model_folder import MANIFEST_NAME, named_files, read_manifest
 
 CARD = "HEALTH.md"
 

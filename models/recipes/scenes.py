@@ -9,8 +9,7 @@ import numpy as np
 import tomlkit
 
 from edge.arrays import Floats, Image, Ints, Mask
-from training.pictures import read_picture
-from training.yolo import read_folder
+from training.datasets import read_folder, read_picture
 
 CLASSES = ("healthy", "light_damage", "high_damage", "dead", "?")
 HEALTHY, LIGHT_DAMAGE, HIGH_DAMAGE, DEAD, UNKNOWN = range(len(CLASSES))

@@ -9,10 +9,10 @@ import pytest
 from click.testing import CliRunner
 
 from edge.inference.detector import Detector
-from edge.inference.models import find_model
+from edge.inference.model_folder import find_model
 from training.detector.data import read_data
 from training.detector.settings import Settings
-from training.evaluation import evaluate
+from training.evaluation.metrics import evaluate
 from treescout.cli import main
 
 COLOURS = {"healthy": (40, 200, 40), "Dead": (240, 240, 240)}

@@ -9,7 +9,7 @@ import pytest
 from click.testing import CliRunner
 
 from edge.inference.health import HealthRater
-from edge.inference.models import find_model
+from edge.inference.model_folder import find_model
 from treescout.cli import main
 
 COLOURS = {"healthy": (40, 170, 40), "red": (40, 60, 190), "dead": (190, 190, 190)}

@@ -13,7 +13,7 @@ from training.detector.saved import TILING, check_alike, read_detector, saved_we
 from training.detector.settings import Settings
 from training.detector.train import Progress, train_or_reuse
 from training.detector.validation import Scores, predict_saved, score
-from training.tuning.grid import KEEP_ALL_IOU, search_grid, suppressed
+from training.tuning.thresholds import KEEP_ALL_IOU, search_grid, suppressed
 
 
 def train_folds(

@@ -9,7 +9,7 @@ from torch.nn import functional
 
 from training.detector.batches import Batch
 from training.detector.cells import Cells
-from training.detector.examples import OTHER_CLASS
+from training.detector.data import OTHER_CLASS
 from training.detector.settings import Settings
 
 # A cell's target follows score ** SCORE_POWER * IoU ** IOU_POWER: mostly how well it boxes the tree.
@@ -42,7 +42,11 @@ def label_loss(cells: Cells, batch: Batch, settings: Settings, class_weights: Te
 
     trees = functional.binary_cross_entropy_with_logits(tree_logits, target, weight, reduction="sum")
     classes = functional.cross_entropy(
-        class_logits.index_select(0, batch.cell), true_class, class_weights, ignore_index=OTHER_CLASS, reduction="none"
+        class_logits.index_select(0, batch.cell),
+        true_class,
+        class_weights,
+        ignore_index=OTHER_CLASS,
+        reduction="none",
     )
     share = pair_target * _size_share(true_xyxy)
     on_trees = settings.box_weight * (1 - giou) + settings.class_weight * classes

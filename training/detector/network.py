@@ -19,7 +19,7 @@ SLIM_WIDTHS = {
 
 class DetectorNetwork(CellHead):
     def __init__(self, class_count: int, pretrained: bool = False, large: bool = False) -> None:
-        """A `large` one has a wider head, and sees further around each cell, so that wide crowns stay whole."""
+        """A `large` one has a wider head, and sees further around each cell, for wide crowns."""
         width = LARGE_HEAD_CHANNELS if large else HEAD_CHANNELS
         super().__init__(width, class_count, STRIDE_PX)
         # With its own unbounded ReLU, a few activations pass 100, which makes INT8's steps coarse.

@@ -8,7 +8,7 @@ from typing import Any
 from torch import Tensor, nn
 
 from edge.errors import InputError, TreeScoutError
-from edge.inference.tiling import Tiling
+from edge.inference.detector import Tiling
 from training.backbone import BACKBONE, PIXEL_MEAN
 from training.checkpoint import read_checkpoint
 from training.detector.cells import SIZE_MULTIPLE_PX, ScoringDetector, ScoringEnsemble

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 # The command line reads the defaults here, and `--help` should not wait for pydantic.
 if TYPE_CHECKING:
-    from edge.inference.manifest import View
+    from edge.geometry.pose import View
 
 NETWORKS = ("treescout", "slim", "large", *(f"yolov5{size}" for size in "nsmlx"), "yolov4-p5", "dinov2")
 # The settings that make a network what it is, whatever its weights.

@@ -11,7 +11,7 @@ import torch
 from torch import Tensor, nn
 
 from edge.errors import InputError
-from edge.inference.models import find_model
+from edge.inference.model_folder import find_model
 from training.detector.cells import SIZE_MULTIPLE_PX, heads
 from training.detector.saved import build_network, read_detector, saved_networks
 from training.detector.settings import NETWORKS, SHAPING, Settings

@@ -12,14 +12,12 @@ import torch
 from torch import Tensor, nn
 
 from edge.errors import InputError, TreeScoutError
-from edge.inference.boxes import areas
+from edge.inference.detections import areas
 from training.checkpoint import write_checkpoint
-from training.curves import draw_curves
 from training.detector.augment import CropSampler
 from training.detector.batches import batches
 from training.detector.cells import SIZE_MULTIPLE_PX, ScoringDetector, heads
-from training.detector.data import Data, summarise, without_repeats
-from training.detector.examples import OTHER_CLASS, Example, load_examples
+from training.detector.data import OTHER_CLASS, Data, Example, load_examples, summarise, without_repeats
 from training.detector.loss import label_loss, teacher_loss
 from training.detector.network import SLIM_WIDTHS, DetectorNetwork
 from training.detector.saved import TILING, build_network, check_alike, read_detector, saved_networks
@@ -28,7 +26,7 @@ from training.detector.slimming import slim
 from training.detector.start import read_start, start_from
 from training.detector.transformer import rate_factor
 from training.detector.validation import Scores, fitness, predict, score
-from training.loop import Learner, choose_device, fast_precision
+from training.loop import Learner, choose_device, draw_curves, fast_precision
 
 # The most that an interruption loses, unless validating that often would take over this share of the run.
 SECONDS_BETWEEN_CHECKPOINTS = 30.0

@@ -9,12 +9,12 @@ import torch
 from torch import nn
 
 from edge.arrays import Floats, Image
-from edge.inference.detector import find_boxes
-from edge.inference.tiling import Tiling
-from training.detector.examples import Example, load_examples
+from edge.inference.detector import Tiling, find_boxes
+from training.datasets import LabelledFolder
+from training.detector.data import Example, load_examples
 from training.detector.saved import scoring_network
 from training.detector.settings import Settings
-from training.evaluation import (
+from training.evaluation.metrics import (
     LOWEST_SCORE,
     Figures,
     Pair,
@@ -24,7 +24,6 @@ from training.evaluation import (
     mean_figures,
 )
 from training.loop import choose_device
-from training.yolo import LabelledFolder
 
 # The bark-beetle paper's fitness is mostly mAP50-95, with this share of mAP50.
 FITNESS_AP50_SHARE = 0.1

@@ -65,7 +65,7 @@ def against_inventory(log: Path, path: Path, options: EvaluateOptions) -> Positi
     with reading(log) as database:
         trees = read_inventory(database)
         everywhere = options.area or options.ground == "all"
-        counted = np.ones(len(positions), bool) if everywhere else read_coverage(database).holds(positions)
+        counted = np.ones(len(positions), bool) if everywhere else read_coverage(database).contains(positions)
     if options.area:
         ground = gis.read_area(options.area)
         positions, grades, counted = (

@@ -1,10 +1,17 @@
-"""Crowns as another camera, height and detector might have cut them: a batch at once, on any device."""
+"""Draws each batch of crowns, and varies them as another camera, height and detector would have."""
 
 import math
+from collections.abc import Mapping, Sequence
+from pathlib import Path
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.nn.functional import affine_grid, avg_pool2d, grid_sample, interpolate
+
+from edge.arrays import Floats
+from edge.errors import InputError
+from training.health.examples import Crops, Examples
 
 # Crops are held this much larger than the network's input, so that a tight box still has full detail.
 HELD_SCALE = 4 / 3
@@ -25,6 +32,9 @@ HAZE = (-0.08, 0.2)
 HAZE_LEVEL = 150
 WHITE_BALANCE_ERROR = (0.05, 0.015, 0.02)
 LUMA = (0.114, 0.587, 0.299)
+
+# Past this factor either way, a folder would never be seen or would drown the others.
+SMALLEST_FACTOR = 0.001
 
 
 def held_px(crop_px: int) -> int:
@@ -99,3 +109,40 @@ class Augmenter:
 
 def _whole_blocks(side_px: float) -> int:
     return BLOCK_PX * round(side_px / BLOCK_PX)
+
+
+class Draws:
+    """The training crops on the device, drawn at random and varied."""
+
+    def __init__(
+        self, crops: Crops, repeats: Floats, favours: Floats, augmenter: Augmenter, device: torch.device
+    ) -> None:
+        self._pixels = torch.from_numpy(crops.pixels).to(device)
+        self.candidates = torch.from_numpy(crops.candidates).to(device)
+        self._chances = torch.from_numpy(crops.chances(repeats)).float().to(device)
+        self.firsts = torch.from_numpy(np.unique(crops.folder, return_index=True)[1]).to(device)
+        self.favours = favours[crops.folder]
+        self._augmenter = augmenter
+
+    def __len__(self) -> int:
+        return len(self._pixels)
+
+    def choose(self, count: int) -> Tensor:
+        return torch.multinomial(self._chances, count, replacement=True)
+
+    def vary(self, drawn: Tensor) -> Tensor:
+        return self._augmenter(self._pixels[drawn])
+
+
+def folder_factors(data: Sequence[Examples], given: Mapping[Path, float], option: str) -> Floats:
+    resolved = [each.path.resolve() for each in data]
+    factors = np.ones(len(data))
+    for path, factor in given.items():
+        if path.resolve() not in resolved:
+            raise InputError(
+                path, f"{option} needs a class folder of the training data, such as {data[0].path}"
+            )
+        if not SMALLEST_FACTOR <= factor <= 1 / SMALLEST_FACTOR:
+            raise InputError(path, f"{option} must be from {SMALLEST_FACTOR} to {1 / SMALLEST_FACTOR:g}")
+        factors[resolved.index(path.resolve())] = factor
+    return factors

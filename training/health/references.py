@@ -7,7 +7,7 @@ from scipy.optimize import minimize, minimize_scalar
 from scipy.special import softmax
 
 from edge.arrays import Floats, Mask
-from edge.inference.references import unit_rows
+from edge.inference.health import unit_rows
 
 # Squared distance over which a neighbour's pull falls by e. Unit embeddings lie 0 to 4 apart.
 PAIR_TEMPERATURE = 0.2

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Literal, TypeAlias
 
 if TYPE_CHECKING:
-    from edge.inference.manifest import View
+    from edge.geometry.pose import View
     from edge.inference.verdicts import Health
 
 NetworkName: TypeAlias = Literal["light", "six-conv", "vgg16", "resnet34", "alexnet"]

@@ -11,19 +11,25 @@ from torch import Tensor
 
 from edge.arrays import Mask
 from edge.errors import InputError
-from edge.inference.crowns import STREET_CROWN
+from edge.inference.health import STREET_CROWN, class_distances
 from training.checkpoint import read_checkpoint, write_checkpoint
-from training.curves import draw_curves
 from training.detector.train import curves_path
-from training.health.augment import Augmenter, held_px
-from training.health.classifier import fit_classifier
-from training.health.crops import Crops, Tally, hold_out, name_labels, read_crops
-from training.health.draws import Draws, folder_factors
-from training.health.examples import Examples, one_view, square_crops
+from training.health.augment import Augmenter, Draws, folder_factors, held_px
+from training.health.examples import (
+    Crops,
+    Examples,
+    Tally,
+    hold_out,
+    name_labels,
+    one_view,
+    read_crops,
+    square_crops,
+)
 from training.health.loss import class_loss, margin_loss, neighbour_loss, twin_loss
 from training.health.network import ARCHITECTURES, Branch, load_branch
+from training.health.references import example_references, fit_references, fit_temperature
 from training.health.settings import Settings
-from training.loop import Learner, choose_device, fast_precision
+from training.loop import Learner, choose_device, draw_curves, fast_precision
 
 # Enough to keep the look informative, while the classes come first.
 TWIN_WEIGHT = 0.2
@@ -31,6 +37,18 @@ TWIN_WEIGHT = 0.2
 SAVES, FEWEST_STEPS_BETWEEN_SAVES = 5, 50
 # These decide what the weights mean, so a resumed run must repeat them.
 FIXED = ("network", "pretrained", "freeze", "loss", "disguise", "optimiser", "batch", "seed")
+
+# Hundreds of examples of even a rare class; a small set needs only a few views of each crop.
+MOST_REFERENCE_DRAWS = 12_000
+REFERENCE_DRAWS_PER_CROP = 8
+# Fitting references may draw this share of the crops that training has drawn.
+REFERENCE_SHARE = 0.1
+# Only enough to hold references near real crops where the classes do not overlap.
+REFERENCE_STIFFNESS = 1.0
+# Enough for INT8 ranges to settle.
+CALIBRATION_CROPS = 256
+# Bounds memory while embedding.
+EMBEDDING_BATCH = 128
 
 
 def train_health(
@@ -195,3 +213,35 @@ def _tally(checks: Crops, right: Mask, examples: Sequence[Examples]) -> list[Tal
 
 def _name(examples: Examples) -> str:
     return f"{examples.source.resolve().name}/{examples.name}"
+
+
+@torch.no_grad()
+def fit_classifier(
+    branch: Branch, draws: Draws, trained: int, checks: Crops, settings: Settings
+) -> tuple[dict[str, Any], Mask]:
+    """What a checkpoint needs beside the weights, and which validation crops it gets right.
+
+    `trained` is the number of training crops that the time spent here is weighed against.
+    """
+    affordable = max(int(REFERENCE_SHARE * trained), CALIBRATION_CROPS)
+    count = min(MOST_REFERENCE_DRAWS, REFERENCE_DRAWS_PER_CROP * len(draws), affordable)
+    # Each folder's first crop joins them, since a class that is never drawn could have no reference.
+    drawn = torch.cat([draws.choose(count), draws.firsts])
+    features = torch.cat([branch.features(draws.vary(part)) for part in torch.split(drawn, EMBEDDING_BATCH)])
+    if settings.loss == "margin":
+        branch.centre(features)
+    branch.fit_look(features)
+    embeddings, candidates = branch.health(features).cpu().numpy(), draws.candidates[drawn].cpu().numpy()
+    start = example_references(embeddings, candidates, np.random.default_rng(settings.seed))
+    weights = draws.favours[drawn.cpu().numpy()]
+    references = fit_references(embeddings, candidates, weights, start, REFERENCE_STIFFNESS)
+    unseen = torch.split(torch.from_numpy(checks.pixels), EMBEDDING_BATCH)
+    squared = class_distances(
+        torch.cat([branch(part.to(drawn.device)) for part in unseen]).cpu().numpy(), references
+    )
+    fitted = {
+        "references": torch.from_numpy(np.stack(references)).float(),
+        "temperature": fit_temperature(squared, checks.candidates),
+        "samples": draws.vary(drawn[:CALIBRATION_CROPS]).cpu(),
+    }
+    return fitted, checks.candidates[np.arange(len(checks)), squared.argmin(1)]

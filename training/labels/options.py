@@ -111,6 +111,3 @@ def checked(kind: type[Options], options: dict[str, object]) -> Options:
     except ValidationError as error:
         option, _, cause = first_fault(error).partition(":")
         raise TreeScoutError(f"--{option.replace('_', '-')}:{cause}") from error
-
-
-Reading = LabelOptions  # FORWARD

@@ -205,6 +205,3 @@ def _labels_on_mosaics(layer: Layer, names: Texts, background: Mask, reading: La
     if not placed.all():
         notes.append(f"{(~placed).sum():,} of the {len(layer):,} rows of {path.name} have no place on {on}")
     return Labels(scenes, notes=notes)
-
-
-from training.labels.point_boxes import size_points as size_points  # noqa: E402  # FORWARD

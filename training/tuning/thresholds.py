@@ -18,8 +18,7 @@ from edge.inference.detections import suppress_duplicates
 from edge.inference.detector import SAME_CROWN_IOU, Detector
 from edge.inference.model_folder import MANIFEST_NAME, Manifest, find_model
 from training.datasets import LabelledFolder
-from training.detector.data import read_validation, summarise
-from training.detector.examples import load_examples
+from training.detector.data import load_examples, read_validation, summarise
 from training.detector.settings import Settings
 from training.evaluation.metrics import LOWEST_SCORE, THRESHOLDS, Pair, as_truth, found_classes, rank
 

@@ -15,7 +15,7 @@ from edge.inference.detections import Detections
 from edge.inference.detector import Detector, Tiling, detect_tiled, spans
 from edge.inference.model_folder import find_model
 from training.datasets import read_folder
-from training.detector.examples import load_examples
+from training.detector.data import load_examples
 from training.detector.settings import Settings
 from training.evaluation.metrics import evaluate
 

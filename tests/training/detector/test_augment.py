@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from training.detector.augment import CropSampler
-from training.detector.examples import Example
+from training.detector.data import Example
 from training.detector.settings import Settings
 
 PLAIN = Settings(colour=0, mosaic=0, mixup=0, crop_px=128)

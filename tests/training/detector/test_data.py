@@ -7,7 +7,7 @@ import pytest
 from edge.errors import InputError
 from training.detector.data import read_data, read_folds
 from training.detector.settings import Settings
-from training.tuning.subjects import read_checks
+from training.tuning.thresholds import read_validation_for
 
 
 def write(folder, sites):
@@ -89,4 +89,4 @@ def test_a_corrected_class_changes_the_fingerprint(split):
 
 def test_a_model_of_one_class_is_tuned_on_that_class(split):
     subject = SimpleNamespace(class_names=["Dead"])
-    assert len(read_checks(subject, [split], Settings())[0].files[0].xyxy) == 1
+    assert len(read_validation_for(subject, [split], Settings())[0].files[0].xyxy) == 1

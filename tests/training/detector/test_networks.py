@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from edge.inference.models import find_model
+from edge.inference.model_folder import find_model
 from training.detector.augment import Crop
 from training.detector.settings import Settings
 

@@ -3,8 +3,7 @@ import numpy as np
 import pytest
 
 from edge.errors import InputError
-from training.health.crops import Crops, hold_out, name_labels, read_crops
-from training.health.examples import find_examples
+from training.health.examples import Crops, find_examples, hold_out, name_labels, read_crops
 
 
 def folders_of(source, counts):

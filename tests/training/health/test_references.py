@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from edge.inference.references import class_distances, class_probabilities
+from edge.inference.health import class_distances, class_probabilities
 from training.health.references import example_references, fit_references, fit_temperature
 
 

@@ -1,4 +1,0 @@
-# ruff: noqa
-# fmt: off
-from edge.arrays import Columns  # FORWARD
-from edge.arrays import stacked  # FORWARD

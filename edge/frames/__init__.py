@@ -1,1 +1,0 @@
-"""Pictures with their poses, from recordings."""

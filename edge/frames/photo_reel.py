@@ -1,3 +1,0 @@
-# ruff: noqa
-# fmt: off
-from edge.sources.photo_reader import PhotoReader as PhotoReel  # FORWARD

@@ -1,3 +1,0 @@
-# ruff: noqa
-# fmt: off
-from edge.sources.recording import open_recording  # FORWARD

@@ -1,3 +1,0 @@
-# ruff: noqa
-# fmt: off
-from edge.sources.recorded_poses import read_poses  # FORWARD

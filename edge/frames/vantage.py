@@ -1,3 +1,0 @@
-# ruff: noqa
-# fmt: off
-from edge.sources.preparation import ViewGeometry as Vantage  # FORWARD

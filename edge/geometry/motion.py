@@ -1,3 +1,0 @@
-# ruff: noqa
-# fmt: off
-from edge.geometry.pose import ImageMotion  # FORWARD

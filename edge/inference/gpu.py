@@ -1,3 +1,0 @@
-# ruff: noqa
-# fmt: off
-from edge.inference.providers import find_gpu  # FORWARD

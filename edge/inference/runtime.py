@@ -1,4 +1,0 @@
-# ruff: noqa
-# fmt: off
-from edge.inference.providers import Processor  # FORWARD
-from edge.inference.providers import RUNTIME_VERSION  # FORWARD

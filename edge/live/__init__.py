@@ -1,1 +1,0 @@
-"""Cameras and poses as they arrive, on one monotonic clock."""

@@ -1,3 +1,0 @@
-# ruff: noqa
-# fmt: off
-from edge.inference.detections import Sightings as Sighted  # FORWARD

@@ -1,3 +1,0 @@
-# ruff: noqa
-# fmt: off
-from edge.mapping.tracking import TrackBatch as Followed  # FORWARD

@@ -1,1 +1,0 @@
-"""Orthomosaics: a GeoTIFF of any size becomes trees in a log."""

@@ -1,3 +1,0 @@
-# ruff: noqa
-# fmt: off
-from edge.sources.orthomosaic import unmarked_border  # FORWARD

@@ -1,3 +1,0 @@
-# ruff: noqa
-# fmt: off
-from edge.geometry.map_window import ORTHOMOSAIC  # FORWARD

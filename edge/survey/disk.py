@@ -1,3 +1,0 @@
-# ruff: noqa
-# fmt: off
-from edge.log.database import Disk  # FORWARD

@@ -1,4 +1,0 @@
-# ruff: noqa
-# fmt: off
-from edge.log.summary import Progress  # FORWARD
-from edge.log.summary import Summary  # FORWARD

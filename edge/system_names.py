@@ -1,3 +1,0 @@
-# ruff: noqa
-# fmt: off
-from edge.files.atomic import SYSTEM_NAME  # FORWARD

@@ -1,3 +1,0 @@
-# ruff: noqa
-# fmt: off
-from edge.files.text import refuse_huge  # FORWARD

@@ -1,4 +1,0 @@
-# ruff: noqa
-# fmt: off
-from edge.telemetry.track import Cues  # FORWARD
-from edge.telemetry.track import NO_FIX  # FORWARD

@@ -1,3 +1,0 @@
-# ruff: noqa
-# fmt: off
-from edge.telemetry.photos import geotiff_gsd_m  # FORWARD

@@ -1,3 +1,0 @@
-# ruff: noqa
-# fmt: off
-from edge.telemetry.photos import photo_lens  # FORWARD

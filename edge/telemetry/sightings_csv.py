@@ -1,4 +1,0 @@
-# ruff: noqa
-# fmt: off
-from edge.sources.sightings import read_sightings  # FORWARD
-from edge.sources.sightings import SightingsFile  # FORWARD

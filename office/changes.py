@@ -1,3 +1,0 @@
-# ruff: noqa
-# fmt: off
-from office.compare.surveys import detect_changes as changes  # FORWARD

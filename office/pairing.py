@@ -1,3 +1,0 @@
-# ruff: noqa
-# fmt: off
-from edge.mapping.registration import one_to_one  # FORWARD

@@ -1,3 +1,0 @@
-# ruff: noqa
-# fmt: off
-from office.review import reviewing  # FORWARD

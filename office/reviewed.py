@@ -1,3 +1,0 @@
-# ruff: noqa
-# fmt: off
-from office.inventory import reviewed_photos  # FORWARD

@@ -1,3 +1,0 @@
-# ruff: noqa
-# fmt: off
-from training.loop import draw_curves  # FORWARD

@@ -1,4 +1,0 @@
-# ruff: noqa
-# fmt: off
-from training.datasets import squares  # FORWARD
-from training.datasets import with_squares  # FORWARD

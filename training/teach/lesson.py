@@ -1,3 +1,0 @@
-# ruff: noqa
-# fmt: off
-from training.teaching import learn  # FORWARD

@@ -1,3 +1,0 @@
-# ruff: noqa
-# fmt: off
-from training.tuning.thresholds import read_validation_for as read_checks  # FORWARD

@@ -1,3 +1,0 @@
-# ruff: noqa
-# fmt: off
-from treescout.commands.office import print_merged  # FORWARD

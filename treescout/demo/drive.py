@@ -1,3 +1,0 @@
-# ruff: noqa
-# fmt: off
-from treescout.demo.scenes import drive_scene  # FORWARD

@@ -1,3 +1,0 @@
-# ruff: noqa
-# fmt: off
-from treescout.demo.scenes import flight_scene  # FORWARD
