@@ -4,6 +4,7 @@ The ground is worked in square tiles. At each trial level the pictures that show
 another, and the surface is the level at which they agree best.
 """
 
+import itertools
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -12,7 +13,7 @@ from functools import cached_property, lru_cache
 import cv2
 import numpy as np
 
-from edge.arrays import Floats, Image, Ints
+from edge.arrays import Floats, Image, Ints, Mask
 from edge.geometry.camera import Camera
 from edge.reconstruction.poses import Placement
 
@@ -23,10 +24,10 @@ PATCHES = 2  # each way in a tile. Each is swept with the pictures that show it 
 MARGIN_CELLS = 6
 VIEWS = 6  # of a patch: further ones see the crowns' other sides
 DISTINCT_VIEW = 0.1  # camera heights between two views, under which the second adds less
-TEXTURE_PX = 9  # brightness and contrast are evened out over this window
-WINDOW_CELLS = 5
+TEXTURE_PX = 7  # brightness and contrast are evened out over this window
+WINDOW_CELLS = 3
 LEVEL_STEP_M, MOST_LEVELS = 1.0, 40
-STEP_COST, JUMP_COST = 0.12, 0.7  # in correlation: for neighbouring cells one level apart, and for more
+STEP_COST, JUMP_COST = 0.08, 0.5  # in correlation: for neighbouring cells one level apart, and for more
 LEAST_CORRELATION = 0.2  # under it, a cell's level is its neighbours' guess
 LEAST_SPREAD = 0.06  # camera heights: views from closer together give no depth
 
@@ -170,7 +171,7 @@ def _smoothed(cost: Floats) -> Floats:
     """Semi-global matching: each cell's costs, with those of the cheapest paths to it from four sides."""
     paths = np.stack([cost, cost[::-1], cost.swapaxes(0, 1), cost.swapaxes(0, 1)[::-1]], 1)
     paths = np.ascontiguousarray(paths.transpose(0, 3, 1, 2))  # along, level, direction, across
-    for before, here in zip(paths, paths[1:], strict=False):
+    for before, here in itertools.pairwise(paths):
         relative = before - before.min(0)
         cheapest, stepped = np.minimum(relative, JUMP_COST), relative + STEP_COST
         np.minimum(cheapest[1:], stepped[:-1], out=cheapest[1:])
@@ -179,3 +180,88 @@ def _smoothed(cost: Floats) -> Floats:
     down, across = paths[:, :, 0] + paths[::-1, :, 1], paths[:, :, 2] + paths[::-1, :, 3]
     total: Floats = down.transpose(0, 2, 1) + across.transpose(2, 0, 1)
     return total
+
+
+WIDEST_OBJECT_M = 40.0  # a patch of crowns or roofs that is wider is taken for a hill
+GROUND_SLACK_M = 1.0  # by which ground may stand above the lowest level around it
+GROUND_ROUGHNESS_M = 0.25  # a lawn or a field is smoother than this, and a canopy is not
+GROUND_REACHES_M = (4.0, 10.0)  # the nearest ground is used, if enough shows
+LEAST_GROUND = 0.06  # of the area within reach
+RAY_STEP_M = 0.5
+
+
+@dataclass(frozen=True)
+class Surface:
+    """Levels on a grid of CELL_M, whose first row is the northernmost. NaN where nothing was measured."""
+
+    up_m: Floats
+    west_m: float
+    north_m: float
+
+    def cells(self, east_north_m: Floats) -> tuple[Ints, Ints]:
+        """Rows and columns. Places outside get the nearest cell's."""
+        rows = ((self.north_m - east_north_m[..., 1]) / CELL_M).astype(int)
+        columns = ((east_north_m[..., 0] - self.west_m) / CELL_M).astype(int)
+        return rows.clip(0, self.up_m.shape[0] - 1), columns.clip(0, self.up_m.shape[1] - 1)
+
+    @cached_property
+    def filled_m(self) -> Floats:
+        return filled(self.up_m)
+
+    @cached_property
+    def _span_m(self) -> tuple[float, float]:
+        return float(self.filled_m.min()), float(self.filled_m.max())
+
+    def ranges_m(self, origin_m: Floats, rays: Floats) -> tuple[Floats, Mask]:
+        """How far each downward ray goes before it meets the surface, and whether that was measured there."""
+        low_m, high_m = self._span_m
+        levels_m = np.arange(min(high_m, origin_m[2] - 2), low_m - 2 * RAY_STEP_M, -RAY_STEP_M)
+        ranges_m = (origin_m[2] - levels_m) / -rays[:, 2:]
+        cells = self.cells(origin_m[:2] + ranges_m[..., None] * rays[:, None, :2])
+        first = np.arange(len(rays)), (self.filled_m[cells] >= levels_m).argmax(1)
+        return ranges_m[first], np.isfinite(self.up_m[cells[0][first], cells[1][first]])
+
+    def levels_within(self, centres_m: Floats, radii_m: Floats) -> Floats:
+        """(N, samples): in rising order, with NaN last, for places spread evenly over each circle."""
+        turns = np.arange(48) + 0.5
+        disc = np.sqrt(turns / len(turns)) * np.exp(2.399963j * turns)  # a sunflower's pattern
+        places_m = centres_m[:, None, :2] + radii_m[:, None, None] * np.column_stack([disc.real, disc.imag])
+        return np.sort(self.up_m[self.cells(places_m)], 1)
+
+    def ground_m(self, east_north_m: Floats) -> Floats:
+        """The bare ground's level. NaN where none shows nearby."""
+        rows, columns = self.cells(east_north_m)
+        ground: Floats = self._ground_m[rows // 2, columns // 2]
+        return ground
+
+    @cached_property
+    def _ground_m(self) -> Floats:
+        """On cells twice as wide. An opening takes away what stands on the ground, and keeps its slope."""
+        up_m, known = cv2.medianBlur(self.filled_m, 5)[::2, ::2], np.isfinite(self.up_m[::2, ::2])
+        side = round(WIDEST_OBJECT_M / CELL_M / 2) | 1
+        lowest_m = cv2.erode(np.where(known, cv2.medianBlur(up_m, 5), np.float32(1e6)), np.ones((side, side)))
+        opened_m = cv2.dilate(np.where(lowest_m < 1e6, lowest_m, np.float32(-1e6)), np.ones((side, side)))
+        rough_m = cv2.blur(abs(up_m - cv2.blur(up_m, (5, 5))), (3, 3))
+        bare = (known & (up_m < opened_m + GROUND_SLACK_M) & (rough_m < GROUND_ROUGHNESS_M)).astype(np.float32)
+        ground_m = np.full(up_m.shape, np.nan, np.float32)
+        for reach_m in reversed(GROUND_REACHES_M):
+            share, above_m = (
+                cv2.GaussianBlur(each, (0, 0), reach_m / CELL_M / 2) for each in (bare, bare * (up_m - opened_m))
+            )
+            enough = share > LEAST_GROUND
+            ground_m[enough] = opened_m[enough] + above_m[enough] / share[enough]
+        return ground_m
+
+
+def filled(up_m: Floats) -> Floats:
+    """With each hole filled smoothly from around it. Something must be known."""
+    known = np.isfinite(up_m)
+    if known.all():
+        return up_m
+    half = tuple(math.ceil(side / 2) for side in up_m.shape[::-1])
+    total, share = (
+        cv2.resize(each, half, interpolation=cv2.INTER_AREA)
+        for each in (np.where(known, up_m, np.float32(0)), known.astype(np.float32))
+    )
+    coarse_m = filled(total / np.where(share > 0, share, np.float32(np.nan)))
+    return np.where(known, up_m, cv2.resize(coarse_m, up_m.shape[::-1]))
