@@ -26,7 +26,9 @@ OUTLIER_SIGMAS = 2.0  # where the Cauchy loss halves a weight
 CORRELATED = 2.0  # wind and a rolling shutter move neighbouring points alike, so many count as fewer
 INLIER_SIGMAS = 3.0  # an observation further off than this is not counted as support
 YAW_SIGMA_RAD = 0.3  # a logged yaw matters only where nothing else gives one
-HELD_SIGMAS = np.array([0.003, 0.003, 0.003, 0.2, 0.2, 0.2])  # radians and metres that a held frame may give
+HELD_SIGMAS = np.array(
+    [0.001, 0.001, 0.001, 0.05, 0.05, 0.05]
+)  # radians and metres that a held frame may give
 DEPTH_DAMPING = 1.0  # a step may change an inverse depth by about its usual value
 DEPTH_RANGE = (0.1, 6.0)  # inverse depths, over the usual one
 MEASURED_DEPTH = 0.1  # a depth whose standard error is a larger share than this counts as unknown
@@ -46,7 +48,7 @@ class Calibration:
         return cls(np.zeros(TERMS), np.diag(sigmas**-2))
 
     def towards(self, posterior: "Calibration", share: float) -> "Calibration":
-        """With a share of what an adjustment taught, since windows overlap and must not count frames twice."""
+        """With a share of what an adjustment taught: windows overlap, and must not count frames twice."""
         information = self.information + share * (posterior.information - self.information)
         pull = share * posterior.information @ (posterior.mean - self.mean)
         return Calibration(self.mean + np.linalg.solve(information, pull), information)
@@ -97,7 +99,7 @@ class Adjusted:
     """Of each frame's turn and shift, and then the calibration's terms."""
 
     def uncertainty(self) -> tuple[Calibration, Floats]:
-        """The belief about the calibration, and the standard error in metres of the ground under each frame."""
+        """The belief about the calibration, and the standard error of the ground under each frame."""
         covariance, count = np.linalg.inv(self.information), len(self.cameras)
         each = np.arange(count)
         own = covariance[:-TERMS, :-TERMS].reshape(count, 6, count, 6)[each, :, each]
@@ -130,17 +132,24 @@ def adjust(
     belief: Calibration | None,
     tilt_sigma_rad: float,
     rounds: int,
-) -> Adjusted:
-    """Gauss-Newton from the present estimates. `held` frames are tied to those instead of the logged poses."""
-    start, ties = cameras, _TieEquations(observations, cameras, terms, belief is not None)
+) -> Adjusted | None:
+    """Gauss-Newton from the present estimates. Returns None if it diverges.
+
+    `held` frames are kept near those estimates, and not near their logged poses. Without a `belief`, the
+    calibration's terms stay as they are.
+    """
+    start, ties = cameras, _TieEquations(observations, cameras, terms, free_lens=belief is not None)
     belief = belief or Calibration(terms, FROZEN * np.eye(TERMS))
+    fitted_before = ties.fitting(cameras, terms).sum()
     for _ in range(rounds):
         system = ties.reduced(cameras, terms)
         _add_priors(system, cameras, start, held, terms, tilt_sigma_rad)
         information, gradient = system[:-1, :-1], system[:-1, -1]
         information[-TERMS:, -TERMS:] += belief.information
         gradient[-TERMS:] += belief.information @ (terms - belief.mean)
-        step = -np.linalg.solve(information, gradient)
+        step = -np.linalg.solve(information, gradient)  # every term has a prior, so it is never singular
+        if not np.isfinite(step).all():
+            return None
         ties.step(step)
         turn, shift = np.hsplit(step[:-TERMS].reshape(-1, 6), 2)
         rotations = from_rotation_vectors(turn) @ cameras.world_from_camera
@@ -150,6 +159,8 @@ def adjust(
         if max(abs(shift).max(), abs(turn * cameras.drop_m[:, None]).max()) < SETTLED_M:
             break
     support, points_m = ties.results(cameras, terms)
+    if 2 * support.sum() < fitted_before:
+        return None
     return Adjusted(cameras, terms, support, points_m, information)
 
 
@@ -211,14 +222,18 @@ class _TieEquations:
         change = np.append(step, 1.0)[self._anchor_columns][:, None] @ self._coupling
         self._inverse_depth = self._limited(self._inverse_depth - change[:, 0] / self._depth_information)
 
-    def results(self, cameras: Cameras, terms: Floats) -> tuple[Ints, Floats]:
-        observed = self._observed
-        ray, *_, residual = self._reprojected(cameras, terms)
+    def fitting(self, cameras: Cameras, terms: Floats) -> Mask:
+        observed, residual = self._observed, self._reprojected(cameras, terms)[-1]
         limit2 = (INLIER_SIGMAS * observed.noise[:, None, None]) ** 2
-        fits = observed.seen & ((residual * residual).sum(2) < limit2)
+        fits: Mask = observed.seen & ((residual * residual).sum(2) < limit2)
+        return fits
+
+    def results(self, cameras: Cameras, terms: Floats) -> tuple[Ints, Floats]:
+        """`Adjusted.support` and `Adjusted.points_m`."""
+        fits, ray = self.fitting(cameras, terms), self._rays(cameras, terms)[0]
         measured = self._depth_information * (MEASURED_DEPTH * self._inverse_depth) ** 2 > 1
         depth_m = np.where(fits.any(1) & measured, 1 / self._inverse_depth, np.nan)
-        points_m = cameras.position_m[observed.anchor, None] + (ray * depth_m[:, None]).swapaxes(1, 2)
+        points_m = cameras.position_m[self._observed.anchor, None] + (ray * depth_m[:, None]).swapaxes(1, 2)
         return fits.sum(2), points_m
 
     def _rays(self, cameras: Cameras, terms: Floats) -> tuple[Floats, Floats]:
@@ -332,6 +347,5 @@ def _add_priors(
 def triangulate(cameras: Cameras, observations: Observations, terms: Floats) -> Floats:
     """The tie points for poses that stay as they are, as in `Adjusted.points_m`."""
     ties = _TieEquations(observations, cameras, terms, False)
-    for _ in range(2):
-        ties.step(np.zeros(len(ties.reduced(cameras, terms)) - 1))
+    ties.step(np.zeros(len(ties.reduced(cameras, terms)) - 1))
     return ties.results(cameras, terms)[1]

@@ -20,7 +20,7 @@ CONTRAST_RADIUS_PX = (
 )
 FAINTEST_CONTRAST = 3.0  # grey levels: less is noise, which must not be amplified into features
 CORNER_CONTRAST = 35  # in the evened picture, whose mean deviation is 32 grey levels
-COLOUR_PX = 15  # wide enough that a pixel's error in a match does not change the colour
+SHARES = 65536  # of a picture's width or height, in which features are placed whatever its size
 STEEP_ENOUGH = math.sin(math.radians(15))  # flatter rays meet the ground too far away to be placed
 
 DISTINCT = 0.9  # a match must be this much nearer than the runner-up
@@ -36,11 +36,6 @@ EPIPOLAR_PX = 1.5
 FEWEST_MATCHES = 12  # more than unrelated pictures reach by chance
 SIMILARITY_SLACK = 0.04  # camera heights: loose enough for parallax
 HEIGHT_RATIO = 2.0  # a greater change of height between two pictures is a mismatch
-
-# Grey levels of the small picture in which features are found.
-DARK_LEVEL, GLARE_LEVEL = 25, 240
-HAZY_CONTRAST = 6.0  # the standard deviation of fog, still water or snow
-SHARP_SHARE = 0.12  # fine detail over coarse detail: a blurred picture has less
 
 
 @dataclass(frozen=True)
@@ -65,16 +60,17 @@ VIDEO_EFFORT = Effort(pixels=130_000, features=500, partners=4, tie_points=64)
 
 @dataclass
 class Features(Columns):
-    xy: Floats
-    """As shares of the picture's width and height."""
-    angle_rad: Floats
+    """Strongest first. The types are small, since a flight's features wait in its log."""
+
+    xy: Ints
+    """In 65,536ths of the picture's width and height."""
+    angle: Ints
+    """In 256ths of a turn, clockwise."""
     descriptors: Ints
-    colour: Ints
-    """Blue, green and red around it."""
 
 
-def find_features(image: Image, count: int) -> Features:
-    grey, corners, descriptors = cv2.cvtColor(image, cv2.COLOR_BGR2GRAY), (), None
+def find_features(grey: Image, count: int) -> Features:
+    corners, descriptors = (), None
     if min(grey.shape) > 2 * BORDER_PX:
         finder = cv2.ORB.create(
             count,
@@ -86,19 +82,14 @@ def find_features(image: Image, count: int) -> Features:
         )
         corners, descriptors = finder.detectAndCompute(_evened(grey), None)
     if descriptors is None:
-        return Features(
-            np.empty((0, 2), np.float32),
-            np.empty(0, np.float32),
-            np.empty((0, 32), np.uint8),
-            np.empty((0, 3), np.uint8),
-        )
-    found = np.array([(*corner.pt, corner.angle, corner.octave) for corner in corners])
+        return Features(np.empty((0, 2), np.uint16), np.empty(0, np.uint8), np.empty((0, 32), np.uint8))
+    found = np.array([(*corner.pt, corner.octave, corner.angle, corner.response) for corner in corners])
     # OpenCV scales a level's pixel numbers up as if the level's size had not been rounded.
-    size, step = np.array(grey.shape[::-1]), PYRAMID_STEP ** found[:, 3:]
-    xy = (found[:, :2] / step + 0.5) / np.rint(size / step)
-    column, row = (xy * size).astype(int).T
-    colour = cv2.blur(image, (COLOUR_PX, COLOUR_PX))[row, column]
-    return Features(xy.astype(np.float32), np.radians(found[:, 2]).astype(np.float32), descriptors, colour)
+    step = PYRAMID_STEP ** found[:, 2:3]
+    shares = (found[:, :2] / step + 0.5) / np.rint(np.array(grey.shape[::-1]) / step)
+    angle = (found[:, 3] * 256 / 360).astype(int).astype(np.uint8)
+    features = Features(np.rint(shares * SHARES).astype(np.uint16), angle, descriptors)
+    return features[np.lexsort((features.xy[:, 0], features.xy[:, 1], -found[:, 4]))[:count]]
 
 
 def _evened(grey: Image) -> Image:
@@ -108,25 +99,9 @@ def _evened(grey: Image) -> Image:
     return cv2.addWeighted(detail / contrast, 32, detail, 0, 128, dtype=cv2.CV_8U)
 
 
-def picture_fault(grey: Image) -> str | None:
-    """What is wrong with a picture that would explain its matching no other."""
-    if min(grey.shape) <= 2 * BORDER_PX:
-        return "too small"
-    level, contrast = (float(each[0, 0]) for each in cv2.meanStdDev(grey))
-    if level < DARK_LEVEL:
-        return "too dark"
-    if level > GLARE_LEVEL:
-        return "overexposed"
-    if contrast < HAZY_CONTRAST:
-        return "featureless, like fog, water or snow"
-    soft = cv2.blur(grey, (3, 3))
-    coarse = cv2.norm(soft, cv2.blur(grey, (15, 15)), cv2.NORM_L1)
-    return "blurred" if cv2.norm(grey, soft, cv2.NORM_L1) < SHARP_SHARE * coarse else None
-
-
 def image_points(xy: Floats, camera: Camera) -> Floats:
-    """Normalised coordinates, for shares of the picture's size. NaN far from the axis of a very wide lens."""
-    rays = camera.unproject(xy * (camera.width, camera.height))
+    """Normalised coordinates of `Features.xy`. NaN far from the axis of a very wide lens."""
+    rays = camera.unproject(xy * (np.array([camera.width, camera.height]) / SHARES))
     points: Floats = rays[..., :2] / np.where(rays[..., 2:] > 0.35, rays[..., 2:], np.nan)
     return points
 

@@ -6,7 +6,7 @@ another, and the surface is the level at which they agree best.
 
 import itertools
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 
@@ -15,14 +15,18 @@ import numpy as np
 
 from edge.arrays import Floats, Image, Ints, Mask
 from edge.geometry.camera import Camera
-from edge.reconstruction.poses import Placement
+from edge.reconstruction.placement import Placement
 
 TILE_M = 64.0
 CELL_M = 0.5
 CELLS = round(TILE_M / CELL_M)
 PATCHES = 2  # each way in a tile. Each is swept with the pictures that show it best
 MARGIN_CELLS = 6
-VIEWS = 6  # of a patch: further ones see the crowns' other sides
+VIEWS, ENOUGH_VIEWS = (
+    6,
+    0.85,
+)  # wanted of each place, and the share that will do: further ones see other sides
+MOST_VIEWS = 24  # of a patch, which a low flight's pictures show only a part of
 DISTINCT_VIEW = 0.1  # camera heights between two views, under which the second adds less
 TEXTURE_PX = 7  # brightness and contrast are evened out over this window
 WINDOW_CELLS = 3
@@ -34,19 +38,29 @@ LEAST_SPREAD = 0.06  # camera heights: views from closer together give no depth
 
 @dataclass(frozen=True)
 class SolvedPicture:
-    """A small picture of a frame whose pose is solved."""
+    """The thumbnail of a frame whose pose is solved. It is decoded only if it is used."""
 
-    image: Image
+    load: Callable[[], Image]
     camera: Camera
     placement: Placement
     gain: Floats
     """What each channel must be multiplied by to match the other frames."""
 
+    def shows(self, points_m: Floats) -> Floats:
+        """How far inside the picture each point lies: 1 at its centre, 0 at its edge, and less outside."""
+        camera, placement = self.camera, self.placement
+        x, y, depth = ((points_m - placement.position_m) @ placement.world_from_camera).T
+        depth = np.maximum(depth, 1e-6)
+        across = (x / depth * camera.fx + camera.cx) / camera.width
+        down = (y / depth * camera.fy + camera.cy) / camera.height
+        inside: Floats = 1 - np.maximum(abs(2 * across - 1), abs(2 * down - 1))
+        return inside
+
     @cached_property
     def _pinhole(self) -> tuple[Image, Floats]:
-        camera = self.camera.resized(*self.image.shape[1::-1])
-        intrinsics, maps = _undistortion(camera)
-        image = cv2.remap(self.image, *maps, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
+        image = self.load()
+        intrinsics, maps = _undistortion(self.camera.resized(*image.shape[1::-1]))
+        image = cv2.remap(image, *maps, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
         camera_from_world = self.placement.world_from_camera.T
         shift = -camera_from_world @ self.placement.position_m
         return image, intrinsics @ np.column_stack([camera_from_world, shift])
@@ -78,59 +92,44 @@ def _undistortion(camera: Camera) -> tuple[Floats, tuple[Ints, Ints]]:
     return intrinsics, build(intrinsics, distortion, np.eye(3), intrinsics, size, cv2.CV_16SC2)
 
 
-def grid_to_world(west_m: float, north_m: float, cell_m: float) -> Floats:
-    """From a cell's column, row and 1 to its centre's east, north and 1. Row 0 is the northernmost."""
-    return np.array([[cell_m, 0, west_m + cell_m / 2], [0, -cell_m, north_m - cell_m / 2], [0, 0, 1]])
-
-
-def shows(picture: SolvedPicture, points_m: Floats) -> Floats:
-    """How far inside the picture each point lies: 1 at its centre, 0 at its edge, and less outside."""
-    x, y, depth = (points_m @ picture.projection[:, :3].T + picture.projection[:, 3]).T
-    height, width = picture.image.shape[:2]
-    depth = np.maximum(depth, 1e-6)
-    inside: Floats = 1 - np.maximum(
-        abs(2 * x / depth / (width - 1) - 1), abs(2 * y / depth / (height - 1) - 1)
-    )
-    return inside
-
-
 def measure_tile(
     column: int, row: int, pictures: Sequence[SolvedPicture], low_m: float, high_m: float
-) -> tuple[Floats, Floats]:
-    """The tile's levels, found between `low_m` and `high_m`, and the correlation that each rests on."""
+) -> Floats:
+    """The levels of a tile's cells, looked for between `low_m` and `high_m`. NaN where none fits."""
     count = min(math.ceil((high_m - low_m) / LEVEL_STEP_M) + 1, MOST_LEVELS)
     levels_m, side = np.linspace(low_m, high_m, max(count, 3)), CELLS // PATCHES
     correlation = np.zeros((CELLS + 2 * MARGIN_CELLS,) * 2 + (len(levels_m),), np.float32)
-    for down in range(PATCHES):
-        for right in range(PATCHES):
-            west_m = column * TILE_M + (right * side - MARGIN_CELLS) * CELL_M
-            north_m = (row + 1) * TILE_M - (down * side - MARGIN_CELLS) * CELL_M
-            swept = _sweep(
-                grid_to_world(west_m, north_m, CELL_M), side + 2 * MARGIN_CELLS, pictures, levels_m
-            )
-            top, left = (MARGIN_CELLS * (each > 0) for each in (down, right))
-            end = side + 2 * MARGIN_CELLS
-            correlation[down * side + top : down * side + end, right * side + left : right * side + end] = (
-                swept[top:, left:]
-            )
-    inner = np.s_[MARGIN_CELLS:-MARGIN_CELLS, MARGIN_CELLS:-MARGIN_CELLS]
-    cost = _smoothed(-correlation)
-    best = cost.argmin(2).clip(1, len(levels_m) - 2)[..., None]
+    padded = side + 2 * MARGIN_CELLS
+    for top, left in itertools.product(range(0, CELLS, side), repeat=2):
+        west_m = column * TILE_M + (left - MARGIN_CELLS) * CELL_M
+        north_m = (row + 1) * TILE_M - (top - MARGIN_CELLS) * CELL_M
+        if (swept := _sweep(west_m, north_m, padded, pictures, levels_m)) is not None:
+            # Where two patches' margins overlap, each keeps its own half.
+            own = np.s_[MARGIN_CELLS * (top > 0) :, MARGIN_CELLS * (left > 0) :]
+            correlation[top : top + padded, left : left + padded][own] = swept[own]
+    if not correlation.any():
+        return np.full((CELLS, CELLS), np.nan, np.float32)
+
+    best = _smoothed(-correlation).argmin(2).clip(1, len(levels_m) - 2)[..., None]
     below, at, above = (np.take_along_axis(correlation, best + step, 2)[..., 0] for step in (-1, 0, 1))
     between = np.clip((above - below) / np.maximum(2 * (2 * at - above - below), 0.05), -0.5, 0.5)
     up_m = levels_m[0] + (best[..., 0] + between) * (levels_m[1] - levels_m[0])
-    return cv2.medianBlur(up_m.astype(np.float32), 3)[inner], cv2.blur(at, (3, 3))[inner]
+    up_m = cv2.medianBlur(up_m.astype(np.float32), 3)
+    up_m[cv2.blur(at, (3, 3)) < LEAST_CORRELATION] = np.nan
+    inner: Floats = up_m[MARGIN_CELLS:-MARGIN_CELLS, MARGIN_CELLS:-MARGIN_CELLS]
+    return inner
 
 
 def _best_views(pictures: Sequence[SolvedPicture], probes_m: Floats) -> list[SolvedPicture]:
     """Those that look most nearly straight down on the probes, from different places, and cover them all."""
-    inside = np.array([shows(picture, probes_m) > 0 for picture in pictures])
+    inside = np.array([picture.shows(probes_m) > 0 for picture in pictures])
     positions_m = np.array([picture.placement.position_m for picture in pictures])
     towards = positions_m[:, None] - probes_m
     steepness = towards[..., 2] ** 2 / (towards * towards).sum(2)
     worth, novelty, views = inside * steepness**2, np.ones(len(pictures)), np.zeros(len(probes_m))
     chosen: list[int] = []
-    while len(chosen) < VIEWS:
+    enough = np.minimum(inside.sum(0), VIEWS).sum()
+    while len(chosen) < MOST_VIEWS and np.minimum(views, VIEWS).sum() < ENOUGH_VIEWS * enough:
         gains = worth @ 0.7**views * novelty
         if gains.max() <= 0:
             break
@@ -144,13 +143,20 @@ def _best_views(pictures: Sequence[SolvedPicture], probes_m: Floats) -> list[Sol
     return [pictures[each] for each in chosen]
 
 
-def _sweep(world_from_cell: Floats, side: int, pictures: Sequence[SolvedPicture], levels_m: Floats) -> Floats:
-    """(side, side, levels): the mean correlation between pairs of views."""
-    cells = np.stack(np.meshgrid(*[np.linspace(0.15, 0.85, 3) * side] * 2, [1.0]), -1).reshape(-1, 3)
-    views = _best_views(pictures, cells @ world_from_cell.T * (1, 1, levels_m[len(levels_m) // 4]))
+def _sweep(
+    west_m: float, north_m: float, side: int, pictures: Sequence[SolvedPicture], levels_m: Floats
+) -> Floats | None:
+    """(side, side, levels): the mean correlation between pairs of views. None without two views."""
+    world_from_cell = np.array(
+        [[CELL_M, 0, west_m + CELL_M / 2], [0, -CELL_M, north_m - CELL_M / 2], [0, 0, 1]]
+    )
+    probes = np.stack(np.meshgrid(*[np.linspace(0.12, 0.88, 4) * side] * 2, [1.0]), -1).reshape(-1, 3)
+    views = _best_views(pictures, probes @ world_from_cell.T * (1, 1, levels_m[len(levels_m) // 4]))
+    if len(views) < 2:
+        return None
     total, squares, count = np.zeros((3, len(levels_m) * side, side), np.float32)
     warped = np.empty((len(levels_m), side, side), np.float32)
-    for view in views if len(views) > 1 else ():
+    for view in views:
         homographies = np.tile(view.projection[:, [0, 1, 3]] @ world_from_cell, (len(levels_m), 1, 1))
         homographies[:, :, 2] += levels_m[:, None] * view.projection[:, 2]
         for homography, out in zip(homographies, warped, strict=True):
@@ -242,11 +248,14 @@ class Surface:
         lowest_m = cv2.erode(np.where(known, cv2.medianBlur(up_m, 5), np.float32(1e6)), np.ones((side, side)))
         opened_m = cv2.dilate(np.where(lowest_m < 1e6, lowest_m, np.float32(-1e6)), np.ones((side, side)))
         rough_m = cv2.blur(abs(up_m - cv2.blur(up_m, (5, 5))), (3, 3))
-        bare = (known & (up_m < opened_m + GROUND_SLACK_M) & (rough_m < GROUND_ROUGHNESS_M)).astype(np.float32)
+        bare = (known & (up_m < opened_m + GROUND_SLACK_M) & (rough_m < GROUND_ROUGHNESS_M)).astype(
+            np.float32
+        )
         ground_m = np.full(up_m.shape, np.nan, np.float32)
         for reach_m in reversed(GROUND_REACHES_M):
             share, above_m = (
-                cv2.GaussianBlur(each, (0, 0), reach_m / CELL_M / 2) for each in (bare, bare * (up_m - opened_m))
+                cv2.GaussianBlur(each, (0, 0), reach_m / CELL_M / 2)
+                for each in (bare, bare * (up_m - opened_m))
             )
             enough = share > LEAST_GROUND
             ground_m[enough] = opened_m[enough] + above_m[enough] / share[enough]

@@ -7,11 +7,12 @@ from functools import lru_cache
 
 import numpy as np
 
-from edge.arrays import Floats, Ints, Mask
+from edge.arrays import Floats, Ints
 from edge.geometry.camera import Camera
+from edge.geometry.pose import PosedFrame
 from edge.reconstruction.features import (
     POSE_SLACK,
-    Effort,
+    SHARES,
     Features,
     Grounded,
     fit_similarity,
@@ -20,7 +21,9 @@ from edge.reconstruction.features import (
     match_nearby,
     on_level_ground,
 )
-from edge.reconstruction.poses import Placement, PoseSolver, Ties
+from edge.reconstruction.imagery import Imagery
+from edge.reconstruction.placement import NO_TIES, Placement, Ties
+from edge.reconstruction.poses import PoseSolver
 
 CANDIDATES = 48  # the nearest frames, among which partners are chosen
 LEAST_OVERLAP = 0.08  # of the new frame's ground
@@ -29,14 +32,20 @@ SEARCHES = 3  # partners a frame that may be searched all over, which costs seve
 CONVINCING = 40  # matches: with fewer, the predicted pose may be what is wrong
 GAIN_KEPT = 0.85  # of each frame's gain, so that errors die out instead of adding up along a strip
 MOST_GAIN = 2.0
+DARKEST_LEVEL = 4.0  # added to colours, so that noise in the shadows makes no wild ratios
 CACHED_FRAMES = 32
 SPREAD_CELLS = 6  # tie points are taken in turn from this many rows and columns of the picture
-_GRID = np.stack(np.meshgrid(*[np.linspace(0.1, 0.9, 5)] * 2), -1).reshape(-1, 2)
+_GRID = np.stack(np.meshgrid(*[np.linspace(0.1, 0.9, 5)] * 2), -1).reshape(-1, 2) * SHARES
+
+Matches = tuple[Ints, Ints]
+"""Rows of the new frame's features, and of the same ones in an earlier frame."""
 
 
 @dataclass(frozen=True)
 class _Prepared:
     features: Features
+    colours: Floats
+    """Evened out, once the frame's gain is known."""
     points: Floats
     half_view: Floats
     """Half the picture's width and height, in normalised coordinates."""
@@ -45,36 +54,52 @@ class _Prepared:
 class TieFinder:
     """Holds nothing that it cannot get again from the solver and from `stored`, so a survey can resume."""
 
-    def __init__(self, solver: PoseSolver, stored: Callable[[int], Features]) -> None:
-        """`stored` gives the features of the solver's frame of that number."""
-        self._solver = solver
-        self._earlier = lru_cache(CACHED_FRAMES)(lambda n: _prepared(stored(n), solver.stated_camera(n)))
+    def __init__(
+        self, solver: PoseSolver, imagery: Callable[[int], Imagery | None], ties: Callable[[int], Ties]
+    ) -> None:
+        """`imagery` and `ties` give back those of the solver's frames, by number."""
 
-    def find(self, expected: Placement, camera: Camera, features: Features, effort: Effort) -> Ties:
-        new, pixel = _prepared(features, camera), camera.width / effort.size(camera)[0] / camera.fx
-        found: dict[int, tuple[Ints, Ints]] = {}
+        def earlier(number: int) -> _Prepared | None:
+            kept = imagery(number)
+            return kept and _prepared(kept, solver.stated_camera(number), ties(number).gain)
+
+        self._solver, self._earlier = solver, lru_cache(CACHED_FRAMES)(earlier)
+
+    def find(self, frame: PosedFrame, imagery: Imagery) -> Ties:
+        """For the next keyframe. Store them, and then add the frame to the solver."""
+        camera, expected = frame.camera, self._solver.expected(frame)
+        assert camera
+        effort, new = imagery.effort, _prepared(imagery, camera, NO_TIES.gain)
+        pixel_share = 1 / effort.size(camera)[0]
+        pixel, grid = pixel_share * camera.width / camera.fx, image_points(_GRID, camera)
+        found: dict[int, tuple[_Prepared, Matches]] = {}
         tried: list[int] = []
-        searches, placed = 0, False
-        grid = image_points(_GRID, camera)
-        while len(features) and len(tried) < effort.partners:
-            partner = self._next_partner(expected, grid, new.half_view, tried, placed)
+        searches = 0
+        while len(new.features) and len(tried) < effort.partners:
+            partner = self._next_partner(expected, grid, new.half_view, tried, bool(found))
             if partner is None:
                 break
             tried.append(partner)
-            old, where = self._earlier(partner), self._solver.placement(partner)
-            rows, placement = _match(new, expected, old, where, pixel), expected
-            doubtful = not placed or not self._solver.oriented(partner)
-            if len(rows[0]) < CONVINCING and doubtful and searches < SEARCHES:
+            if not (old := self._earlier(partner)):
+                continue
+            where = self._solver.placement(partner)
+            matches, placement = _match(new, expected, old, where, pixel), expected
+            doubtful = not found or not self._solver.oriented(partner)
+            if len(matches[0]) < CONVINCING and doubtful and searches < SEARCHES:
                 searches += 1
-                if searched := _placed_by(new, expected, old, where, match_anywhere(features, old.features)):
-                    again = _match(new, searched, old, where, pixel)
-                    if len(again[0]) > len(rows[0]):
-                        rows, placement = again, searched
-            if len(rows[0]):
-                found[partner] = rows
-                if not placed:
-                    expected, placed = _placed_by(new, placement, old, where, rows) or placement, True
-        return self._chosen(features, found, effort, pixel * camera.fx / camera.width)
+                searched = _placed_by(new, expected, old, where, match_anywhere(new.features, old.features))
+                if searched and len((again := _match(new, searched, old, where, pixel))[0]) > len(matches[0]):
+                    matches, placement = again, searched
+            if len(matches[0]):
+                if not found:
+                    expected = _placed_by(new, placement, old, where, matches) or placement
+                found[partner] = old, matches
+        if not found:
+            return NO_TIES
+        pairs = list(found.values())
+        return Ties(
+            tuple(found), _spread(new.features, pairs, effort.tie_points), pixel_share, _gain(new, pairs)
+        )
 
     def _next_partner(
         self, expected: Placement, grid: Floats, half_view: Floats, tried: list[int], placed: bool
@@ -99,50 +124,39 @@ class TieFinder:
         )
         return int(near[worth.argmax()]) if worth.max() > 0 else None
 
-    def _chosen(
-        self, features: Features, found: dict[int, tuple[Ints, Ints]], effort: Effort, pixel: float
-    ) -> Ties:
-        """Keeps a few tie points for each partner, spread over the picture, and seen by many if possible."""
-        xy = np.full((len(found) + 1, len(features), 2), np.nan, np.float32)
-        xy[0] = features.xy
-        for slot, (partner, (new, old)) in enumerate(found.items(), 1):
-            xy[slot, new] = self._earlier(partner).features.xy[old]
-        seen: Mask = np.isfinite(xy[1:, :, 0])
-        cell = (features.xy * SPREAD_CELLS).astype(int) @ (1, SPREAD_CELLS)
-        views, turn = seen.sum(0), np.full(len(features), np.inf)
-        for rows in map(np.flatnonzero, seen):
-            rows = rows[np.lexsort((-views[rows], cell[rows]))]
-            place_in_cell = np.arange(len(rows)) - np.searchsorted(cell[rows], cell[rows])
-            rows = rows[np.lexsort((-views[rows], place_in_cell))]
-            turn[rows] = np.minimum(turn[rows], np.arange(len(rows)))
-        kept = np.argsort(turn, kind="stable")[: min(effort.tie_points, np.count_nonzero(views))]
-        return Ties.of(list(found), xy[:, kept], pixel, self._gain(features, found))
 
-    def _gain(self, features: Features, found: dict[int, tuple[Ints, Ints]]) -> Floats:
-        """From the colours of the same features in the partners, once those are evened out."""
-        if not found:
-            return np.ones(3)
-        ratios = [
-            (self._earlier(partner).features.colour[old] + 4.0)
-            * self._solver.gain(partner)
-            / (features.colour[new] + 4.0)
-            for partner, (new, old) in found.items()
-        ]
-        logs = np.log(np.concatenate(ratios))
-        brightness = logs.mean(1, keepdims=True)
-        balance = np.median(logs - brightness, 0)
-        gain: Floats = np.exp(GAIN_KEPT * (np.median(brightness) + balance)).clip(1 / MOST_GAIN, MOST_GAIN)
-        return gain
-
-
-def _prepared(features: Features, camera: Camera) -> _Prepared:
+def _prepared(imagery: Imagery, camera: Camera, gain: tuple[float, ...]) -> _Prepared:
     half_view = np.array([camera.width / camera.fx, camera.height / camera.fy]) / 2
-    return _Prepared(features, image_points(features.xy, camera), half_view)
+    colours = (imagery.colours + DARKEST_LEVEL) * gain
+    return _Prepared(imagery.features, colours, image_points(imagery.features.xy, camera), half_view)
 
 
-def _match(
-    new: _Prepared, here: Placement, old: _Prepared, there: Placement, pixel: float
-) -> tuple[Ints, Ints]:
+def _spread(features: Features, pairs: list[tuple[_Prepared, Matches]], most: int) -> Ints:
+    """`Ties.xy`: some points for each partner, from all over the picture, and seen by many if possible."""
+    xy = np.zeros((len(pairs) + 1, len(features), 2), np.uint16)
+    xy[0] = features.xy
+    for slot, (old, (ours, theirs)) in enumerate(pairs, 1):
+        xy[slot, ours] = old.features.xy[theirs]
+    seen = xy[1:, :, 0] > 0
+    cell = (features.xy.astype(int) * SPREAD_CELLS // SHARES) @ (1, SPREAD_CELLS)
+    views, turn = seen.sum(0), np.full(len(features), np.inf)
+    for rows in map(np.flatnonzero, seen):
+        rows = rows[np.lexsort((-views[rows], cell[rows]))]
+        place_in_cell = np.arange(len(rows)) - np.searchsorted(cell[rows], cell[rows])
+        rows = rows[np.lexsort((-views[rows], place_in_cell))]
+        turn[rows] = np.minimum(turn[rows], np.arange(len(rows)))
+    return xy[:, np.argsort(turn, kind="stable")[: min(most, np.count_nonzero(views))]]
+
+
+def _gain(new: _Prepared, pairs: list[tuple[_Prepared, Matches]]) -> tuple[float, ...]:
+    """From the colours of the same features in the partners, which are evened out already."""
+    logs = np.log(np.concatenate([old.colours[theirs] / new.colours[ours] for old, (ours, theirs) in pairs]))
+    brightness = logs.mean(1, keepdims=True)
+    gain = np.exp(GAIN_KEPT * (np.median(brightness) + np.median(logs - brightness, 0)))
+    return tuple(gain.clip(1 / MOST_GAIN, MOST_GAIN).tolist())
+
+
+def _match(new: _Prepared, here: Placement, old: _Prepared, there: Placement, pixel: float) -> Matches:
     base = (there.position_m - here.position_m)[:2] / here.drop_m
     level_m = here.position_m[2] - here.drop_m
     ours = _grounded(new, here, there, old.half_view, level_m, here.drop_m)
@@ -158,14 +172,14 @@ def _grounded(
     in_other = (ground - other.position_m) @ other.world_from_camera
     rows = np.flatnonzero((abs(in_other[:, :2]) < (other_view + POSE_SLACK) * in_other[:, 2:]).all(1))
     east, north, _ = own.world_from_camera[:, 0]
-    angle_rad = frame.features.angle_rad[rows] - math.atan2(north, east)
+    angle_rad = frame.features.angle[rows] * (math.tau / 256) - math.atan2(north, east)
     return Grounded(
         rows, frame.points[rows], ground[rows, :2] / unit_m, angle_rad, frame.features.descriptors[rows]
     )
 
 
 def _placed_by(
-    new: _Prepared, here: Placement, old: _Prepared, there: Placement, rows: tuple[Ints, Ints]
+    new: _Prepared, here: Placement, old: _Prepared, there: Placement, rows: Matches
 ) -> Placement | None:
     similarity = fit_similarity(
         on_level_ground(new.points[rows[0]], here.world_from_camera),

@@ -1,0 +1,113 @@
+"""A solved flight's ground: which frames show each part of it, and its surface and mosaic a tile at a time."""
+
+from dataclasses import dataclass
+from functools import lru_cache, partial
+from typing import Protocol
+
+import cv2
+import numpy as np
+
+from edge.arrays import Floats, Image, Ints
+from edge.reconstruction.imagery import Imagery
+from edge.reconstruction.mosaic import paint_tile
+from edge.reconstruction.placement import SolvedFrame, Ties
+from edge.reconstruction.poses import PoseSolver
+from edge.reconstruction.surface import CELLS, TILE_M, SolvedPicture, filled, measure_tile
+
+MOST_PICTURES = 160  # of one tile, nearest first: a hover or an orbit would otherwise make it slow
+CACHED_PICTURES = 48
+LEVEL_FRAMES, FEWEST_POINTS = 10, 40  # whose tie points say between which levels a tile's surface lies
+BELOW_POINTS_M, ABOVE_POINTS_M = 3.0, 6.0
+TALL_TREE_M = 28.0  # a crown may stand this far above the lowest points and have no tie point of its own
+NEAREST_SHARE = 0.7  # of the way up to the camera: no surface is looked for above it
+
+
+class FlightStore(Protocol):
+    """Gives back what came with each keyframe, by its place in the flight."""
+
+    def ties(self, number: int) -> Ties: ...
+
+    def imagery(self, number: int) -> Imagery | None:
+        """None if there was no room for it, or once the flight is solved."""
+        ...
+
+
+@dataclass(frozen=True)
+class Tile:
+    colours: Image
+    merit: Image
+    """0 where no picture shows the ground. Of two flights' pixels, that with more is the better."""
+    up_m: Floats
+    """NaN where the surface could not be measured."""
+
+
+class Scene:
+    """The frames as they are solved at one moment."""
+
+    def __init__(self, store: FlightStore, solver: PoseSolver, numbers: Ints) -> None:
+        """`numbers` are the frames whose pictures are fit to use."""
+        self._store, self._solver, self._numbers = store, solver, numbers
+        self.solved = lru_cache(4 * MOST_PICTURES)(solver.solved)
+        self._bounds_m = np.array([solver.solved(each).bounds_m for each in numbers.tolist()]).reshape(-1, 4)
+        self._pictures = lru_cache(CACHED_PICTURES)(self._picture)
+        self._points_m = lru_cache(MOST_PICTURES)(solver.points_m)
+
+    def squares(self, side_m: float) -> list[tuple[int, int]]:
+        """Columns and rows of the squares that any frame may show, to and fro so that each follows a neighbour."""
+        cells = np.unique(np.floor(self._bounds_m / side_m).astype(int), axis=0).tolist()
+        squares = {
+            (column, row)
+            for west, south, east, north in cells
+            for column in range(west, east + 1)
+            for row in range(south, north + 1)
+        }
+        return sorted(squares, key=lambda square: (square[1], square[0] * (-1) ** (square[1] % 2)))
+
+    def frames_over(self, bounds_m: Floats) -> Ints:
+        """In order, those that may show ground between this west, south, east and north."""
+        over = (self._bounds_m[:, :2] < bounds_m[2:]) & (self._bounds_m[:, 2:] > bounds_m[:2])
+        frames: Ints = self._numbers[over.all(1)]
+        return frames
+
+    def make_tile(self, column: int, row: int) -> Tile | None:
+        """None if no picture shows any of it."""
+        middle_m = (np.array([column, row]) + 0.5) * TILE_M
+        numbers = self.frames_over(np.concatenate([middle_m - TILE_M / 2, middle_m + TILE_M / 2]))
+        apart_m = np.linalg.norm(self._solver.cameras.centre_m[numbers] - middle_m, axis=1)
+        nearest = numbers[np.argsort(apart_m, kind="stable")[:MOST_PICTURES]].tolist()
+        pictures = {each: picture for each in nearest if (picture := self._pictures(each))}
+        if not pictures:
+            return None
+        placement = next(iter(pictures.values())).placement
+        level_m = placement.position_m[2] - placement.drop_m
+        up_m = np.full((CELLS, CELLS), np.nan, np.float32)
+        tied = [each for each in pictures if self.solved(each).ranged]
+        if len(heights_m := self._heights_near(middle_m, tied[:LEVEL_FRAMES])):
+            low_m, level_m, high_m = np.percentile(heights_m, [2, 50, 99])
+            ceiling_m = low_m + NEAREST_SHARE * max(placement.position_m[2] - low_m, 1.0)
+            high_m = min(max(high_m + ABOVE_POINTS_M, low_m + TALL_TREE_M), max(ceiling_m, high_m))
+            up_m = measure_tile(
+                column, row, [pictures[each] for each in tied], low_m - BELOW_POINTS_M, high_m
+            )
+        drape_m = filled(up_m) if np.isfinite(up_m).any() else np.full_like(up_m, level_m)
+        # A picture that keeps its logged pose is used only where there is no other.
+        colours, merit = paint_tile(column, row, [pictures[each] for each in tied or pictures], drape_m)
+        if tied and len(tied) < len(pictures) and not merit.all():
+            loose = [picture for each, picture in pictures.items() if each not in tied]
+            more_colours, more_merit = paint_tile(column, row, loose, drape_m)
+            colours[merit == 0], merit = more_colours[merit == 0], np.maximum(merit, more_merit > 0)
+        return Tile(colours, merit, up_m) if merit.any() else None
+
+    def _heights_near(self, middle_m: Floats, numbers: list[int]) -> Floats:
+        points_m = np.concatenate([np.zeros((0, 3)), *map(self._points_m, numbers)])
+        apart_m = abs(points_m[:, :2] - middle_m).max(1)
+        count = max(np.count_nonzero(apart_m < 0.75 * TILE_M), FEWEST_POINTS)
+        heights_m: Floats = points_m[np.argsort(apart_m, kind="stable")[:count], 2]
+        return heights_m
+
+    def _picture(self, number: int) -> SolvedPicture | None:
+        if not (imagery := self._store.imagery(number)):
+            return None
+        load = partial(cv2.imdecode, np.frombuffer(imagery.thumbnail, np.uint8), cv2.IMREAD_COLOR)
+        solved: SolvedFrame = self.solved(number)
+        return SolvedPicture(load, solved.camera, solved.placement, np.array(self._store.ties(number).gain))
