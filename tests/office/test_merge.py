@@ -1,7 +1,5 @@
 import os
 import shutil
-import sqlite3
-from contextlib import closing
 from itertools import permutations
 
 import numpy as np
@@ -15,6 +13,7 @@ from office.coverage import read_coverage
 from office.inventory import health_history, reviewed_photos
 from office.merge import merge
 from tests import surveys
+from tests.edge.log.test_schema import released
 from tests.forests import command, forest, logged, places_m, rows, rule
 
 TREES = forest()
@@ -261,15 +260,9 @@ def test_a_flight_split_in_two(tmp_path):
 
 
 def test_a_log_of_the_first_format(tmp_path):
-    log = logged(tmp_path / "a.db", TREES)
-    with closing(sqlite3.connect(log)) as database:
-        database.executescript(
-            """DROP VIEW trees; DROP VIEW rulings; DROP VIEW registered; DROP TABLE corrections;
-            DROP TABLE assets; ALTER TABLE labels DROP COLUMN species;
-            ALTER TABLE mapped_trees RENAME TO trees; PRAGMA user_version = 1"""
-        )
+    log = released("format-1", tmp_path)
     before = log.read_bytes()
-    assert merge([log], tmp_path / "m.db").trees["healthy"] == len(TREES)
+    assert sum(merge([log], tmp_path / "m.db").trees.values()) == len(rows(log, "SELECT * FROM trees"))
     assert log.read_bytes() == before
 
 

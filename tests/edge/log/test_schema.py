@@ -7,6 +7,8 @@ with one tree corrected to a dead Tilia.
 """
 
 import lzma
+import sqlite3
+from contextlib import closing
 from dataclasses import astuple
 from pathlib import Path
 
@@ -50,19 +52,44 @@ def test_a_format_1_log_is_read_whole_and_left_as_it_is(tmp_path):
     assert log.read_bytes() == untouched
 
 
-def test_writing_upgrades_it_to_what_a_new_log_is(tmp_path):
+RELEASED = sorted(path.name.removesuffix(".db.xz") for path in Path(__file__).parent.glob("format-*.db.xz"))
+
+
+def contents(database, names):
+    """Each table's and view's columns and rows."""
+    found = {name: database.execute(f"SELECT * FROM {name}") for name in names}
+    return {
+        name: ([each[0] for each in rows.description], sorted(rows, key=repr)) for name, rows in found.items()
+    }
+
+
+@pytest.mark.parametrize("name", RELEASED)
+def test_an_old_log_reads_as_it_will_once_upgraded_to_what_a_new_log_is(tmp_path, name):
+    log, new = released(name, tmp_path), tmp_path / "new.db"
+    with writing(new):
+        pass
+    names = [name for (name,) in rows(new, "SELECT name FROM sqlite_master WHERE type IN ('table', 'view')")]
+    untouched = log.read_bytes()
+    with reading(log) as database:
+        before = contents(database, names)
+    assert log.read_bytes() == untouched
+    with writing(log) as database:
+        assert contents(database, names) == before
+    assert before["trees"][1]
+    layout = """SELECT t.type, t.name, c.* FROM sqlite_master t LEFT JOIN pragma_table_info(t.name) c
+        WHERE t.tbl_name != '_sqlite_migrations' ORDER BY 1, 2, 3"""
+    assert set(rows(log, layout)) >= set(rows(new, layout))  # an inventory has tables of its own too
+    assert rows(log, "PRAGMA user_version") == [(3,)]
+    assert rows(log, "SELECT max(name) FROM _sqlite_migrations") == [("format_3",)]
+
+
+def test_an_upgrade_keeps_a_users_own_view(tmp_path):
     log = released("format-1", tmp_path)
-    before = treescout.read_trees(log)
-    for path in (log, tmp_path / "new.db"):
-        with writing(path):
-            pass
-    columns = """SELECT t.name, c.* FROM sqlite_master t, pragma_table_info(t.name) c
-        WHERE t.name != '_sqlite_migrations' ORDER BY 1, 2"""
-    assert rows(log, "SELECT name FROM _sqlite_migrations") == [("format_2",)]
-    assert rows(log, columns) == rows(tmp_path / "new.db", columns)
-    assert rows(log, "PRAGMA user_version") == [(2,)]
-    assert len(before) > 10
-    assert treescout.read_trees(log) == before
+    with closing(sqlite3.connect(log)) as database:
+        database.execute("CREATE VIEW mine AS SELECT tree_id FROM trees")
+    with writing(log):
+        pass
+    assert len(rows(log, "SELECT * FROM mine")) == len(treescout.read_trees(log))
 
 
 def test_one_that_was_cut_resumes(tmp_path):
@@ -77,21 +104,21 @@ def test_one_that_was_cut_resumes(tmp_path):
 
 def test_a_migration_that_fails_leaves_format_1_whole(tmp_path, monkeypatch):
     log = released("format-1", tmp_path)
-    before, migrate = treescout.read_trees(log), schema.MIGRATIONS[2]
+    before, migrate = treescout.read_trees(log), schema.MIGRATIONS[3]
 
     def cut(database):
         migrate(database)
         raise KeyboardInterrupt
 
     with monkeypatch.context() as patched:
-        patched.setitem(schema.MIGRATIONS, 2, cut)
+        patched.setitem(schema.MIGRATIONS, 3, cut)
         with pytest.raises(KeyboardInterrupt), writing(log):
             pass
     assert rows(log, "PRAGMA user_version") == [(1,)]
     assert treescout.read_trees(log) == before
     with writing(log):
         pass
-    assert rows(log, "PRAGMA user_version") == [(2,)]
+    assert rows(log, "PRAGMA user_version") == [(3,)]
     assert treescout.read_trees(log) == before
 
 
@@ -111,13 +138,12 @@ def test_a_format_2_log_is_read_whole_and_left_as_it_is(tmp_path, kind, count):
 @pytest.mark.parametrize("kind", ["flight", "drive", "orthomosaic"])
 def test_a_format_2_log_is_solved_again_to_the_same_trees_and_photos(tmp_path, kind):
     log = released(f"format-2-{kind}", tmp_path)
-    before, tables = treescout.read_trees(log), rows(log, "SELECT * FROM sqlite_master")
+    before = treescout.read_trees(log)
     photos = [treescout.read_photo(log, tree.tree_id) for tree in before]
     assert any(photos) == (kind != "drive")
     treescout.locate(log)
     assert_same_trees(treescout.read_trees(log), before)
     assert [treescout.read_photo(log, tree.tree_id) for tree in before] == photos
-    assert rows(log, "SELECT * FROM sqlite_master") == tables
 
 
 def test_a_format_2_log_that_was_cut_resumes(tmp_path):
@@ -140,7 +166,10 @@ def test_a_format_2_mosaic_covers_its_own_ground_and_is_written_back_alike(tmp_p
     sides_m = np.linalg.norm(np.diff(offsets_m(tuple(outline[0]), outline), axis=0), axis=1)
     assert sides_m == pytest.approx([27] * 3, abs=0.2)  # 300 pixels of 9 cm
     for table in ("frames", "cameras", "sightings"):
-        assert rows(copy, f"SELECT * FROM {table}") == rows(log, f"SELECT * FROM {table}")
+        with reading(log) as database:
+            assert (
+                rows(copy, f"SELECT * FROM {table}") == database.execute(f"SELECT * FROM {table}").fetchall()
+            )
 
 
 def test_a_format_2_inventory_keeps_its_correction_through_another_merge(tmp_path):

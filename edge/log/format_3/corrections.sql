@@ -1,0 +1,1 @@
+CREATE INDEX corrections_by_tree ON corrections (tree_id);
