@@ -1,10 +1,18 @@
 """Faults that the user can mend. The command line shows each as one line, with no traceback."""
 
+import errno
 from pathlib import Path
 
 from pydantic import ValidationError
 
 _PLAINLY = {"missing": "is missing", "extra_forbidden": "no such key"}
+WRITE_FAULTS = {
+    errno.ENOSPC: "the disk is full: free some space, or write elsewhere",
+    errno.EDQUOT: "your share of the disk is full: free some space, or write elsewhere",
+    errno.EFBIG: "too large a file for this disk: write elsewhere. FAT32 holds no file over 4 GB",
+    errno.EROFS: "the disk is read-only: check a card's lock switch, or write elsewhere",
+    errno.EACCES: "permission denied: it or its folder is read-only, not yours, or open in another program",
+}
 
 
 class TreeScoutError(Exception):
@@ -21,6 +29,12 @@ class InputError(TreeScoutError):
 
     def __str__(self) -> str:
         return f"{self.path}: {self.cause}"
+
+
+def system_fault(error: OSError) -> str:
+    """One line for the operating system's error, with the mend where the disk is full or read-only."""
+    cause = WRITE_FAULTS.get(error.errno or 0) or error.strerror or str(error)
+    return f"{error.filename}: {cause}" if error.filename else cause
 
 
 def first_fault(error: ValidationError) -> str:

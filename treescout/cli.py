@@ -38,7 +38,7 @@ class Commands(click.Group):
     """Turns every fault that the user can mend into one line and a non-zero exit."""
 
     def invoke(self, context: click.Context) -> Any:
-        from edge.errors import TreeScoutError
+        from edge.errors import TreeScoutError, system_fault
 
         try:
             return super().invoke(context)
@@ -56,8 +56,7 @@ class Commands(click.Group):
         except BrokenPipeError:
             raise  # click ends quietly when a pager closes
         except OSError as error:
-            cause = f"{error.filename}: {error.strerror}" if error.filename else str(error)
-            raise click.ClickException(cause) from error
+            raise click.ClickException(system_fault(error)) from error
 
 
 @click.group(cls=Commands)

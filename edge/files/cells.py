@@ -14,7 +14,7 @@ EARLIEST_DATE_S = 1e8  # 1973: a smaller time counts from the start of the recor
 LATEST_DATE_S = 1e10  # 2286: a larger number counts milli-, micro- or nanoseconds
 LONGEST_CELL = 100  # characters; reading a longer one could take minutes
 ISO_EXAMPLE = "2026-08-14T09:30:00.5Z"
-FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "\n")
 
 _EPOCH = datetime(1970, 1, 1)
 _MARKS = str.maketrans({"\N{MINUS SIGN}": "-", "°": None})
@@ -30,7 +30,11 @@ def folded(text: str) -> str:
 
 
 def guarded(text: str) -> str:
-    """A cell that a spreadsheet shows as text, rather than running it as a formula."""
+    """A cell that a spreadsheet shows as text, rather than running it as a formula.
+
+    A carriage return becomes a line feed: before Python 3.13 `csv` may not quote one, and it ends the row.
+    """
+    text = text.replace("\r\n", "\n").replace("\r", "\n")
     return f"'{text}" if text.startswith(FORMULA_STARTS) else text
 
 

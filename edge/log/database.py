@@ -5,6 +5,7 @@ While it is written, a log has a write-ahead file, so that readers and the write
 At rest it has none, since people copy the one file.
 """
 
+import errno
 import os
 import shutil
 import sqlite3
@@ -14,8 +15,8 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
-from edge.errors import InputError
-from edge.files.atomic import free_name, sync_folder, written_whole
+from edge.errors import WRITE_FAULTS, InputError
+from edge.files.atomic import free_name, probe_disk, sync_folder, written_whole
 from edge.log import schema
 
 WRITER_WAIT_S = 2.0  # for a command that is only tidying up after a cut
@@ -53,7 +54,7 @@ class DiskFullError(InputError):
 
 
 @contextmanager
-def named_faults(path: Path) -> Iterator[None]:
+def named_faults(path: Path, writes: bool = False) -> Iterator[None]:
     """Turns SQLite's errors into ones that name the file. Python 3.10 has no error codes, so text is used."""
     try:
         yield
@@ -67,6 +68,15 @@ def named_faults(path: Path) -> Iterator[None]:
             raise DiskFullError(path) from error
         if any(sign in cause for sign in ("malformed", "not a database", "unsupported file format")):
             raise DamagedLogError(path, f"is damaged: {cause}") from error
+        if writes and any(sign in cause for sign in ("readonly", "unable to open", "disk I/O")):
+            try:
+                probe_disk(path)
+            except OSError as reason:
+                if reason.errno == errno.ENOSPC:
+                    raise DiskFullError(path) from error
+                raise InputError(path, WRITE_FAULTS.get(reason.errno or 0, cause)) from error
+        if "readonly" in cause:
+            raise InputError(path, "is read-only: allow writing to it, or work on a copy") from error
         raise InputError(path, cause) from error
 
 
@@ -89,7 +99,7 @@ def writing(path: Path, reader_wait_s: float = READER_WAIT_S) -> Iterator[sqlite
     if not _is_new(path):
         check_is_log(path)
     path.parent.mkdir(parents=True, exist_ok=True)
-    with named_faults(path), sole_writer(path, WRITER_WAIT_S):
+    with named_faults(path, writes=True), sole_writer(path, WRITER_WAIT_S):
         if _is_new(path):
             _create(path)
         with closing(sqlite3.connect(path, timeout=reader_wait_s, isolation_level=None)) as database:
@@ -127,12 +137,12 @@ def copy_log(source: Path, target: Path) -> None:
     with (
         reading(source) as database,
         written_whole(target) as partial,
-        named_faults(target),
+        named_faults(target, writes=True),
         closing(sqlite3.connect(partial)) as copy,
     ):
         copy.execute("PRAGMA journal_mode = OFF")
         try:
-            with named_faults(target):
+            with named_faults(target, writes=True):
                 database.backup(copy)
                 copy.execute("PRAGMA journal_mode = DELETE")
                 check_sound(source, copy)
