@@ -44,7 +44,7 @@ def run_loop(source: FrameSource, predictor: Predictor, writer: SurveyWriter, mo
                 if isinstance(item, Frame):
                     _map(item, predictor, writer)
                 elif isinstance(item, SearchedWindow):
-                    writer.add_window(item.parts)
+                    writer.add_window(item.parts, item.patches)
                 elif isinstance(item, Skipped):
                     writer.tally.skip(item)
                 writer.commit_if_due()

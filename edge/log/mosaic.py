@@ -1,7 +1,7 @@
 """Reads a log's mosaic and surface as one picture, of any ground at any resolution.
 
-Each survey has tiles of its own. Where several show the same ground, the latest visit's are used, and within a
-visit the pixels that were seen most nearly from above. Memory is the picture asked for, and one tile.
+Each survey has tiles of its own. Where several show the same ground, the latest visit's are used, and within
+a visit the pixels that were seen most nearly from above. Memory is the picture asked for, and one tile.
 """
 
 import math
@@ -123,18 +123,23 @@ class LogMosaic:
         west, south, east, north = bounds_deg
         top_left, bottom_right = _mercator(np.array([[north, west], [south, east]]))
         middle = (west + east) / 2
-        return self.render(lambda at: (_mercator(at, middle) - top_left) / (bottom_right - top_left) * size, size)
+        return self.render(
+            lambda at: (_mercator(at, middle) - top_left) / (bottom_right - top_left) * size, size
+        )
 
     def around(self, latitude: float, longitude: float, side_m: float, side_px: int) -> Image:
         """A square about the position, with north at the top."""
         return self.render(
-            lambda at: (offsets_m((latitude, longitude), at) * (1, -1) / side_m + 0.5) * side_px, (side_px,) * 2
+            lambda at: (offsets_m((latitude, longitude), at) * (1, -1) / side_m + 0.5) * side_px,
+            (side_px,) * 2,
         )
 
     def web_tiles(self, zoom: int) -> list[tuple[int, int]]:
         """The x and y of the web map tiles that may show something at this zoom."""
         west, south, east, north = self.tile_bounds_deg().T
-        first, last = (_mercator(np.column_stack(each)) * 2**zoom // 1 for each in ((north, west), (south, east)))
+        first, last = (
+            _mercator(np.column_stack(each)) * 2**zoom // 1 for each in ((north, west), (south, east))
+        )
         return sorted(
             {
                 (x % 2**zoom, y)
@@ -146,7 +151,9 @@ class LogMosaic:
 
     def web_tile(self, zoom: int, x: int, y: int) -> Image:
         middle = (x + 0.5) / 2**zoom * 360 - 180
-        return self.render(lambda at: (_mercator(at, middle) * 2**zoom - (x, y)) * WEB_TILE_PX, (WEB_TILE_PX,) * 2)
+        return self.render(
+            lambda at: (_mercator(at, middle) * 2**zoom - (x, y)) * WEB_TILE_PX, (WEB_TILE_PX,) * 2
+        )
 
     def render(self, to_pixels: Callable[[Floats], Floats], size: Size) -> Image:
         """In any projection. `to_pixels` takes rows of latitude and longitude to x and y in the picture."""
@@ -158,7 +165,9 @@ class LogMosaic:
         for tile, placement, wins in self._winners(corners_px, size):
             side = min(math.ceil(placement.side_px * 0.98), PIXELS)  # a little smaller needs no averaging
             if stored := tile.read("jpeg"):
-                colours = decoded(stored[0], next(flag for by, flag in _REDUCED.items() if PIXELS / by >= side))
+                colours = decoded(
+                    stored[0], next(flag for by, flag in _REDUCED.items() if PIXELS / by >= side)
+                )
                 if len(colours) > 1.3 * side:
                     colours = cv2.resize(colours, (side, side), interpolation=cv2.INTER_AREA)
                 opaque = cv2.cvtColor(placement.warped(colours, cv2.INTER_CUBIC), cv2.COLOR_BGR2BGRA)
@@ -175,7 +184,7 @@ class LogMosaic:
         return any(tile.has_surface and tile.altitude_of_zero_m is not None for tile in self._tiles)
 
     def levels_m(self, corners_px: Floats, size: Size) -> Floats:
-        """The surface of crowns, roofs and ground. NaN where the visit that `colours` shows did not measure it."""
+        """The surface that goes with `colours`. NaN where it was not measured."""
         levels_m = np.full(size[::-1], np.nan, np.float32)
         for tile, placement, wins in self._winners(corners_px, size):
             up_m, zero_m = np.float32(np.nan), tile.altitude_of_zero_m

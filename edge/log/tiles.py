@@ -1,4 +1,4 @@
-"""Stores the tiles of a survey's mosaic and surface. mosaic.sql describes their tables."""
+"""Stores the tiles of a survey's mosaic and surface. format_3/mosaic.sql describes their tables."""
 
 import sqlite3
 from dataclasses import dataclass, replace
@@ -24,6 +24,16 @@ class TileGrid:
     """Added to a level, it gives the altitude."""
 
 
+@dataclass(frozen=True)
+class Patch:
+    """Some of a tile's pixels."""
+
+    grid: TileGrid
+    column: int
+    row: int
+    tile: Tile
+
+
 def save_tile(
     database: sqlite3.Connection, survey: int, grid: TileGrid, column: int, row: int, tile: Tile
 ) -> None:
@@ -47,16 +57,15 @@ def save_tile(
     )
 
 
-def paint_over(
-    database: sqlite3.Connection, survey: int, grid: TileGrid, column: int, row: int, tile: Tile
-) -> None:
-    """Saves the tile, but keeps those of the stored one's pixels that have more merit."""
+def paint_over(database: sqlite3.Connection, survey: int, patch: Patch) -> None:
+    """Saves the patch, but keeps those of the stored tile's pixels that have more merit."""
+    column, row, tile = patch.column, patch.row, patch.tile
     stored = database.execute(f"SELECT jpeg, merit {_AT}", (survey, column, row)).fetchone()
     if stored:
         colours, merit = map(decoded, stored)
         cv2.copyTo(tile.colours, (tile.merit >= np.maximum(merit, 1)).view(np.uint8), colours)
         tile = replace(tile, colours=colours, merit=np.maximum(merit, tile.merit))
-    save_tile(database, survey, grid, column, row, tile)
+    save_tile(database, survey, patch.grid, column, row, tile)
 
 
 def read_surface(database: sqlite3.Connection, survey: int, column: int, row: int) -> Floats | None:

@@ -21,6 +21,7 @@ from edge.log.observations import Record, sort_frames
 from edge.log.resuming import close_cut_surveys, sound_log
 from edge.log.solving import new_mapper, open_ground, replay, solve_again, terrain_faults
 from edge.log.summary import ALREADY_LOGGED, Summary, Tally
+from edge.log.tiles import Patch, paint_over
 from edge.log.trees import Tree, all_trees, health_counts
 from edge.settings import Settings
 from edge.threads import STOP
@@ -170,10 +171,12 @@ class SurveyWriter:
         self._add(frame, sightings, rate)
         self.tally.used += 1
 
-    def add_window(self, parts: Sequence[RatedFrame]) -> None:
+    def add_window(self, parts: Sequence[RatedFrame], patches: Sequence[Patch]) -> None:
         """Adds the frames that one window of an orthomosaic gave. The summary counts them as one."""
         for part in parts:
             self._add(part.posed, part.sightings, part.rate)
+        for patch in patches if self.disk.room_for_photos else ():
+            paint_over(self._database, self._survey.number, patch)
         self.tally.used += 1
 
     def _add(self, frame: PosedFrame, sightings: Sightings, rate: Rate | None) -> None:

@@ -14,6 +14,7 @@ from edge.log.summary import Skipped
 
 if TYPE_CHECKING:  # commands that only read pictures load neither the networks nor the mapper
     from edge.inference.predictor import Predictor
+    from edge.log.tiles import Patch
     from edge.log.writer import LoggedFrames, RatedFrame
 
 
@@ -49,6 +50,8 @@ class SearchedWindow:
     """A window of an orthomosaic, as the rectangles of it that have data, each with its trees."""
 
     parts: Sequence["RatedFrame"]
+    patches: Sequence["Patch"]
+    """Its picture, for the log's own mosaic."""
 
 
 Item: TypeAlias = Frame | SearchedWindow | Skipped | None

@@ -4,9 +4,10 @@ Each window is read, searched and rated in one go, several at once. The log then
 that leave out the ground with no data and that outside --area, so that it knows which ground was searched.
 """
 
-from collections.abc import Generator, Iterable
+from collections.abc import Generator, Iterable, Iterator
 from contextlib import AbstractContextManager, closing, nullcontext
 from functools import partial
+from itertools import product
 from pathlib import Path
 
 import cv2
@@ -16,14 +17,19 @@ import shapely
 from edge.arrays import Floats, Image, Ints, Mask
 from edge.errors import InputError
 from edge.files.fingerprint import key_of, sampled_key
+from edge.geometry.geodesy import offsets_m
 from edge.geometry.map_window import ORTHOMOSAIC, MapWindow
 from edge.geometry.pose import View
 from edge.inference.detections import Sightings
 from edge.inference.predictor import Predictor
 from edge.inference.scaling import MAX_ENLARGEMENT, SHARP_FACTOR, resized
 from edge.log.summary import ALREADY_LOGGED, NO_DATA, UNREADABLE, Skipped
+from edge.log.tiles import Patch, TileGrid
 from edge.log.writer import LoggedFrames, RatedFrame
 from edge.mapping.sensors import SURE_SCORE
+from edge.reconstruction.mosaic import PIXELS
+from edge.reconstruction.scene import Tile
+from edge.reconstruction.surface import CELLS, TILE_M
 from edge.settings import Settings
 from edge.sources.frame import SearchedWindow, SourceInfo
 from edge.sources.orthomosaic import Mosaic, Window, plan_windows, unmarked_border
@@ -35,6 +41,10 @@ CELL_PX = 32  # at the detector's scale: the log says to about 4 m which ground 
 # Pixels that are read at once. Neighbours then decode their shared margin once, and a striped file, which
 # decodes its whole width for any part of it, is gone through a few times and not once for each window.
 TILED_READ_PX, STRIPED_READ_PX = 12_000_000, 40_000_000
+PATCH_DETAIL = (
+    1.2  # a window is shrunk to this many pixels to one of a tile's, since warping it blurs a little
+)
+NO_SURFACE = np.full((CELLS, CELLS), np.nan, np.float32)
 
 
 class Area:
@@ -71,6 +81,8 @@ class MosaicSource:
         self._area = Area(settings.area, self._mosaic) if settings.area else None
         place = self._mosaic.map_from_pixel.tobytes()  # a world file can move the picture without changing it
         self._key = key_of([sampled_key(path).encode(), place, self._area.key if self._area else b""])
+        latitude, longitude = self._mosaic.positions(np.array([self._mosaic.size]) / 2)[0].tolist()
+        self._grid = TileGrid((latitude, longitude))
         self.outside = Skipped("outside --area", 0)
         """The windows that are left unread, which is known once it has started."""
 
@@ -125,17 +137,18 @@ class MosaicSource:
         results: list[SearchedWindow | Skipped] = []
         for window in row:
             columns = slice(*((edge - left) // self._shrink for edge in window.bounds[::2]))
-            parts = self._search(predictor, window, image[:, columns], known[:, columns])
-            results.append(SearchedWindow(parts) if parts else Skipped(NO_DATA))
+            results.append(self._search(predictor, window, image[:, columns], known[:, columns]))
         return results
 
-    def _search(self, predictor: Predictor, window: Window, sharp: Image, known: Mask) -> list[RatedFrame]:
-        """A frame for each rectangle of the window's searched ground; none if it has no data."""
+    def _search(
+        self, predictor: Predictor, window: Window, sharp: Image, known: Mask
+    ) -> SearchedWindow | Skipped:
+        """Gives a frame for each rectangle of the window's searched ground."""
         if not known.any():
-            return []
+            return Skipped(NO_DATA)
         scaled, known = _scaled_window(sharp, known, window, predictor.spec.pad_value)
         if not known.any():
-            return []
+            return Skipped(NO_DATA)
         found = predictor.detect(scaled, window.scaled, most=None)
         assert found.xyxy is not None
         centres = (found.xyxy[:, :2] + found.xyxy[:, 2:]) / 2
@@ -164,7 +177,10 @@ class MosaicSource:
             xyxy = frame.boxes(self._mosaic.positions(pixels[rows]), sizes_m[rows])
             own_photos = {index: photos[row] for index, row in enumerate(rows.tolist())}
             parts.append(RatedFrame(frame, Sightings(found.score[rows], votes[rows], xyxy), own_photos))
-        return parts
+        if not parts:
+            return Skipped(NO_DATA)
+        corners = self._mosaic.positions(np.array(window.bounds)[[[0, 1], [2, 1], [2, 3], [0, 3]]])
+        return SearchedWindow(parts, list(_patches(scaled, known, corners, self._grid)))
 
     def _is_searched(self, window: Window, known: Mask, points: Floats) -> Mask:
         """Which points of the scaled window have data, are the window's own, and lie in the area."""
@@ -184,6 +200,25 @@ def _scaled_window(sharp: Image, known: Mask, window: Window, pad_value: int) ->
         scaled = scaled.copy()  # it may be `sharp` itself
         scaled[~known] = pad_value
     return scaled, known
+
+
+def _patches(image: Image, known: Mask, corners: Floats, grid: TileGrid) -> Iterator[Patch]:
+    """A window's picture on the log's tiles. `corners` are positions, clockwise from its top left."""
+    on_grid = offsets_m(grid.origin, corners) * (1, -1) / TILE_M * PIXELS
+    sides = np.linalg.norm(on_grid[[1, 3]] - on_grid[0], axis=1)
+    width, height = np.minimum(np.ceil(sides * PATCH_DETAIL), image.shape[1::-1]).astype(int).tolist()
+    image = resized(image, (width, height))
+    merit = cv2.inRange(resized(known.view(np.uint8) * np.uint8(255), (width, height)), 255, 255)
+    left, top = np.floor(on_grid.min(0) / PIXELS).astype(int).tolist()
+    right, bottom = np.ceil(on_grid.max(0) / PIXELS).astype(int).tolist()
+    own = np.array([[0, 0], [width, 0], [width, height], [0, height]], np.float32) - 0.5
+    for x, y in product(range(left, right), range(top, bottom)):
+        in_tile = on_grid - np.array([x, y]) * PIXELS - 0.5
+        matrix, size = cv2.getPerspectiveTransform(own, in_tile.astype(np.float32)), (PIXELS, PIXELS)
+        shown = cv2.warpPerspective(merit, matrix, size, flags=cv2.INTER_NEAREST)
+        if shown.any():
+            colours = cv2.warpPerspective(image, matrix, size, borderMode=cv2.BORDER_REPLICATE)
+            yield Patch(grid, x, -y - 1, Tile(colours, shown, NO_SURFACE))
 
 
 class _CellGrid:

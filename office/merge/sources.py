@@ -12,6 +12,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from edge.log.observations import BLOCK_ROWS, numbers_of
+from edge.log.tiles import copy_mosaic
 from office.absence import read_unconfirmed
 from office.coverage import survey_coverages
 from office.inventory import PHOTO_BITS, is_merged, read_visits
@@ -178,7 +179,7 @@ class Importer:
         del self._sources[source.digest]
 
     def _copy_surveys(self, log: sqlite3.Connection, added: list[Source]) -> None:
-        """Copies each survey, with its coverage, of which no other source has more frames."""
+        """Copies each survey, with its coverage and mosaic, of which no other source has more frames."""
 
         def furthest(key: str) -> str:
             holders = (each for each in self._sources.values() if key in each.frames)
@@ -190,6 +191,8 @@ class Importer:
             " VALUES (?,?,?,?,?,?,?,0,'merge')",
             (row for row in log.execute(f"SELECT {_SURVEY} FROM surveys") if row[0] in keys),
         )
+        for key in sorted(keys):
+            copy_mosaic(log, self._merged, key)
         seen = dict(log.execute("SELECT key, seen FROM coverage" if is_merged(log) else _FIRST_FRAMES))
         self._merged.executemany(
             "INSERT OR REPLACE INTO coverage VALUES (?,?,?,?)",
