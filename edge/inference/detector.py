@@ -21,8 +21,11 @@ from edge.inference.session import Limits, Provider, open_session
 # Two boxes that overlap by more are on one crown, however many a network's own tool would keep.
 SAME_CROWN_IOU = 0.5
 
-# Tiles in one call on a GPU; four of the largest fit a Jetson's memory. A CPU gains nothing from batches.
+# Tiles in one call to TensorRT; four of the largest fit a Jetson's memory. A CPU gains nothing from batches.
 GPU_BATCH = 4
+# CUDA plans every convolution again when the input's shape changes, and a frame's size follows the flying
+# height. Sides that are rounded up to this seldom change. Much more padding hides trees near it.
+CUDA_STEP_PX = 128
 # Of a small tile's side. More would spend most of the time on overlap.
 MARGIN_SHARE = 0.2
 
@@ -43,6 +46,8 @@ class Tiling:
     """For a network from another tool: its width and height, in place of `tile_px`. Padding is centred."""
     smallest_px: tuple[int, int] = (1, 1)
     by_class: bool = False
+    step_px: int | None = None
+    """If given, all of an image's tiles are padded to one size, a multiple of this or the largest allowed."""
 
 
 @dataclass(frozen=True)
@@ -89,10 +94,11 @@ def detect_batched(
     """As `detect_tiled`, but `find` takes up to `batch` tiles of one shape at once."""
     height, width = image.shape[:2]
     places = sorted(product(spans(height, tiling, 1), spans(width, tiling, 0)), key=_tile_shape)
+    common = _common_size(places, tiling)
     parts = []
     for _, group in groupby(places, _tile_shape):
         while some := list(islice(group, batch)):
-            tiles = [padded(image[y.start : y.stop, x.start : x.stop], tiling) for y, x in some]
+            tiles = [padded(image[y.start : y.stop, x.start : x.stop], tiling, common) for y, x in some]
             left, top = tiles[0][1]
             pixels = tiles[0][0][None] if len(tiles) == 1 else np.stack([tile for tile, _ in tiles])
             for (rows, columns), found in zip(some, find(pixels), strict=True):
@@ -106,16 +112,29 @@ def detect_batched(
     return suppress_duplicates(stacked(parts), min(tiling.nms_iou, SAME_CROWN_IOU), tiling.by_class)
 
 
-def padded(tile: Image, tiling: Tiling) -> tuple[Image, tuple[int, int]]:
-    """The tile padded to a size that the network takes, and the left and top padding."""
+def padded(tile: Image, tiling: Tiling, least: Sequence[int] = (0, 0)) -> tuple[Image, tuple[int, int]]:
+    """The tile padded to a size that the network takes, and the left and top padding.
+
+    Any further padding, to reach the width and height `least`, goes to the right and below.
+    """
     across, down = (
         max(side + -side % tiling.multiple_px, smallest) - side
         for side, smallest in zip(tile.shape[1::-1], tiling.smallest_px, strict=True)
     )
     left, top = (across // 2, down // 2) if tiling.letterbox else (0, 0)
+    across, down = max(across, least[0] - tile.shape[1]), max(down, least[1] - tile.shape[0])
     grey = (tiling.pad_value,) * 3
     whole = cv2.copyMakeBorder(tile, top, down - top, left, across - left, cv2.BORDER_CONSTANT, value=grey)
     return whole, (left, top)
+
+
+def _common_size(places: Sequence[tuple[Span, Span]], tiling: Tiling) -> Sequence[int]:
+    """The width and height to which every tile is padded, or zeros if each keeps its own."""
+    if not tiling.step_px:
+        return 0, 0
+    step = math.ceil(tiling.step_px / tiling.multiple_px) * tiling.multiple_px
+    sides = np.max([_tile_shape(place) for place in places], axis=0)[::-1]
+    return [int(side) for side in np.minimum(sides + -sides % step, tiling.letterbox or tiling.tile_px)]
 
 
 def _tile_shape(place: tuple[Span, Span]) -> list[int]:
@@ -142,9 +161,13 @@ class Detector:
         self._tiling = tiling_of(self.spec)
         shortest = max(self._tiling.multiple_px, min(self._tiling.smallest_px))
         longest = max(self.spec.tile_px or [self._tiling.tile_px])
-        limits = Limits(GPU_BATCH, shortest, longest if self.spec.tile_px else longest // 2, longest)
+        limits = Limits(
+            GPU_BATCH, shortest, longest if self.spec.tile_px else longest // 2, longest, cuda_batch=1
+        )
         self.session = open_session(model.folder, self.spec.variants, provider, threads, limits)
         self.provider = self.session.provider
+        if self.provider == "cuda":
+            self._tiling = replace(self._tiling, step_px=CUDA_STEP_PX)
         self.precision = self.session.precision
 
     def __call__(self, image: Image, threshold: float | None = None, as_source: bool = False) -> Detections:

@@ -14,6 +14,7 @@ import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import asdict, astuple, dataclass
+from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
@@ -24,6 +25,7 @@ from edge.inference.providers import ProviderError, RunError, Runtime
 
 SEAL_NAME = "seal.json"
 BEAT_S = 1.0  # well inside any watchdog's period
+GRAPH_HANDLING = 2  # raise it when `load_graph` changes what TensorRT is given, so that engines are rebuilt
 BUILDER = [sys.executable, "-m", "edge.inference.engines"]
 
 T = TypeVar("T")
@@ -78,23 +80,23 @@ def open_engine(
     folder = _folder(hashlib.sha256(graph).hexdigest())
     options = _options(folder, precision, profile)
     device = providers.find_gpu()
-    key = json.dumps(
-        [providers.RUNTIME_VERSION, providers.tensorrt_versions(), device and asdict(device), options]
-    )
+    versions = GRAPH_HANDLING, providers.RUNTIME_VERSION, providers.tensorrt_versions()
+    key = json.dumps([*versions, device and asdict(device), options])
+    load = partial(providers.load_graph, graph, "tensorrt", tensorrt_options=options, precision=precision)
     with _locked(folder):
         seal = _read_seal(folder)
         if seal.get("key") == key and seal.get("files") == _hashes(folder):
             if fault := seal.get("fault"):
                 raise RunError(f"{fault} (`treescout export MODEL --tensorrt` tries again)")
             with suppress(RunError):
-                return prove(providers.load_graph(graph, "tensorrt", tensorrt_options=options))
+                return prove(load())
         _empty(folder)
         logging.getLogger(__name__).warning("Building a TensorRT engine for %s: this takes minutes.", path)
         try:
             _build(path, options)
             if not any(folder.glob("*.engine")):
                 raise RunError("TensorRT took no part of the network")
-            proven = prove(providers.load_graph(graph, "tensorrt", tensorrt_options=options))
+            proven = prove(load())
         except RunError as error:
             _seal(folder, key, str(error))
             raise

@@ -18,6 +18,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from edge.errors import TreeScoutError
+from edge.inference.model_folder import Precision
 
 # Official builds report usage unless this is set before they are imported.
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
@@ -38,12 +39,6 @@ PROVIDER_NAMES: dict[Processor, str] = {
     "cpu": "CPUExecutionProvider",
     "cuda": "CUDAExecutionProvider",
     "tensorrt": "TensorrtExecutionProvider",
-}
-CUDA_OPTIONS = {
-    # The default times every algorithm for each new shape, and a frame's shape follows the flying height.
-    "cudnn_conv_algo_search": "HEURISTIC",
-    # FP32 then means what was compared at export. The FP16 file is the fast one.
-    "use_tf32": "0",
 }
 FATAL_ONLY = 4  # ONNX Runtime's log level; its errors reach us as exceptions
 
@@ -110,7 +105,15 @@ def require_provider(processor: Processor) -> None:
     with contextlib.redirect_stdout(io.StringIO()):  # it prints to stdout, where our data goes
         onnxruntime.preload_dlls()  # from NVIDIA's wheels, which are on no library path
     if processor == "tensorrt" and not tensorrt_versions():
-        raise ProviderError(processor, "TensorRT 10 or 11 is not installed")
+        raise ProviderError(processor, f"TensorRT is not installed: {_how_to_install(processor)}")
+
+
+def _how_to_install(processor: Processor) -> str:
+    if processor == "cuda":
+        return "pip install 'treescout[cuda]'"
+    # Published builds are linked to TensorRT 10, while a bare `pip install tensorrt` gives a later one.
+    cuda_major = (getattr(onnxruntime, "cuda_version", "") or "12").partition(".")[0]
+    return f"pip install 'treescout[cuda]' 'tensorrt-cu{cuda_major}==10.*'"
 
 
 def load_graph(
@@ -119,30 +122,41 @@ def load_graph(
     threads: int = 1,
     tensorrt_options: Mapping[str, str] | None = None,
     *,
-    integer_kernels: bool = True,
+    precision: Precision = "fp32",
 ) -> Runtime:
-    """Loads a serialised ONNX graph on exactly this processor, with no silent fallback to another.
-
-    Without `integer_kernels`, a CPU rounds as the quantisation nodes say but multiplies in float.
-    """
+    """Loads a serialised ONNX graph on exactly this processor, with no silent fallback to another."""
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = threads
-    if processor != "cpu" or not integer_kernels:  # TensorRT must get the Q/DQ nodes as they were written
+    if processor == "tensorrt":
+        # TensorRT optimises the graph itself, and runs a layer in INT8 only if it finds the Q/DQ nodes there.
+        options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    elif processor == "cuda" or precision == "int8-tensorrt":
+        # This turns the weights back into floats. CUDA has no integer kernels for these files, and TensorRT's
+        # eight-bit weights would overflow those of x86 without VNNI.
         options.add_session_config_entry("session.disable_quant_qdq", "1")
     # A graph given as bytes could otherwise take any file in the working folder as its weights.
     options.add_session_config_entry("session.model_external_initializers_file_folder_path", os.devnull)
     options.log_severity_level = FATAL_ONLY
     onnxruntime.set_default_logger_severity(FATAL_ONLY)
     wanted = PROVIDER_NAMES[processor]
-    cuda = PROVIDER_NAMES["cuda"], CUDA_OPTIONS
+    cuda = PROVIDER_NAMES["cuda"], _cuda_options(precision)
     # Each runs what it can and hands the rest of the graph to the next.
     providers = {"cpu": [wanted], "cuda": [cuda], "tensorrt": [(wanted, tensorrt_options or {}), cuda]}
     with _one_line_errors(), contextlib.redirect_stdout(io.StringIO()):
         runtime = onnxruntime.InferenceSession(graph, options, providers[processor], enable_fallback=False)
     if runtime.get_providers()[0] != wanted:
-        raise ProviderError(processor, "its NVIDIA libraries did not load: pip install 'treescout[cuda]'")
+        raise ProviderError(processor, f"its NVIDIA libraries did not load: {_how_to_install(processor)}")
     runtime.disable_fallback()
     return runtime
+
+
+def _cuda_options(precision: Precision) -> dict[str, str]:
+    return {
+        "cudnn_conv_algo_search": "HEURISTIC",  # plans a convolution sooner than the default does
+        # Without TF32, FP32 means what was compared at export. But "0" bars Tensor Cores from every
+        # convolution, whatever its type, so the other files must not get it.
+        "use_tf32": "0" if precision == "fp32" else "1",
+    }
 
 
 def run_graph(runtime: Runtime, batch: NDArray[Any], device: str | None = None) -> list[NDArray[Any]]:

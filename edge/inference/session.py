@@ -49,6 +49,8 @@ class Limits:
     usual_px: int = 1
     """TensorRT tunes for it, so the network must take it: it is a multiple of the stride."""
     longest_px: int = 1
+    cuda_batch: int = 32
+    """The length of every batch on CUDA, which plans each convolution again whenever its shape changes."""
 
 
 @dataclass(frozen=True)
@@ -66,8 +68,10 @@ class Session:
     """Why a faster provider or file was passed over; empty if none was."""
 
     def run(self, batch: NDArray[Any]) -> list[NDArray[Any]]:
-        """Runs a batch of any length, splitting or padding it to the length that the file takes."""
+        """Runs a batch of any length, splitting or padding it to the length that the file or CUDA needs."""
         fixed = providers.input_shape(self.runtime)[0]
+        if self.provider == "cuda" and not fixed:
+            fixed = self.limits.cuda_batch
         step = fixed or self.limits.batch
         device = None if self.provider == "cpu" else "cuda"
         if len(batch) == step or (len(batch) < step and not fixed):
@@ -125,8 +129,7 @@ def open_session(
 
 def open_graph(graph: bytes, precision: Precision, processor: Processor = "cpu", threads: int = 1) -> Session:
     """Opens a graph that is in no folder, without a self-test."""
-    # TensorRT's eight-bit weights would overflow the integer kernels of x86 without VNNI.
-    loaded = providers.load_graph(graph, processor, threads, integer_kernels=precision != "int8-tensorrt")
+    loaded = providers.load_graph(graph, processor, threads, precision=precision)
     return Session(loaded, processor, precision)
 
 

@@ -7,6 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+import onnx
 import onnxruntime
 import pytest
 from click.testing import CliRunner
@@ -14,6 +15,7 @@ from click.testing import CliRunner
 from edge.errors import InputError, TreeScoutError
 from edge.inference import engines, providers
 from edge.inference.detector import Detector
+from edge.inference.health import HealthRater
 from edge.inference.model_folder import HashedFile, Manifest, Parity, Variant, find_model
 from edge.inference.session import describe_drift, digest_outputs, open_graph, pack_self_test
 from treescout.cli import main
@@ -65,7 +67,8 @@ def folder_of(path, precisions, wrong=(), speed_ups=None):
 
 class Machine:
     def __init__(self, folder):
-        self.folder, self.loaded, self.batches = folder, [], []
+        self.folder, self.loaded, self.shapes = folder, [], []
+        self.optimised_graph = None
         self.gpu, self.tensorrt, self.libraries = providers.Gpu("Orin", "8.7", 12060), {10: 100300}, True
 
     @property
@@ -79,13 +82,15 @@ def machine(tmp_path, monkeypatch):
 
     class StandIn(onnxruntime.InferenceSession):
         def __init__(self, graph, options, providers, **more):
+            if machine.optimised_graph:
+                options.optimized_model_filepath = str(machine.optimised_graph)
             super().__init__(graph, options, ["CPUExecutionProvider"], **more)
             if machine.libraries and providers != ["CPUExecutionProvider"]:
                 self.get_providers = lambda: [name for name, _ in providers]
                 machine.loaded.append(providers[0][1])
 
     def bound_on_the_cpu(loaded, batch, device=None):
-        machine.batches.append(len(batch))
+        machine.shapes.append(batch.shape)
         return run(loaded, batch, device and "cpu")
 
     monkeypatch.setattr(onnxruntime, "InferenceSession", StandIn)
@@ -144,13 +149,62 @@ def test_a_named_provider_is_never_replaced(machine, model):
             Detector(model, provider)
 
 
-def test_a_gpu_gets_tiles_in_batches_and_the_same_boxes(machine, model, monkeypatch):
+def test_tensorrt_gets_tiles_in_batches_and_the_same_boxes(machine, model, monkeypatch):
     strip = np.tile(PICTURE[0], (1, 83, 1))[:, :5300]
-    batched = Detector(model, "cuda")(strip, 0.001)
-    assert max(machine.batches) == 4
+    batched = Detector(model, "tensorrt")(strip, 0.001)
+    assert max(shape[0] for shape in machine.shapes) == 4
     assert len(batched) > 0
     monkeypatch.setattr("edge.inference.detector.GPU_BATCH", 1)
-    assert batched.xyxy == pytest.approx(Detector(model, "cuda")(strip, 0.001).xyxy, abs=0.01)
+    assert batched.xyxy == pytest.approx(Detector(model, "tensorrt")(strip, 0.001).xyxy, abs=0.01)
+
+
+def test_tensorrt_gets_the_weights_quantised(machine, tmp_path):
+    def quantised_weights(path):
+        graph = onnx.load(path).graph
+        weights = {each.name for each in graph.initializer}
+        return sum(node.op_type == "DequantizeLinear" and node.input[0] in weights for node in graph.node)
+
+    file = find_model("street").folder / "detector-int8-tensorrt.onnx"
+    machine.optimised_graph = tmp_path / "given.onnx"
+    open_graph(file.read_bytes(), "int8-tensorrt", "tensorrt")
+    assert quantised_weights(machine.optimised_graph) == quantised_weights(file) > 0
+
+
+@pytest.mark.parametrize(("precision", "use_tf32"), [("fp16", "1"), ("fp32", "0")])
+def test_only_fp32_is_kept_off_the_tensor_cores(machine, tmp_path, precision, use_tf32):
+    Detector(folder_of(tmp_path / "model", [precision]), "cuda")
+    assert machine.loaded[-1]["use_tf32"] == use_tf32
+
+
+def test_cuda_gets_one_shape_as_the_flying_height_changes(machine, model):
+    detector = Detector(model, "cuda")
+    machine.shapes.clear()
+    for width, height in (400, 300), (448, 336), (500, 375), (420, 315):
+        detector(np.zeros((height, width, 3), np.uint8))
+    assert machine.shapes == [(1, 384, 512, 3)] * 4
+
+
+def test_cuda_gets_one_shape_for_unequal_tiles(machine, model):
+    detector = Detector(model, "cuda")
+    machine.shapes.clear()
+    found = detector(np.tile(PICTURE[0], (1, 29, 1))[:, :1810], 0.001)  # tiles of 1056 and 1010 px
+    assert machine.shapes == [(1, 128, 1152, 3)] * 2
+    assert len(found) > 0
+    assert (found.xyxy <= (1810, 64) * 2).all()
+
+
+def test_cuda_gets_one_shape_for_any_number_of_crops(machine):
+    rater = HealthRater(find_model("aerial"), "cuda")
+    crops = np.random.default_rng(0).integers(0, 255, (35, *[rater.spec.crop_px] * 2, 3), np.uint8)
+    assert rater.embed(crops[:3]) == pytest.approx(rater.embed(crops)[:3], abs=1e-3)
+    assert len(set(machine.shapes)) == 1
+
+
+def test_a_tensorrt_that_does_not_load_is_answered_with_the_one_that_does(machine, model, monkeypatch):
+    monkeypatch.setattr(onnxruntime, "cuda_version", "13.0", raising=False)
+    machine.tensorrt, machine.libraries = {11: 110000}, False
+    with pytest.raises(TreeScoutError, match=r"did not load: pip install .*'tensorrt-cu13==10\.\*'"):
+        Detector(model, "tensorrt")
 
 
 def test_an_engine_built_ahead_is_used_by_auto_for_every_shape(machine, model):
