@@ -17,6 +17,7 @@ from edge.errors import InputError
 from edge.files.atomic import written_whole
 from edge.inference.verdicts import HEALTHS
 from edge.log.database import reading
+from office import web_map
 from office.coverage import Coverage, read_coverage
 from office.gis_export import HEALTH_COLOURS, to_python
 from office.inventory import Inventory, Rating, gone_count, health_history, read_inventory
@@ -120,7 +121,7 @@ def _page(contents: Report, route: list[Stop], gpx: str, title: str) -> str:
     environment = Environment(loader=FileSystemLoader(HERE), autoescape=True, undefined=StrictUndefined)
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
     environment.filters["thousands"] = "{:,.0f}".format
-    script = "\n".join(_asset(name) for name in ("leaflet/leaflet.js", "map.js"))
+    script = "\n".join(map(_asset, (*web_map.SCRIPTS, HERE / "map.js")))
     return environment.get_template("report.html").render(
         title=title,
         contents=contents,
@@ -134,10 +135,10 @@ def _page(contents: Report, route: list[Stop], gpx: str, title: str) -> str:
         photos={row: _base64(jpeg) for row, jpeg in contents.photos.items()},
         gpx=_base64(gpx.encode()),
         data=_map_data(contents, route[:LISTED_STOPS]),
-        style=_asset("leaflet/leaflet.css") + _asset("report.css"),
+        style=_asset(web_map.STYLE) + _asset(HERE / "report.css"),
         script=script,
         script_hash=_base64(hashlib.sha256(script.encode()).digest()),
-        leaflet_licence=_asset("leaflet/LICENSE"),
+        leaflet_licence=_asset(web_map.LICENCE),
     )
 
 
@@ -175,8 +176,8 @@ def _map_data(contents: Report, route: list[Stop]) -> dict[str, Any]:
     }
 
 
-def _asset(name: str) -> str:
-    return (HERE / name).read_text(encoding="utf-8")
+def _asset(path: Path) -> str:
+    return path.read_text(encoding="utf-8")
 
 
 def _base64(data: bytes) -> str:

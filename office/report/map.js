@@ -1,7 +1,6 @@
 (() => {
   "use strict";
 
-  const CLOSEST_ZOOM = 23;
   const EQUATOR_M = 40075017;
   const DRAWING_ORDER = ["healthy", "unrated", "dead", "damaged"]; // the urgent ones on top
   const REACH_PX = 12; // of a click
@@ -14,10 +13,7 @@
   const shown = data.healths.map(() => true);
   let photos;
 
-  const crs = { ...L.CRS.EPSG3857, infinite: true, wrapLng: null }; // a survey may cross the 180th meridian
-  const map = L.map("map", { crs, maxZoom: CLOSEST_ZOOM, zoomSnap: 0.25, preferCanvas: true, fadeAnimation: false });
-  map.attributionControl.setPrefix("Leaflet");
-  L.control.scale({ imperial: false }).addTo(map);
+  const map = baseMap("map");
 
   // Positions in the pixels of zoom 0, and each health's trees from west to east, for a tile to find its own.
   const x = new Float64Array(latitudes.length);

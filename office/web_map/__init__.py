@@ -1,0 +1,22 @@
+"""What the maps of the report and the review share: Leaflet, a base map, and the mosaic's tiles."""
+
+from pathlib import Path
+
+import cv2
+
+from edge.log.mosaic import LogMosaic
+
+FOLDER = Path(__file__).parent
+SCRIPTS = (FOLDER / "leaflet/leaflet.js", FOLDER / "base_map.js")
+STYLE = FOLDER / "leaflet/leaflet.css"
+LICENCE = FOLDER / "leaflet/LICENSE"
+
+TILE_QUALITY = 75
+
+
+def webp_tile(mosaic: LogMosaic, zoom: int, x: int, y: int) -> bytes | None:
+    """A web map's tile, transparent where no survey shows the ground. None if it shows none."""
+    tile = mosaic.web_tile(zoom, x, y)
+    if not tile[..., 3].any():
+        return None
+    return cv2.imencode(".webp", tile, (cv2.IMWRITE_WEBP_QUALITY, TILE_QUALITY))[1].tobytes()
