@@ -37,22 +37,22 @@ def main(shared: Path, kind: str, repeats: int | None) -> None:
             "long", folder, sightings.view, [Label(name=n) for n in sightings.labels], Settings(), {}
         )
         print_header("Frames so far", "ms a frame, lately", "Peak memory")
-        with writing_survey(folder / "long.db", plan) as surveyor:
+        with writing_survey(folder / "long.db", plan) as writer:
             for repeat in range(repeats):
                 started = time.process_time()
-                for shot, sighted in sightings:
+                for frame, sighted in sightings:
                     longitude, time_s = (
-                        shot.pose.longitude + repeat * APART_DEG[kind],
-                        shot.pose.time_s + repeat * 600,
+                        frame.pose.longitude + repeat * APART_DEG[kind],
+                        frame.pose.time_s + repeat * 600,
                     )
-                    pose = replace(shot.pose, longitude=longitude, time_s=time_s)
-                    surveyor.add(replace(shot, key=f"{repeat}{shot.key}", pose=pose), sighted)
-                    surveyor.commit_if_due()
+                    pose = replace(frame.pose, longitude=longitude, time_s=time_s)
+                    writer.add(replace(frame, key=f"{repeat}{frame.key}", pose=pose), sighted)
+                    writer.commit_if_due()
                 if repeat in (0, 1, repeats // 10, repeats // 2, repeats - 1):
                     ms = (time.process_time() - started) * 1000 / len(sightings)
                     megabytes = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
-                    print_row(f"{surveyor.tally.used:,}", f"{ms:.1f}", f"{megabytes:.0f} MB")
-            click.echo(f"{surveyor.finish(0).new_trees:,} trees")
+                    print_row(f"{writer.tally.used:,}", f"{ms:.1f}", f"{megabytes:.0f} MB")
+            click.echo(f"{writer.finish(0).new_trees:,} trees")
 
 
 if __name__ == "__main__":

@@ -7,7 +7,7 @@ from edge.geometry.pose import View
 from edge.inference.model_folder import DetectorSpec, HealthSpec, Label
 from edge.inference.verdicts import is_species
 from export.network import Metadata
-from export.request import Request
+from export.request import ExportRequest
 from training.detector.settings import Settings
 
 DETECTOR_CARD = """\
@@ -150,7 +150,9 @@ def health_card(checkpoint: dict[str, Any], network: str, weights: str | None, s
     )
 
 
-def foreign_card(request: Request, metadata: Metadata, view: View, spec: DetectorSpec | HealthSpec) -> str:
+def foreign_card(
+    request: ExportRequest, metadata: Metadata, view: View, spec: DetectorSpec | HealthSpec
+) -> str:
     """The card of a network from another tool."""
     if isinstance(spec, HealthSpec):
         scale = f"Crops of {spec.crop_px} px"

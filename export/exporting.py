@@ -29,7 +29,7 @@ from export.graphs import read_onnx
 from export.network import Network, blamed_on
 from export.parity import Outcome, Trial, compare, parity_table, run_trial, tolerance_fault
 from export.precision import GROUP_PX, simplified, to_fp16, to_int8, to_tensorrt_int8, with_fast_stems
-from export.request import Request, with_meanings
+from export.request import ExportRequest, with_meanings
 from export.samples import DRAWING_PX, crowns_of, draw_crops, draw_stand
 
 # Options for other tools' networks. A checkpoint of our own states all of this itself.
@@ -54,7 +54,7 @@ UNPROVEN = (
 DRAWINGS = 4  # the self-test keeps the drawing in which the detector is surest of its trees
 
 
-def export(request: Request, say: Callable[[str], None] = lambda step: None) -> str:
+def export(request: ExportRequest, say: Callable[[str], None] = lambda step: None) -> str:
     """Writes the model folder, and returns the comparison table. `say` is told each step as it starts."""
     if request.tensorrt:
         providers.require_provider("tensorrt")
@@ -78,7 +78,7 @@ def export(request: Request, say: Callable[[str], None] = lambda step: None) -> 
     return "\n".join([table, *built])
 
 
-def read_network(request: Request) -> Network:
+def read_network(request: ExportRequest) -> Network:
     """Sends each kind of file to its reader. Only PyTorch's files need torch."""
     path = request.checkpoint
     if not path.is_file():
@@ -96,7 +96,7 @@ def read_network(request: Request) -> Network:
     return foreign_detector(source, request)
 
 
-def _with_options(network: Network, request: Request) -> Network:
+def _with_options(network: Network, request: ExportRequest) -> Network:
     """One of our own networks, with the labels and thresholds that the user gave."""
     if idle := [name for name in FOREIGN_OPTIONS if getattr(request, name)]:
         raise InputError(request.checkpoint, f"is from `treescout train`, and takes no --{idle[0]}")
@@ -116,7 +116,7 @@ class Variants:
     outcomes: list[Outcome]
 
 
-def make_variants(network: Network, request: Request, say: Callable[[str], None]) -> Variants:
+def make_variants(network: Network, request: ExportRequest, say: Callable[[str], None]) -> Variants:
     """Converts the network to each precision, and compares each file with the source.
 
     The first precision that was asked for must pass. Any other that fails is left out.

@@ -22,8 +22,8 @@ from edge.inference.session import open_graph
 from export import layouts
 from export.cards import foreign_card
 from export.graphs import PREPROCESSED, GraphBuilder, join_graphs, opset_of
-from export.network import UNWRITTEN, Network, Run, Source, blamed_on
-from export.request import Layout, Pixels, Request, label_for, with_meanings
+from export.network import UNWRITTEN, ForeignNetwork, Network, Run, blamed_on
+from export.request import ExportRequest, Layout, Pixels, label_for, with_meanings
 from export.samples import read_sample_crops, read_samples
 from training.health.examples import find_examples
 from training.teaching import learn
@@ -78,7 +78,7 @@ def declared_input(path: Path, model: onnx.ModelProto) -> DeclaredInput:
     return DeclaredInput(first.name, first.type.tensor_type.elem_type, last, shape[0], size)
 
 
-def _input_size(source: Source, declared: DeclaredInput, request: Request) -> tuple[int, int]:
+def _input_size(source: ForeignNetwork, declared: DeclaredInput, request: ExportRequest) -> tuple[int, int]:
     if declared.size and request.size not in (None, declared.size):
         raise InputError(
             request.checkpoint, "takes only {}×{} pixels: leave out --size".format(*declared.size)
@@ -88,12 +88,12 @@ def _input_size(source: Source, declared: DeclaredInput, request: Request) -> tu
     raise InputError(request.checkpoint, "does not say what size of input it was trained on: give --size")
 
 
-def _takes_batches(source: Source, declared: DeclaredInput, size: tuple[int, int]) -> bool:
+def _takes_batches(source: ForeignNetwork, declared: DeclaredInput, size: tuple[int, int]) -> bool:
     """Tries a batch of two, since a traced graph may declare a free batch and have the example's built in."""
     return not declared.batch and _runs_at(source, declared, size, 2)
 
 
-def _runs_at(source: Source, declared: DeclaredInput, size: tuple[int, int], batch: int = 1) -> bool:
+def _runs_at(source: ForeignNetwork, declared: DeclaredInput, size: tuple[int, int], batch: int = 1) -> bool:
     noise = declared.noise(size, batch)
     try:
         loaded = open_graph(source.model.SerializeToString(), "fp32").runtime
@@ -103,7 +103,7 @@ def _runs_at(source: Source, declared: DeclaredInput, size: tuple[int, int], bat
 
 
 def _wrap(
-    path: Path, source: Source, pixels: Pixels, size: tuple[int, int], fixed: bool, after: bytes
+    path: Path, source: ForeignNetwork, pixels: Pixels, size: tuple[int, int], fixed: bool, after: bytes
 ) -> tuple[bytes, Run]:
     """Puts preprocessing before the source, and the graph `after` behind it.
 
@@ -145,7 +145,7 @@ def _wrap(
     return join_graphs(before, source.model, after), run
 
 
-def _detector_view(request: Request) -> View:
+def _detector_view(request: ExportRequest) -> View:
     if request.gsd and request.view == "street":
         raise InputError(request.checkpoint, "--gsd is for aerial networks: street frames are scaled whole")
     if not request.gsd and request.view != "street":
@@ -155,7 +155,7 @@ def _detector_view(request: Request) -> View:
     return request.view or "aerial"
 
 
-def foreign_detector(source: Source, request: Request) -> Network:
+def foreign_detector(source: ForeignNetwork, request: ExportRequest) -> Network:
     """Another tool's detector, ready to export."""
     path, metadata, view = request.checkpoint, source.metadata, _detector_view(request)
     declared = declared_input(path, source.model)
@@ -245,7 +245,7 @@ def _checked_names(path: Path, names: Sequence[str], count: int | None) -> Seque
     return names
 
 
-def _smallest_size(source: Source, declared: DeclaredInput, size: tuple[int, int]) -> tuple[int, int]:
+def _smallest_size(source: ForeignNetwork, declared: DeclaredInput, size: tuple[int, int]) -> tuple[int, int]:
     """The smallest input that the network runs on, which saves padding small pictures to its full size."""
     stride = source.metadata.stride
     for side in (count * stride for count in PROBED_STRIDES):
@@ -255,7 +255,7 @@ def _smallest_size(source: Source, declared: DeclaredInput, size: tuple[int, int
     return size
 
 
-def foreign_health(source: Source, request: Request, references: Path) -> Network:
+def foreign_health(source: ForeignNetwork, request: ExportRequest, references: Path) -> Network:
     """One branch of the user's own Siamese network, with references fitted to their example crops."""
     path = request.checkpoint
     if not request.view:

@@ -12,7 +12,7 @@ from onnx import TensorProto, external_data_helper, helper, numpy_helper
 from edge.arrays import Floats
 from edge.errors import InputError
 from edge.inference import providers
-from export.network import Source, blamed_on, yolo_metadata
+from export.network import ForeignNetwork, blamed_on, yolo_metadata
 
 # The newest that every supported ONNX Runtime and TensorRT reads.
 OPSET = 17
@@ -133,7 +133,7 @@ def _read_inside(node: onnx.NodeProto) -> list[str]:
     return [name for each in inner for name in (*each.input, *_read_inside(each))]
 
 
-def read_onnx(path: Path, branch: str | None = None, trust: bool = False) -> Source:
+def read_onnx(path: Path, branch: str | None = None, trust: bool = False) -> ForeignNetwork:
     """Reads another tool's ONNX file as FP32. `branch` names a tensor to use as its only output."""
     with blamed_on(path, "not an ONNX file, or a damaged one"):
         model = onnx.load(path, format="protobuf", load_external_data=False)
@@ -165,7 +165,7 @@ def read_onnx(path: Path, branch: str | None = None, trust: bool = False) -> Sou
         """A Siamese pair is given the same crop twice."""
         return list(original.run(None, {each.name: batch for each in original.get_inputs()}))
 
-    return Source(model, run, metadata)
+    return ForeignNetwork(model, run, metadata)
 
 
 def _load_weights(path: Path, model: onnx.ModelProto, trust: bool) -> None:

@@ -1,7 +1,7 @@
 """The two forms that a network takes during an export.
 
-A `Source` is another tool's network as it was read. A `Network` has TreeScout's inputs and outputs, wherever
-it came from, and is what gets converted, compared and written.
+A `ForeignNetwork` is another tool's network as it was read. A `Network` has TreeScout's inputs and outputs,
+wherever it came from, and is what gets converted, compared and written.
 """
 
 import ast
@@ -66,7 +66,7 @@ class Metadata:
 
 
 @dataclass(frozen=True)
-class Source:
+class ForeignNetwork:
     """A network from another tool, with its own inputs and outputs."""
 
     model: "onnx.ModelProto"

@@ -15,7 +15,7 @@ Pixels: TypeAlias = Literal["rgb", "imagenet", "centred", "rgb-255", "bgr-255"]
 
 
 @dataclass(frozen=True)
-class Request:
+class ExportRequest:
     """The options of `treescout export`. Each field is the option of the same name."""
 
     checkpoint: Path
@@ -51,7 +51,7 @@ def label_for(name: str) -> Label:
     return Label.model_validate({"name": name, "health": grade if grade in GRADES else None})
 
 
-def with_meanings(labels: Sequence[Label], request: Request) -> list[Label]:
+def with_meanings(labels: Sequence[Label], request: ExportRequest) -> list[Label]:
     """The labels with the grades and species that the user gave them."""
     names = [label.name for label in labels]
     for option, given in ("grade", request.grades), ("species", request.species), ("ignore", request.ignore):

@@ -11,8 +11,8 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from edge.arrays import Floats
-from export.network import Metadata, Source, blamed_on, class_names
-from export.request import Request
+from export.network import ForeignNetwork, Metadata, blamed_on, class_names
+from export.request import ExportRequest
 from export.tracing import tensors_in, to_onnx
 
 CLASS_LOGITS = "head.classification_head.cls_logits.weight"
@@ -71,7 +71,7 @@ def is_retinanet(weights: Mapping[str, Any]) -> bool:
 
 
 def retinanet_from_weights(
-    request: Request, weights: Mapping[str, Tensor], scripted: Any = None
+    request: ExportRequest, weights: Mapping[str, Tensor], scripted: Any = None
 ) -> nn.Module:
     """A ResNet-50 one with torchvision's anchors. A `scripted` one lends its settings."""
     from torchvision.models.detection import retinanet_resnet50_fpn
@@ -88,7 +88,7 @@ def retinanet_from_weights(
     return network
 
 
-def retinanet_source(network: Any, checkpoint: Mapping[str, Any], request: Request) -> Source:
+def retinanet_source(network: Any, checkpoint: Mapping[str, Any], request: ExportRequest) -> ForeignNetwork:
     if not hasattr(network, "transform"):  # DeepForest's own wrapper
         network = network.model
     with blamed_on(request.checkpoint, "its DeepForest settings cannot be read"):
@@ -118,10 +118,10 @@ def retinanet_source(network: Any, checkpoint: Mapping[str, Any], request: Reque
 
     names = names or (["Tree"] if rows.classes == 1 else [])
     metadata = Metadata("torchvision RetinaNet", "yolo26", names, size, 32, threshold, nms_iou, rows.classes)
-    return Source(model, run, metadata)
+    return ForeignNetwork(model, run, metadata)
 
 
-def deepforest_config(checkpoint: Mapping[str, Any], request: Request) -> dict[str, Any]:
+def deepforest_config(checkpoint: Mapping[str, Any], request: ExportRequest) -> dict[str, Any]:
     """A Lightning checkpoint holds it; a download from the hub has it beside the weights."""
     beside = request.checkpoint.with_name("config.json")
     if request.checkpoint.suffix.lower() == ".safetensors" and beside.is_file():

@@ -26,8 +26,8 @@ from edge.errors import InputError
 from edge.inference.model_folder import DetectorSpec, HealthSpec, Label
 from export.cards import detector_card, health_card
 from export.graphs import OPSET, read_onnx
-from export.network import UNWRITTEN, Metadata, Network, Source, blamed_on, class_names, yolo_metadata
-from export.request import Request, label_for
+from export.network import UNWRITTEN, ForeignNetwork, Metadata, Network, blamed_on, class_names, yolo_metadata
+from export.request import ExportRequest, label_for
 from export.retinanet import is_retinanet, retinanet_from_weights, retinanet_source
 from export.samples import read_sample_crops, read_samples
 from export.tracing import in_torch, module_source, to_onnx
@@ -45,8 +45,8 @@ USUAL_KEYS = ("ema", "state_dict", "model_state_dict", "model")
 ULTRALYTICS_SETTINGS = {"YOLO_OFFLINE": "true", "YOLO_AUTOINSTALL": "false", "YOLO_VERBOSE": "false"}
 
 
-def read_torch_file(request: Request) -> Network | Source:
-    """One of our own checkpoints as a finished Network, or another tool's file as a Source."""
+def read_torch_file(request: ExportRequest) -> Network | ForeignNetwork:
+    """One of our own checkpoints as a finished Network, or another tool's file as a ForeignNetwork."""
     path = request.checkpoint
     # Other tools print to stdout, and warn of things that the user cannot change.
     with warnings.catch_warnings(), redirect_stdout(sys.stderr), _working_folder_importable(request):
@@ -72,13 +72,13 @@ def _archive_members(path: Path) -> set[str]:
         return set()
 
 
-def _require_trust(request: Request, what: str) -> None:
+def _require_trust(request: ExportRequest, what: str) -> None:
     if not request.trust:
         cause = f"{what}, so opening it can run any code: add --trust if you trust where it came from"
         raise InputError(request.checkpoint, cause)
 
 
-def _torchscript(request: Request) -> Source:
+def _torchscript(request: ExportRequest) -> ForeignNetwork:
     _require_trust(request, "is a TorchScript program")
     extra = {"config.txt": ""}
     with blamed_on(request.checkpoint, NOT_A_CHECKPOINT):
@@ -94,7 +94,7 @@ def _torchscript(request: Request) -> Source:
     return module_source(module.float(), yolo_metadata(request.checkpoint, "TorchScript", metadata), request)
 
 
-def _exported_program(request: Request) -> Source:
+def _exported_program(request: ExportRequest) -> ForeignNetwork:
     _require_trust(request, "is a torch.export archive, which holds pickles")
     with blamed_on(request.checkpoint, NOT_A_CHECKPOINT), request.checkpoint.open("rb") as file:
         program = torch.export.load(file)
@@ -102,7 +102,7 @@ def _exported_program(request: Request) -> Source:
     return module_source(program.module(), Metadata("torch.export"), request, example)
 
 
-def _load(request: Request) -> Any:
+def _load(request: ExportRequest) -> Any:
     """The file's content. Only tensors are unpickled, unless the user trusts it."""
     path = request.checkpoint
     with blamed_on(path, NOT_A_CHECKPOINT):
@@ -127,7 +127,7 @@ def _load(request: Request) -> Any:
             raise InputError(path, f"needs the module {error.name}: {fix}") from error
 
 
-def _foreign(content: Any, request: Request) -> Source:
+def _foreign(content: Any, request: ExportRequest) -> ForeignNetwork:
     """Finds the network in a file's content, which is a pickled module or a state dict."""
     held = content
     if isinstance(content, Mapping):
@@ -152,7 +152,7 @@ def _foreign(content: Any, request: Request) -> Source:
     return module_source(module, Metadata(origin, names=class_names(getattr(module, "names", ()))), request)
 
 
-def _build_with_factory(request: Request, weights: Mapping[str, torch.Tensor]) -> torch.nn.Module:
+def _build_with_factory(request: ExportRequest, weights: Mapping[str, torch.Tensor]) -> torch.nn.Module:
     where, _, name = (request.factory or "").rpartition(":")
     if not where:
         raise InputError(request.checkpoint, "--factory takes MODULE:NAME or FILE.py:NAME")
@@ -169,7 +169,7 @@ def _build_with_factory(request: Request, weights: Mapping[str, torch.Tensor]) -
 
 
 @contextmanager
-def _working_folder_importable(request: Request) -> Iterator[None]:
+def _working_folder_importable(request: ExportRequest) -> Iterator[None]:
     """Lets the user's own modules be imported from the working folder, if they have asked for their code to
     run.
     """
@@ -193,7 +193,7 @@ def _ultralytics_offline() -> Iterator[None]:
             del os.environ[name]
 
 
-def _ultralytics_source(request: Request) -> Source:
+def _ultralytics_source(request: ExportRequest) -> ForeignNetwork:
     """Exports an Ultralytics .pt file through the user's own copy of that package."""
     path = request.checkpoint
     with (
@@ -212,7 +212,7 @@ def _ultralytics_source(request: Request) -> Source:
         if getattr(model.model, "end2end", False) != (end_to_end := source.metadata.layout == "yolo26"):
             model.model.end2end = end_to_end  # a network with two heads is compared on the one exported
     metadata = replace(source.metadata, origin="Ultralytics")
-    return Source(source.model, in_torch(model.model.float()), metadata)
+    return ForeignNetwork(source.model, in_torch(model.model.float()), metadata)
 
 
 def _own_detector(checkpoint: dict[str, Any], images: Path | None) -> Network:

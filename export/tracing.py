@@ -15,8 +15,8 @@ from edge.arrays import Floats
 from edge.errors import InputError
 from edge.inference.model_folder import INPUT_NAME
 from export.graphs import OPSET
-from export.network import Metadata, Run, Source, blamed_on
-from export.request import Request
+from export.network import ForeignNetwork, Metadata, Run, blamed_on
+from export.request import ExportRequest
 
 
 def to_onnx(
@@ -79,8 +79,8 @@ class _Call(nn.Module):
 
 
 def module_source(
-    module: nn.Module, metadata: Metadata, request: Request, example: Tensor | None = None
-) -> Source:
+    module: nn.Module, metadata: Metadata, request: ExportRequest, example: Tensor | None = None
+) -> ForeignNetwork:
     """Any module that takes a picture, as a source. A torch.export program brings its own `example` input."""
     path, free_axes = request.checkpoint, {0: "batch"} if example is None else {}
     if example is None:
@@ -97,10 +97,10 @@ def module_source(
 
             traced = trace(call, example, check_trace=False)  # type: ignore[no-untyped-call]
         model = onnx.load_from_string(to_onnx(traced, example, free_axes))
-    return Source(model, in_torch(call), metadata)
+    return ForeignNetwork(model, in_torch(call), metadata)
 
 
-def _working_call(module: nn.Module, example: Tensor, request: Request) -> _Call:
+def _working_call(module: nn.Module, example: Tensor, request: ExportRequest) -> _Call:
     """Calls the module with one picture or, failing that, with the pair that a Siamese network takes."""
     call = _Call(module, request.branch, 1)
     try:

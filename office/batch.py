@@ -120,7 +120,7 @@ def _log_bytes(log: Path) -> bytes:
 
 
 @dataclass(frozen=True)
-class Batch:
+class BatchResult:
     surveyed: dict[Path, Summary]
     failed: dict[Path, str]
     """Each recording that gave no log, with a line that names it and the cause."""
@@ -135,7 +135,7 @@ def batch(
     folder: Path,
     workers: Workers,
     report: Callable[[Path, Summary | str], None],
-) -> Batch:
+) -> BatchResult:
     """Surveys each recording into a log in `folder`, and merges them into `log`.
 
     `jobs` are keyed by their recordings' first files, the longest first. One that fails stops no other.
@@ -161,7 +161,7 @@ def batch(
         threads.shutdown(wait=False, cancel_futures=True)
     logs = sorted(summary.log for summary in surveyed.values())
     merged = merge(logs, log) if logs else None
-    return Batch(surveyed, failed, merged, time.monotonic() - started)
+    return BatchResult(surveyed, failed, merged, time.monotonic() - started)
 
 
 def _log_name(recording: Path) -> str:

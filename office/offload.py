@@ -76,22 +76,22 @@ class ManifestEntry(BaseModel):
         return None
 
 
-class Manifest(BaseModel):
+class DriveManifest(BaseModel):
     version: Literal[1] = 1
     logs: list[ManifestEntry] = []
 
 
-def read_manifest(drive: Path) -> Manifest:
+def read_manifest(drive: Path) -> DriveManifest:
     path = drive / MANIFEST
     if path.stat().st_size > MOST_MANIFEST_BYTES:
         raise InputError(path, f"is larger than {MOST_MANIFEST_BYTES:,} bytes")
     try:
-        return Manifest.model_validate_json(path.read_text("utf-8-sig", "replace"))
+        return DriveManifest.model_validate_json(path.read_text("utf-8-sig", "replace"))
     except ValidationError as error:
         raise InputError(path, f"cannot be read: {first_fault(error)}") from error
 
 
-def write_manifest(drive: Path, manifest: Manifest) -> None:
+def write_manifest(drive: Path, manifest: DriveManifest) -> None:
     with written_whole(drive / MANIFEST, drive / f".{MANIFEST}") as partial:
         partial.write_text(manifest.model_dump_json(indent=2) + "\n", "utf-8")
 
@@ -160,11 +160,11 @@ class Drive:
             trees=trees,
         )
         others = [other for other in self._manifest.logs if other.file != entry.file]
-        self._manifest = Manifest(logs=[*others, entry])
+        self._manifest = DriveManifest(logs=[*others, entry])
         write_manifest(self.root, self._manifest)
         return entry, identical is None
 
-    def _load_manifest(self) -> Manifest:
+    def _load_manifest(self) -> DriveManifest:
         """Starts a new one if it is missing or unreadable. Copies are then recognised by their content."""
         path = self.root / MANIFEST
         try:
@@ -173,7 +173,7 @@ class Drive:
             aside = path.rename(free_name(path.with_suffix(".unread")))
             self.notes.append(f"{error}. It is now {aside.name}, and a new one was begun")
             entries = []
-        return Manifest(logs=[entry for entry in entries if (self.root / entry.file).exists()])
+        return DriveManifest(logs=[entry for entry in entries if (self.root / entry.file).exists()])
 
     def _intact(self, entry: ManifestEntry) -> bool:
         fault = entry.fault(self.root)

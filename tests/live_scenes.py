@@ -18,13 +18,13 @@ from edge.mapping.registration import match_trees
 from edge.telemetry.track import Track
 from tests.live_devices import film
 from treescout import read_trees
-from treescout.demo.scenes import GROUND_ALTITUDE_M, ORIGIN, Scene
+from treescout.demo.scenes import GROUND_ALTITUDE_M, ORIGIN, DemoScene
 from treescout.demo.trial import SCENES
 
 
 @dataclass
 class Filmed:
-    scene: Scene
+    scene: DemoScene
     video: Path
     camera: Path
     track: Track

@@ -11,7 +11,7 @@ from edge.inference.model_folder import BUNDLED_NAMES
 from edge.log.summary import Summary
 from edge.settings import Settings
 from edge.sources.card import RecordingFiles, find_recordings
-from office.batch import Batch, batch, cluster_workers, local_workers
+from office.batch import BatchResult, batch, cluster_workers, local_workers
 
 
 def run_batch(
@@ -22,7 +22,7 @@ def run_batch(
     workers: int | None,
     scheduler: str | None,
     report: Callable[[Path, Summary | str], None],
-) -> Batch:
+) -> BatchResult:
     """`report` is told of each recording as it ends, with its summary or its fault."""
     found, faults = _find_jobs(sources)
     for path, fault in faults.items():

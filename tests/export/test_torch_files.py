@@ -131,12 +131,12 @@ def test_a_deepforest_checkpoint_gives_torchvisions_boxes(torch, tmp_path, expor
 def test_deepforests_download_is_rebuilt_with_its_settings(torch, tmp_path):
     from torchvision.models.detection import retinanet_resnet50_fpn
 
-    from export.request import Request
+    from export.request import ExportRequest
     from export.retinanet import deepforest_config, retinanet_from_weights
 
     weights = retinanet_resnet50_fpn(weights_backbone=None, num_classes=1).state_dict()
     (tmp_path / "config.json").write_text(json.dumps({"label_dict": {"Tree": 0}, "nms_thresh": 0.15}))
-    request = Request(tmp_path / "model.safetensors", tmp_path / "out")
+    request = ExportRequest(tmp_path / "model.safetensors", tmp_path / "out")
     network = retinanet_from_weights(
         request, {key: value for key, value in weights.items() if "tracked" not in key}
     )

@@ -102,8 +102,8 @@ def export(checkpoint: str, out: Path | None, tensorrt: bool, **options: Any) ->
     if not out:
         raise click.UsageError("Missing option '--out'.")
     from export import exporting
-    from export.request import Request
+    from export.request import ExportRequest
 
-    table = exporting.export(Request(Path(checkpoint), out, tensorrt=tensorrt, **given), _say)
+    table = exporting.export(ExportRequest(Path(checkpoint), out, tensorrt=tensorrt, **given), _say)
     name = f"./{out}" if str(out) in BUNDLED_NAMES else out
     click.echo(f"{table}\n\nSaved {out}. Use it with --model {name}", err=True)

@@ -65,7 +65,7 @@ DRIVE_DOT_M, DRIVE_CELL_M = 0.05, 0.1  # a pixel at 18 m and at 36 m
 
 
 @dataclass(frozen=True)
-class Scene:
+class DemoScene:
     trees: list[KnownTree]
     reach_m: float
     """How near a logged tree must be to a known one to count as found."""
@@ -92,15 +92,15 @@ class Scene:
 
 
 @dataclass(frozen=True)
-class Recording:
+class DemoRecording:
     photos: Path
     telemetry: Path
     camera: Path
 
 
-def record(scene: Scene, rng: Generator, folder: Path) -> Recording:
+def record(scene: DemoScene, rng: Generator, folder: Path) -> DemoRecording:
     """Writes photos, their poses as imperfect sensors would log them, and the camera into an empty folder."""
-    recording = Recording(folder / "photos", folder / "poses.csv", folder / "camera.toml")
+    recording = DemoRecording(folder / "photos", folder / "poses.csv", folder / "camera.toml")
     update_camera(recording.camera, lens_keys(scene.camera))
     recording.photos.mkdir()
     positions_m, angles_deg = _noisy_poses(scene, rng)
@@ -119,7 +119,7 @@ def record(scene: Scene, rng: Generator, folder: Path) -> Recording:
     return recording
 
 
-def _noisy_poses(scene: Scene, rng: Generator) -> tuple[Floats, Floats]:
+def _noisy_poses(scene: DemoScene, rng: Generator) -> tuple[Floats, Floats]:
     shape = scene.positions_m.shape
     drift_m = GPS_DRIFT_M * np.sin(np.linspace(0, 2, shape[0])[:, None] + rng.uniform(0, 2 * np.pi, 3))
     angles_deg = scene.angles_deg + rng.normal((COMPASS_BIAS_DEG, 0, 0), ANGLE_JITTER_DEG, shape)
@@ -127,7 +127,7 @@ def _noisy_poses(scene: Scene, rng: Generator) -> tuple[Floats, Floats]:
     return scene.positions_m + drift_m + rng.normal(0, GPS_JITTER_M, shape), angles_deg
 
 
-def flight_scene(rng: Generator) -> Scene:
+def flight_scene(rng: Generator) -> DemoScene:
     trees = _plant_wood(rng)
     clouds = [grow(rng, tree, FLIGHT_DOT_M) for tree in trees]
     sun = Sunlight(clouds, FLIGHT_CORNER_M, FLIGHT_EXTENT_M)
@@ -136,7 +136,7 @@ def flight_scene(rng: Generator) -> Scene:
     positions_m = rng.normal(there + back[::-1], 0.3)
     angles_deg = rng.normal([(90, -90, 0)] * len(there) + [(270, -90, 0)] * len(back), (1.5, 0, 0))
     steps_m = np.linalg.norm(np.diff(positions_m, axis=0, prepend=positions_m[:1]), axis=1)
-    return Scene(
+    return DemoScene(
         trees=trees,
         reach_m=2.0,
         camera=FLIGHT_CAMERA,
@@ -195,13 +195,13 @@ def _meadow(rng: Generator) -> Floats:
     return ground
 
 
-def drive_scene(rng: Generator) -> Scene:
+def drive_scene(rng: Generator) -> DemoScene:
     trees = _plant_avenue(rng)
     clouds = [grow(rng, tree, DRIVE_DOT_M) for tree in trees]
     sun = Sunlight(clouds, DRIVE_CORNER_M, DRIVE_EXTENT_M)
     east_m, north_m = np.diag([*DRIVE_EXTENT_M, 0])[:2]
     along_m = np.arange(0, DRIVE_LENGTH_M - FRAME_SPACING_M, FRAME_SPACING_M)
-    return Scene(
+    return DemoScene(
         trees=trees,
         reach_m=3.0,
         camera=DRIVE_CAMERA,

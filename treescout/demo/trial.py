@@ -16,21 +16,21 @@ from edge.log.summary import Progress, Summary
 from edge.mapping.registration import match_trees
 from treescout.api import read_trees, run
 from treescout.demo.map_picture import draw_map
-from treescout.demo.scenes import ORIGIN, Scene, drive_scene, flight_scene, record
+from treescout.demo.scenes import ORIGIN, DemoScene, drive_scene, flight_scene, record
 
 SCENES = {"flight": flight_scene, "drive": drive_scene}
 SEED = 0
 
 
 @dataclass(frozen=True)
-class Trial:
+class DemoResult:
     summary: Summary
     verdict: str
     """How many of the known trees were found and how far off, in a sentence or two."""
     picture: Path
 
 
-def run_trial(kind: str, log: Path, progress: Progress | None = None) -> Trial:
+def run_trial(kind: str, log: Path, progress: Progress | None = None) -> DemoResult:
     rng = np.random.default_rng(SEED)
     scene = SCENES[kind](rng)
     with tempfile.TemporaryDirectory(prefix="treescout-demo-") as folder:
@@ -47,10 +47,10 @@ def run_trial(kind: str, log: Path, progress: Progress | None = None) -> Trial:
     picture = fresh_picture(log)
     with picture.open("xb") as file:
         draw_map(title, verdict, scene.positions_m[:, :2], scene.trees, logged_m, health).save(file, "PNG")
-    return Trial(replace(summary, sidecars=()), verdict, picture)  # those files are gone again
+    return DemoResult(replace(summary, sidecars=()), verdict, picture)  # those files are gone again
 
 
-def _verdict(scene: Scene, logged_m: Floats, health: Sequence[str]) -> str:
+def _verdict(scene: DemoScene, logged_m: Floats, health: Sequence[str]) -> str:
     known_m = np.array([(tree.east_m, tree.north_m) for tree in scene.trees])
     matches = match_trees(logged_m, known_m, scene.reach_m, optimal=True)
     verdict = f"Found {len(matches)} of {len(known_m)} known trees within {scene.reach_m:g} m"
