@@ -1,6 +1,6 @@
-"""Trees as a file for a GIS, a spreadsheet or a GPS receiver: GeoPackage, GeoJSON, CSV, GPX or KML.
+"""Trees as a file for a GIS, a spreadsheet or a GPS receiver: the name picks the format.
 
-A file's name picks its format. Only an earlier export is ever replaced.
+Only an earlier export that nobody has changed is ever replaced.
 """
 
 import csv
@@ -9,9 +9,11 @@ import io
 import json
 import re
 import sqlite3
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from contextlib import closing
-from dataclasses import dataclass, replace
+import warnings
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from contextlib import ExitStack, closing
+from dataclasses import replace
+from itertools import chain, count, product
 from pathlib import Path
 from typing import Any, TextIO, cast
 from xml.etree import ElementTree
@@ -22,25 +24,42 @@ import pyogrio
 import shapely
 from numpy.typing import NDArray
 from pyogrio.errors import DataLayerError, DataSourceError
-from pyproj import CRS, Transformer
+from pyproj import CRS
 
 from edge.arrays import Floats, Mask
 from edge.errors import InputError, TreeScoutError
-from edge.files.atomic import written_whole
+from edge.files.atomic import free_name, probe_disk, written_whole
 from edge.files.cells import guarded
 from edge.files.gis import LONGITUDE_LATITUDE, parse_crs, read_area
 from edge.inference.verdicts import HEALTHS, Health
-from edge.log.database import reading
+from edge.log.database import beside, reading, sqlite_uri
+from office.comparisons import register_columns
+from office.earlier_exports import checksum, record_checksum, recorded_checksum
 from office.inventory import Inventory, read_inventory
+from office.points import DEGREE_PLACES, NOT_XML, PointLayer, to_python
 
 Box = tuple[float, float, float, float]
 """West, south, east and north, in degrees."""
 
-SUFFIXES = (".gpkg", ".geojson", ".csv", ".gpx", ".kml")
+SUFFIXES = (".gpkg", ".geojson", ".shp", ".csv", ".xlsx", ".gpx", ".kml")
+SHAPEFILE_PARTS, SHAPEFILE_INDEXES = (".shp", ".shx", ".dbf", ".prj", ".cpg"), (".qix", ".sbn", ".sbx")
+DBF_NAME_BYTES, DBF_TEXT_BYTES, DBF_COLUMNS = 10, 254, 255
+SHEET_ROWS, SHEET_COLUMNS, CELL_CHARACTERS = 1_048_576, 16_384, 32_767  # Excel's limits
+# Cut to ten letters, these would be hard to tell apart.
+SHORT_NAMES = {
+    "health_confidence": "confidence",
+    "top_altitude_m": "top_alt_m",
+    "register_line": "reg_line",
+    "tree_id_after": "id_after",
+    "health_before": "health_old",
+    "health_after": "health_new",
+    "health_confidence_before": "conf_old",
+    "health_confidence_after": "conf_new",
+    "last_seen_before": "seen_old",
+    "last_seen_after": "seen_new",
+}
 # They differ in lightness too, for those who confuse red and green.
 HEALTH_COLOURS = {"healthy": "#1b7f4b", "damaged": "#ee7d11", "dead": "#33303a", "unrated": "#2563c9"}
-DEGREE_PLACES, GRID_PLACES = 8, 3  # a millimetre
-BLOCK_POINTS = 8192  # turned into text at once, which bounds the memory
 GEOPACKAGE_VERSION = "1.3"  # GDAL before 3.7 warns of any later one
 # How a waypoint's description words each column.
 DESCRIPTIONS = {
@@ -61,43 +80,8 @@ _MARKS = (
     f"<!-- {MAKER} -->",
 )
 _HEAD_CHARACTERS = 1000
-_NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
-_NEEDS_ESCAPE = re.compile("[&<>" + _NOT_XML.pattern.removeprefix("["))
+_NEEDS_ESCAPE = re.compile("[&<>" + NOT_XML.pattern.removeprefix("["))
 _WKB_POINT = np.dtype([("little_endian", "u1"), ("type", "<u4"), ("xy", "<f8", 2)])
-
-
-@dataclass(frozen=True)
-class PointLayer:
-    """What every format is written from."""
-
-    name: str
-    positions: Floats
-    """Rows of latitude and longitude, NaN where there is none."""
-    columns: Mapping[str, NDArray[Any]]
-    """Numbers, with NaN for unknown, or text objects, with None."""
-    labels: NDArray[Any]
-    """What a map or a receiver calls each point."""
-    category: str
-    """The column that colours the points."""
-    colours: Mapping[str, str]
-    """As #rrggbb, for each of that column's values."""
-
-    def blocks(self) -> Iterator["PointLayer"]:
-        for start in range(0, len(self.positions), BLOCK_POINTS):
-            rows = slice(start, start + BLOCK_POINTS)
-            columns = {name: column[rows] for name, column in self.columns.items()}
-            yield replace(self, positions=self.positions[rows], columns=columns, labels=self.labels[rows])
-
-    def xy(self, crs: CRS | None = None) -> Floats:
-        """East then north, whatever the CRS's own order."""
-        xy: Floats = self.positions[:, ::-1]
-        if crs is not None:
-            transformer = Transformer.from_crs(LONGITUDE_LATITUDE, crs, always_xy=True)
-            projected = np.column_stack(transformer.transform(*xy.T))
-            if (np.isfinite(projected) != np.isfinite(xy)).any():
-                raise TreeScoutError(f"--crs: {crs.name} does not reach these trees")
-            xy = projected
-        return xy.round(GRID_PLACES if crs and crs.is_projected else DEGREE_PLACES)
 
 
 def export_trees(
@@ -107,8 +91,8 @@ def export_trees(
     health: Collection[str] = (),
     min_confidence: float | None = None,
     area: Path | Box | None = None,
-) -> dict[Health, int]:
-    """Writes the trees that pass the filters, and returns their counts. With no `out`, prints CSV."""
+) -> tuple[dict[Health, int], list[str]]:
+    """Writes the trees that pass the filters. Returns their counts, and any warnings."""
     system = parse_crs(crs) if crs else None
     if unknown := set(health) - set(HEALTHS):
         raise TreeScoutError(f"--health: {min(unknown)!r} is not one of {', '.join(HEALTHS)}")
@@ -118,6 +102,7 @@ def export_trees(
         outline = read_area(area) if isinstance(area, Path) else _box(*area)
     with reading(log) as database:
         trees = read_inventory(database)
+        own = register_columns(database, trees.tree_id)
     kept: Mask = np.isin(trees.health, list(health or HEALTHS))
     if min_confidence:
         kept &= trees.health_confidence >= min_confidence
@@ -125,8 +110,8 @@ def export_trees(
         shapely.prepare(outline)
         kept &= shapely.intersects_xy(outline, trees.longitude, trees.latitude)
     trees = trees[kept]
-    write_layer(out, _tree_layer(trees), system)
-    return trees.counts
+    layer = _tree_layer(trees).with_own((name, column[kept]) for name, column in own.items())
+    return trees.counts, write_layer(out, layer, system)
 
 
 def _box(west: float, south: float, east: float, north: float) -> shapely.Geometry:
@@ -156,97 +141,211 @@ def check_target(out: Path | None, crs: CRS | None, inputs: Iterable[Path | None
         raise InputError(out, f"its name should end in one of {', '.join(SUFFIXES)}")
     if crs and crs.to_epsg() != 4326 and out.suffix.lower() in (".gpx", ".kml"):
         raise InputError(out, "this format is always in WGS 84 degrees: leave out --crs")
-    if out.exists() and any(path and path.exists() and out.samefile(path) for path in inputs):
+    files = filter(Path.exists, _files_of(out))
+    if any(path and path.exists() and file.samefile(path) for file, path in product(files, inputs)):
         raise InputError(out, "is also an input: choose another --out")
 
 
-def write_layer(out: Path | None, layer: PointLayer, crs: CRS | None = None) -> None:
-    """With no file, prints CSV."""
+def write_layer(out: Path | None, layer: PointLayer, crs: CRS | None = None) -> list[str]:
+    """With no file, prints CSV. Returns any warnings."""
     if out is None:
         with click.open_file("-", "w", encoding="utf-8") as standard_output:
             _write_csv(cast(TextIO, standard_output), layer, crs)
-        return
-    if out.exists() and out.stat().st_size and not _is_earlier_export(out, layer):
+        return []
+    files = _files_of(out)
+    unverified = _check_replaceable(out, layer)
+    with ExitStack() as stack:
+        partials = [stack.enter_context(written_whole(each)) for each in files]
+        try:
+            notes = _write_file(out, partials[0], layer, crs)
+        except (DataSourceError, DataLayerError) as error:
+            probe_disk(partials[0])
+            raise InputError(out, f"cannot be written: {str(error).splitlines()[0]}") from error
+        digest = checksum(partials)
+        if unverified and checksum(files) != digest:
+            kept = out.rename(free_name(out.with_stem(f"{out.stem}-old")))
+            notes.append(f"{out} may have been edited, so it was kept as {kept.name}")
+    if len(files) > 1:
+        for suffix in SHAPEFILE_INDEXES:  # a GIS made them of the earlier points
+            out.with_suffix(suffix).unlink(missing_ok=True)
+    record_checksum(out, digest)
+    return notes
+
+
+def _files_of(out: Path) -> list[Path]:
+    return [out.with_suffix(each) for each in SHAPEFILE_PARTS] if out.suffix.lower() == ".shp" else [out]
+
+
+def _write_file(out: Path, path: Path, layer: PointLayer, crs: CRS | None) -> list[str]:
+    """Writes to `path` what is to become `out`."""
+    match out.suffix.lower():
+        case ".shp":
+            return _write_shapefile(out, path, layer, crs)
+        case ".xlsx":
+            return _write_workbook(out, path, layer, crs)
+        case ".gpkg":
+            _write_geopackage(path, layer, crs)
+        case ".geojson":
+            _write_geojson(path, layer, crs)
+        case ".gpx":
+            path.write_bytes(_gpx(layer))
+        case ".kml":
+            with path.open("w", encoding="utf-8", newline="") as file:
+                _write_kml(file, layer)
+        case _:
+            with path.open("w", encoding=_csv_encoding(layer), newline="") as file:
+                _write_csv(file, layer, crs)
+    return []
+
+
+def _check_replaceable(out: Path, layer: PointLayer) -> bool:
+    """Refuses a file that is somebody's work. True for an export with no checksum, which must be kept."""
+    files = _files_of(out)
+    if not any(each.exists() and each.stat().st_size for each in files):
+        return False
+    if beside(out, "-wal").exists():  # it may hold edits, and would damage the new file
+        raise InputError(out, "is open in another program: close it there, or choose another --out")
+    recorded = recorded_checksum(out)
+    if recorded == checksum(files):
+        return False
+    if recorded:
+        raise InputError(out, "has been changed since TreeScout wrote it: choose another --out, or delete it")
+    if not _looks_exported(out, layer):
         raise InputError(
             out, f"exists, and is not an unchanged export of TreeScout's {layer.name}: choose another --out"
         )
-    with written_whole(out) as partial:
-        match out.suffix.lower():
-            case ".gpkg":
-                _write_geopackage(partial, layer, crs)
-            case ".geojson":
-                _write_geojson(partial, layer, crs)
-            case ".gpx":
-                partial.write_bytes(_gpx(layer))
-            case ".kml":
-                with partial.open("w", encoding="utf-8", newline="") as file:
-                    _write_kml(file, layer)
-            case _:
-                with partial.open("w", encoding=_csv_encoding(layer), newline="") as file:
-                    _write_csv(file, layer, crs)
+    return True
 
 
-def _is_earlier_export(out: Path, layer: PointLayer) -> bool:
-    if out.suffix.lower() == ".gpkg":
+def _looks_exported(out: Path, layer: PointLayer) -> bool:
+    """As an export does that was made by an earlier release, or on another computer."""
+    suffix = out.suffix.lower()
+    if suffix == ".gpkg":
         return _is_unedited_geopackage(out, layer.name)
+    if suffix in (".shp", ".xlsx"):
+        return False
     with out.open(encoding="utf-8-sig", errors="replace") as file:
         head = file.read(_HEAD_CHARACTERS)
-    if out.suffix.lower() == ".csv":
-        return head.partition("\n")[0].replace(",x,y,", ",") == ",".join(_csv_header(layer))
+    if suffix == ".csv":
+        usual = [name for name in _table(layer[:0], None) if name not in layer.own]
+        return head.replace(",x,y,", ",", 1).startswith(",".join(usual))
     return any(mark in head for mark in _MARKS)
-
-
-def to_python(column: NDArray[Any]) -> list[Any]:
-    """A column as a list, with None for all that is unknown."""
-    values = column.astype(object)
-    if column.dtype.kind == "f":
-        values[np.isnan(column)] = None
-    listed: list[Any] = values.tolist()
-    return listed
 
 
 def _csv_encoding(layer: PointLayer) -> str:
     """Excel needs a byte order mark to read UTF-8. Other programs stumble on it, so ASCII goes without."""
     texts = (column for column in layer.columns.values() if column.dtype == object)
-    plain = all("".join(filter(None, column)).isascii() for column in texts)
+    plain = all("".join(filter(None, column)).isascii() for column in (layer.own, *texts))
     return "utf-8" if plain else "utf-8-sig"
 
 
-def _csv_header(layer: PointLayer, crs: CRS | None = None) -> list[str]:
-    first, *rest = layer.columns
-    projected = ["x", "y"] if crs else []
-    return [first, "latitude", "longitude", *projected, *rest]
+def _table(layer: PointLayer, crs: CRS | None) -> dict[str, NDArray[Any]]:
+    """The columns for a spreadsheet, with the coordinates after the first."""
+    first, *rest = layer.columns.items()
+    longitude, latitude = layer.xy().T
+    projected = zip("xy", layer.xy(crs).T, strict=True) if crs else ()
+    return dict([first, ("latitude", latitude), ("longitude", longitude), *projected, *rest])
 
 
 def _write_csv(file: TextIO, layer: PointLayer, crs: CRS | None) -> None:
-    writer = csv.writer(file, lineterminator="\n")
-    writer.writerow(_csv_header(layer, crs))
+    writer, numbers = csv.writer(file, lineterminator="\n"), layer.own_numbers()
+    writer.writerow(map(guarded, _table(layer[:0], crs)))
     for block in layer.blocks():
-        first, *rest = (
-            [text and guarded(text) for text in column] if column.dtype == object else to_python(column)
-            for column in block.columns.values()
+        cells = (
+            [text and guarded(text) for text in column]
+            if column.dtype == object and name not in numbers
+            else to_python(column)
+            for name, column in _table(block, crs).items()
         )
-        longitude, latitude = block.xy().T
-        coordinates = [latitude, longitude, *(block.xy(crs).T if crs else [])]
-        writer.writerows(zip(first, *map(to_python, coordinates), *rest, strict=True))
+        writer.writerows(zip(*cells, strict=True))
+
+
+def _typed(layer: PointLayer) -> PointLayer:
+    """With the register's numbers as numbers, for the formats that tell them from text."""
+    columns = dict(layer.columns)
+    for name in layer.own_numbers():
+        texts = columns[name]
+        known = texts.astype(bool)
+        whole = "." not in "".join(texts[known])
+        numbers = np.where(known, texts, "0").astype(np.int64 if whole else float)
+        columns[name] = np.ma.masked_array(numbers, ~known)
+    return replace(layer, columns=columns, own=())
 
 
 def _write_with_gdal(
     target: Path | io.BytesIO,
-    xy: Floats,
+    xy: Floats | None,
     columns: Mapping[str, NDArray[Any]],
     crs: CRS | None,
     **options: Any,
 ) -> None:
     """A row of NaN in `xy` is a feature with no geometry."""
-    packed = np.ones(len(xy), _WKB_POINT)
-    packed["xy"] = xy
-    wkb = packed.view(f"V{_WKB_POINT.itemsize}").astype(object)
-    wkb[np.isnan(xy[:, 0])] = None
-    wkt = (crs or LONGITUDE_LATITUDE).to_wkt()
-    pyogrio.raw.write(
-        target, wkb, list(columns.values()), list(columns), geometry_type="Point", crs=wkt, **options
-    )
+    wkb = None
+    if xy is not None:
+        packed = np.ones(len(xy), _WKB_POINT)
+        packed["xy"] = xy
+        wkb = packed.view(f"V{_WKB_POINT.itemsize}").astype(object)
+        wkb[np.isnan(xy[:, 0])] = None
+        options |= {"geometry_type": "Point", "crs": (crs or LONGITUDE_LATITUDE).to_wkt()}
+    values = [np.asarray(column) for column in columns.values()]
+    unknown = [getattr(column, "mask", None) for column in columns.values()]
+    pyogrio.raw.write(target, wkb, values, list(columns), field_mask=unknown, **options)
+
+
+def _write_workbook(out: Path, path: Path, layer: PointLayer, crs: CRS | None) -> list[str]:
+    """GDAL stores all text as text, so no cell can be a formula."""
+    columns = _table(_typed(layer), crs)
+    if len(layer.positions) >= SHEET_ROWS or len(columns) > SHEET_COLUMNS:
+        limit = f"{SHEET_ROWS - 1:,} rows and {SHEET_COLUMNS:,} columns"
+        raise InputError(out, f"a worksheet holds {limit}: write a .csv or .gpkg")
+    notes = _cut_texts(out, columns, CELL_CHARACTERS)
+    file = io.BytesIO()  # GDAL would not report a full disk
+    _write_with_gdal(file, None, columns, None, driver="XLSX", layer=layer.name)
+    path.write_bytes(file.getbuffer())
+    return notes
+
+
+def _write_shapefile(out: Path, path: Path, layer: PointLayer, crs: CRS | None) -> list[str]:
+    if len(layer.columns) > DBF_COLUMNS:
+        raise InputError(out, f"a shapefile holds {DBF_COLUMNS} columns: write a .gpkg")
+    columns = dict(_typed(layer).columns)
+    notes = _cut_texts(out, columns, DBF_TEXT_BYTES)
+    short: dict[str, str] = {}  # by its folded case
+    for name in columns:
+        plain = re.sub(r"\W+", "_", SHORT_NAMES.get(name, name))
+        endings = chain([""], (f"_{n}" for n in count(2)))
+        choices = (_cut(plain, DBF_NAME_BYTES - len(ending)) + ending for ending in endings)
+        chosen = next(each for each in choices if each.casefold() not in short)
+        short[chosen.casefold()] = chosen
+    # A fixed date, so that the same trees give the same file.
+    options = {"RESIZE": "YES", "DBF_DATE_LAST_UPDATE": "2000-01-01"}
+    renamed = dict(zip(short.values(), columns.values(), strict=True))
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # GDAL's, of a number with more places than its field
+        _write_with_gdal(path, layer.xy(crs), renamed, crs, encoding="UTF-8", layer_options=options)
+    probe_disk(path.with_suffix(".dbf"))  # GDAL says nothing if the disk fills during its last write
+    return notes
+
+
+def _cut_texts(out: Path, columns: dict[str, NDArray[Any]], most_bytes: int) -> list[str]:
+    """Makes the columns' text fit the format, in place. Returns a warning if any had to be cut."""
+    too_long = []
+    for name, column in columns.items():
+        if column.dtype != object:
+            continue
+        if max(map(len, map(str.encode, filter(None, column))), default=0) > most_bytes:
+            too_long.append(name)
+        elif not NOT_XML.search("".join(filter(None, column))):
+            continue
+        columns[name] = np.array(
+            [text and _cut(NOT_XML.sub(" ", text), most_bytes) for text in column], object
+        )
+    cut = f"{out}: text in {', '.join(too_long)} was cut to {most_bytes:,} bytes. A .gpkg holds all of it"
+    return [cut] if too_long else []
+
+
+def _cut(text: str, most_bytes: int) -> str:
+    return text.encode()[:most_bytes].decode(errors="ignore")
 
 
 def _write_geojson(path: Path, layer: PointLayer, crs: CRS | None) -> None:
@@ -263,16 +362,14 @@ def _write_geojson(path: Path, layer: PointLayer, crs: CRS | None) -> None:
     else:  # GDAL names only a CRS that has a code, but reads one in WKT too
         members["crs"] = {"type": "name", "properties": {"name": crs.to_wkt()}}
     options["FOREIGN_MEMBERS_COLLECTION"] = json.dumps(members, separators=(",", ":"))
-    try:
-        _write_with_gdal(
-            path, layer.xy(crs), layer.columns, crs, driver="GeoJSON", layer=layer.name, layer_options=options
-        )
-    except (DataSourceError, DataLayerError) as error:
-        raise OSError(f"the GeoJSON file cannot be written: {error}") from error
+    columns = _typed(layer).columns
+    _write_with_gdal(
+        path, layer.xy(crs), columns, crs, driver="GeoJSON", layer=layer.name, layer_options=options
+    )
     with path.open("rb") as file:  # GDAL says nothing if the disk fills during its last write
         file.seek(max(path.stat().st_size - 16, 0))
         if file.read().splitlines()[-2:] != [b"]", b"}"]:
-            raise OSError("the GeoJSON file cannot be written: is the disk full?")
+            raise DataLayerError("its end is missing")
 
 
 def waypoints_gpx(
@@ -286,7 +383,7 @@ def waypoints_gpx(
     xy = positions[placed, ::-1].round(DEGREE_PLACES)
     xy[xy[:, 0] >= 180, 0] -= 360  # GPX allows -180, but not 180
     columns = {
-        name: np.array([_NOT_XML.sub(" ", text) for text in texts], object)[placed]
+        name: np.array([NOT_XML.sub(" ", text) for text in texts], object)[placed]
         for name, texts in {"name": names, "desc": descriptions, "type": types}.items()
     }
     file = io.BytesIO()  # GDAL's GPX driver would not report a full disk
@@ -297,6 +394,7 @@ def waypoints_gpx(
 
 def _gpx(layer: PointLayer) -> bytes:
     forms = {layer.category: "{}"} | DESCRIPTIONS
+    forms |= {name: name.replace("{", "{{").replace("}", "}}") + ": {}" for name in layer.own}
     descriptions: list[str] = []
     for block in layer.blocks():
         facts = [
@@ -322,9 +420,10 @@ def _write_kml(file: TextIO, layer: PointLayer) -> None:
             "<Icon><href>https://maps.google.com/mapfiles/kml/shapes/shaded_dot.png</href></Icon></IconStyle>"
             "<LabelStyle><scale>0</scale></LabelStyle></Style>\n"
         )
+    names = {name: html.escape(name) for name in layer.columns}
     types = {"O": "string", "f": "double"}
     fields = "".join(
-        f'<SimpleField name="{name}" type="{types.get(column.dtype.kind, "int")}"/>'
+        f'<SimpleField name="{names[name]}" type="{types.get(column.dtype.kind, "int")}"/>'
         for name, column in layer.columns.items()
     )
     file.write(f'<Schema name="{layer.name}" id="fields">{fields}</Schema>\n')
@@ -337,7 +436,7 @@ def _write_kml(file: TextIO, layer: PointLayer) -> None:
         ]
         data = (
             [
-                "" if value is None else f'<SimpleData name="{name}">{value}</SimpleData>'
+                "" if value is None else f'<SimpleData name="{names[name]}">{value}</SimpleData>'
                 for value in _xml_values(column)
             ]
             for name, column in block.columns.items()
@@ -356,7 +455,7 @@ def _xml_values(column: NDArray[Any]) -> Sequence[object]:
     """Escapes a column's text. Most columns need none, which one search finds."""
     values = to_python(column)
     if column.dtype == object and _NEEDS_ESCAPE.search("".join(filter(None, values))):
-        return [text and html.escape(_NOT_XML.sub(" ", text), quote=False) for text in values]
+        return [text and html.escape(NOT_XML.sub(" ", text), quote=False) for text in values]
     return values
 
 
@@ -376,20 +475,17 @@ def _write_geopackage(path: Path, layer: PointLayer, crs: CRS | None) -> None:
         "ui": "",
         "update_time": np.datetime64("now", "ms"),
     }
-    try:
-        _write_with_gdal(
-            path,
-            layer.xy(crs),
-            layer.columns,
-            crs,
-            layer=layer.name,
-            dataset_options={"VERSION": GEOPACKAGE_VERSION},
-            layer_options={"DESCRIPTION": MAKER},
-        )
-        columns = [np.array([value], object if isinstance(value, str) else None) for value in style.values()]
-        pyogrio.raw.write(path, None, columns, list(style), layer="layer_styles")
-    except (DataSourceError, DataLayerError) as error:
-        raise OSError(f"the GeoPackage cannot be written: {error}") from error
+    _write_with_gdal(
+        path,
+        layer.xy(crs),
+        _typed(layer).columns,
+        crs,
+        layer=layer.name,
+        dataset_options={"VERSION": GEOPACKAGE_VERSION},
+        layer_options={"DESCRIPTION": MAKER},
+    )
+    columns = [np.array([value], object if isinstance(value, str) else None) for value in style.values()]
+    pyogrio.raw.write(path, None, columns, list(style), layer="layer_styles")
 
 
 def _is_unedited_geopackage(path: Path, layer_name: str) -> bool:
@@ -399,7 +495,7 @@ def _is_unedited_geopackage(path: Path, layer_name: str) -> bool:
         FROM gpkg_contents layer JOIN gpkg_contents styles ON styles.table_name = 'layer_styles'
         WHERE layer.table_name != 'layer_styles'"""
     try:
-        with closing(sqlite3.connect(f"{path.resolve().as_uri()}?mode=ro", uri=True)) as database:
+        with closing(sqlite3.connect(sqlite_uri(path, "mode=ro"), uri=True)) as database:
             return database.execute(query).fetchall() == [(layer_name, MAKER, 1, True)]
     except sqlite3.DatabaseError:
         return False

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from itertools import compress
 from pathlib import Path
 
 import numpy as np
@@ -67,12 +68,22 @@ class Register(Columns):
     address: Texts
     height_m: Floats
     crown_m: Floats
+    cells: Texts
+    """(N, columns): all that the file says of each tree."""
+
+
+@dataclass(frozen=True)
+class RegisterHeadings:
+    every: list[str]
+    """For the columns of `Register.cells`."""
+    taken: dict[str, str]
+    """Those that were understood, by what they were taken for."""
 
 
 def read_register(
     path: Path, crs: CRS | None, layer: str | None, named: Mapping[str, str | None]
-) -> tuple[Register, dict[str, str]]:
-    """`named` gives the headings of the id, species or address. Also returns the heading used for each."""
+) -> tuple[Register, RegisterHeadings]:
+    """`named` gives the headings of the id, species or address."""
     chosen = {name: [heading] for name, heading in named.items() if heading}
     read = read_layer(path, _PLACES | HEADINGS | chosen, crs, layer)
     table = read.table
@@ -104,6 +115,9 @@ def read_register(
     ids = texts("id")
     if all(re.fullmatch(r"\d+[.,]0", each) for each in ids if each):  # a program made floats of them
         ids = [each[:-2] for each in ids]
+    cells = np.array(table.rows, object).reshape(len(read), len(read.headings))
+    cells[cells == ""] = None
+    used = [bool(heading) or any(column) for heading, column in zip(read.headings, cells.T, strict=True)]
     register = Register(
         line=np.array(table.lines),
         positions=positions,
@@ -112,11 +126,13 @@ def read_register(
         address=_texts(address),
         height_m=_sizes_m(read, "height"),
         crown_m=_sizes_m(read, "crown"),
+        cells=cells[:, np.array(used, bool)],
     )
     # A row of units or a footnote is no tree.
     named_rows = register.asset_id.astype(bool) | register.species.astype(bool)
     register = register[np.isfinite(positions[:, 0]) | named_rows]
-    return register, {name: read.headings[place] for name, place in table.columns.items() if name in HEADINGS}
+    taken = {name: read.headings[place] for name, place in table.columns.items() if name in HEADINGS}
+    return register, RegisterHeadings(list(compress(read.headings, used)), taken)
 
 
 def _texts(cells: Iterable[str]) -> Texts:

@@ -7,9 +7,9 @@ import numpy as np
 from edge.arrays import Floats, Ints, Mask
 from edge.mapping.registration import one_to_one, optimal_pairs
 from office.absence import OUTSIDE, SurveyMap
-from office.gis_export import PointLayer
 from office.inventory import Texts, take_or_unknown
 from office.matching import PointIndex, local_offsets, to_ecef
+from office.points import PointLayer
 from office.register import Register
 
 COLOURS = {
@@ -29,10 +29,10 @@ RIVALS = 6  # the nearest mapped trees that are candidates for each row
 
 def check_register(
     survey: SurveyMap, register: Register, within_m: float, least_height_m: float
-) -> tuple[PointLayer, str | None]:
+) -> tuple[PointLayer, list[str], str | None]:
     """A point for each of the register's rows, in order, and then for each unregistered tree.
 
-    Also returns any reason to think that the register lies in the wrong place.
+    Also returns warnings, and any reason to think that the register lies in the wrong place.
     """
     original = _first_of_duplicates(register)
     rows = np.flatnonzero(np.isfinite(register.positions[:, 0]) & (original == np.arange(len(register))))
@@ -66,7 +66,7 @@ def check_register(
         note[row] = "; ".join(filter(None, [note[row], "its id is repeated in the register"]))
     unregistered = np.setdiff1d(np.arange(len(survey.trees)), tree[np.r_[chosen, doubtful]])
     points = _point_layer(survey, register, unregistered, status, note, partner, apart_m)
-    return points, _why_misplaced(Counter(points.columns["status"].tolist()), aligned[entry[chosen]])
+    return points, [], _why_misplaced(Counter(points.columns["status"].tolist()), aligned[entry[chosen]])
 
 
 def _first_of_duplicates(register: Register) -> Ints:

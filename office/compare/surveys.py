@@ -9,9 +9,9 @@ import numpy as np
 from edge.arrays import Floats, Mask
 from edge.log.database import reading
 from office.absence import SurveyMap, read_survey_map
-from office.gis_export import PointLayer
 from office.inventory import Inventory, Texts, is_merged, read_inventory, take_or_unknown
 from office.matching import NEAR_M, PointIndex, nearest_offset_m, pair_trees
+from office.points import PointLayer
 
 COLOURS = {
     "worse": "#d7263d",
@@ -32,13 +32,15 @@ _LAST_UNRATED = """SELECT landmark
         AND (rulings.health ISNULL OR julianday(last_seen) - julianday(rulings.seen) > 1)"""
 
 
+def in_order(first: Path, second: Path) -> tuple[Path, Path]:
+    """The logs as given, unless their dates show that the first is the later."""
+    with reading(first) as one, reading(second) as other:
+        return (second, first) if _begins_after(one, other) else (first, second)
+
+
 def detect_changes(earlier: Path, later: Path) -> tuple[PointLayer, list[str]]:
-    """A point for each tree of either survey, and any warnings. Logs in the wrong order are swapped."""
-    warnings = []
+    """A point for each tree of either survey, and any warnings."""
     with reading(earlier) as first, reading(later) as second:
-        if _begins_after(first, second):
-            first, second = second, first
-            warnings.append(f"{earlier} is the later survey, so it was taken as the second")
         before = read_survey_map(first)
         trees = read_inventory(second)
         first_keys, second_keys = _survey_keys(first), _survey_keys(second)
@@ -47,7 +49,10 @@ def detect_changes(earlier: Path, later: Path) -> tuple[PointLayer, list[str]]:
         if shared:
             trees = _seen_since(second, trees, before.trees)
         after = read_survey_map(second, trees, shared)
-    return _changes(before, after), warnings
+    points, warnings = _changes(before, after), []
+    if unrated := np.count_nonzero(points.columns["note"] == UNRATED):
+        warnings.append(f"{unrated:,} unchanged trees are unrated in one survey or both, and may be worse")
+    return points, warnings
 
 
 def _begins_after(log: sqlite3.Connection, other: sqlite3.Connection) -> bool:

@@ -21,6 +21,7 @@ from office.matching import NEAR_M, REACH_M, TreePoints, pair_trees, to_ecef
 TREE_COLUMNS = """tree_id, latitude, longitude, error_m, top_altitude_m, height_m, crown_m, health, label,
     health_confidence, species, views, first_seen, last_seen, photo, landmark"""
 
+ANNOTATIONS = ("corrections", "assets", "asset_columns")  # what people and registers say of trees
 SOURCE_BITS = 21  # so that a photo's key is exact as a float
 _SURVEY = "key, source, sensor, started, device, details, complete"
 _FIRST_FRAMES = """SELECT surveys.key, strftime('%Y-%m-%dT%H:%M:%S', min(time_s), 'unixepoch')
@@ -167,7 +168,7 @@ class Importer:
         dropped, reused = _id_changes(source, successor)
         if reused:
             former = dict(merged.execute("SELECT * FROM former_ids"))
-            for table in ("corrections", "assets"):
+            for table in ANNOTATIONS:
                 rows = merged.execute(f"SELECT * FROM {table}").fetchall()
                 merged.execute(f"DELETE FROM {table}")
                 self._upsert(table, rows, _with_aliases(former, reused))
@@ -207,7 +208,7 @@ class Importer:
         """Copies reviewers' corrections, matches with registers, and the former ids that those may use."""
         former = dict(log.execute(f"SELECT * FROM {'former_ids' if is_merged(log) else 'aliases'}"))
         self._add_aliases((alias, renamed.get(now, now)) for alias, now in former.items())
-        for table in ("corrections", "assets"):
+        for table in ANNOTATIONS:
             self._upsert(table, log.execute(f"SELECT * FROM {table}"), _with_aliases(former, renamed))
 
     def _upsert(self, table: str, rows: Iterable[tuple[str, ...]], renamed: Mapping[str, str]) -> None:
@@ -217,6 +218,12 @@ class Importer:
                 ON CONFLICT (correction) DO UPDATE SET tree_id = excluded.tree_id
                 WHERE tree_id != excluded.tree_id""",
                 ((key, renamed.get(tree_id, tree_id), *rest) for key, tree_id, *rest in rows),
+            )
+        elif table == "asset_columns":
+            self._merged.executemany(
+                """INSERT INTO asset_columns VALUES (?1,?2,?3,?4)
+                ON CONFLICT (tree_id, register) DO UPDATE SET made = ?3, cells = ?4 WHERE made < ?3""",
+                ((renamed.get(tree_id, tree_id), *rest) for tree_id, *rest in rows),
             )
         else:
             self._merged.executemany(

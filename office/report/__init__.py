@@ -19,8 +19,9 @@ from edge.inference.verdicts import HEALTHS
 from edge.log.database import reading
 from office import web_map
 from office.coverage import Coverage, read_coverage
-from office.gis_export import HEALTH_COLOURS, to_python
+from office.gis_export import HEALTH_COLOURS
 from office.inventory import Inventory, Rating, gone_count, health_history, read_inventory
+from office.points import to_python
 from office.report.work_list import Outbreak, Stop, stops, work_list, work_list_gpx
 
 MOST_PHOTOS = 10_000  # about 40 MB: more would make the file slow to open and too large to send

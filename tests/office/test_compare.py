@@ -10,6 +10,8 @@ from pyproj import Transformer
 
 import treescout
 from edge.geometry.geodesy import offsets_m, positions_at
+from edge.log.database import reading
+from office.comparisons import read_comparisons
 from office.merge import merge
 from office.register import read_register
 from tests.forests import ORIGIN, command, forest, logged, rule
@@ -252,3 +254,69 @@ def test_a_real_register(shared, tmp_path, name):
     if "colac" in name:
         words = [said[0][each] for each in ("asset_id", "species", "address")]
         assert words == ["10001", "Melaleuca stypheliodes", "106 Queen ST COLAC VIC 3250"]
+
+
+OWN = {
+    "Asset No": ["007", "008"],
+    "Lat": ["52.25", "52.26"],
+    "Lon": ["-1.5", "-1.5"],
+    "Status": ["protected", None],
+    "Girth": ["120", None],
+    "girth": ["1.5", "2"],
+    '=<Owner> & "{x}"': ["Örjan\r=1+1", "Parks"],
+}
+
+
+@pytest.mark.parametrize("suffix", ["csv", "gpkg", "geojson", "xlsx", "shp", "kml", "gpx"])
+def test_outputs_keep_all_of_the_registers_own_columns(tmp_path, suffix):
+    with (tmp_path / "r.csv").open("w", encoding="utf-8", newline="") as file:
+        csv.writer(file).writerows([OWN, *zip(*OWN.values(), strict=True)])
+    log = logged(tmp_path / "a.db", [(0, 0), (30, 0)])
+    command("compare", log, tmp_path / "r.csv", "--out", tmp_path / f"checked.{suffix}")
+    merge([log, logged(tmp_path / "old.db", [(0, 0)], day="2020-01-01")], tmp_path / "m.db")
+    command("trees", tmp_path / "m.db", "--out", tmp_path / f"trees.{suffix}")
+    for name, count in (("checked", 3), ("trees", 2)):
+        about, _, _, columns = pyogrio.raw.read(tmp_path / f"{name}.{suffix}", layer=0)
+        first = {field: column[0] for field, column in zip(about["fields"], columns, strict=True)}
+        assert len(columns[0]) == count
+        if suffix == "gpx":
+            assert "Asset No: 007, Lat: 52.25, Lon: -1.5, register_Status: protected" in first["desc"]
+            continue
+        own = [value for field, value in first.items() if field != "icon"][-len(OWN) :]
+        numbers = ["52.25", "-1.5", "120", "1.5"] if suffix in ("csv", "kml") else [52.25, -1.5, 120, 1.5]
+        assert own[:-1] == ["007", *numbers[:2], "protected", *numbers[2:]]
+        assert own[-1].splitlines() == ["Örjan", "=1+1"]
+        if suffix == "csv":
+            assert list(first)[-4:] == [
+                "register_Status",
+                "Girth",
+                "register_girth",
+                """'=<Owner> & "{x}\"""",
+            ]
+
+
+def saved(log):
+    with reading(log) as database:
+        return read_comparisons(database)
+
+
+def test_the_later_log_keeps_each_result_and_knows_when_it_is_stale(tmp_path):
+    a, b = logged(tmp_path / "a.db", TREES), logged(tmp_path / "b.db", TREES[1:], day="2027-06-01")
+    command("compare", a, b, "--no-save")
+    assert saved(b) == []
+    for _ in range(2):
+        command("compare", b, a)
+    command("compare", b, registered(tmp_path / "r.csv", TREES[:-2], "A"))
+    register, changes = saved(b)
+    assert saved(a) == []
+    assert (changes.kind, changes.against, changes.counts["gone"], changes.stale) == (
+        "changes",
+        "a.db",
+        1,
+        False,
+    )
+    assert changes.points.positions[-1] == pytest.approx(positions_at(ORIGIN, TREES[:1])[0], abs=1e-7)
+    assert (register.against, register.counts["missing"], register.counts["unregistered"]) == ("r.csv", 1, 2)
+    assert register.points.columns["asset id"][0] == "A0"
+    rule(b, "b-3", "rejected")
+    assert all(each.stale for each in saved(b))

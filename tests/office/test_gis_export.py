@@ -5,20 +5,21 @@ import subprocess
 from xml.etree import ElementTree
 
 import numpy as np
+import openpyxl
 import pyogrio
 import pytest
 import shapely
 from pyproj import CRS
 
-from edge.errors import TreeScoutError
 from edge.geometry.geodesy import positions_at
 from edge.log.database import writing
-from office.gis_export import PointLayer, waypoints_gpx, write_layer
+from office.gis_export import waypoints_gpx, write_layer
+from office.points import PointLayer
 from tests.forests import ORIGIN, command, logged, rows, rule
 
 AT_M = np.array([(0, 0), (10, 0), (20, 0), (30, 0)], float)
 AWKWARD = '=Ösp & <b>"x",\x07]]>'
-FORMATS = ["gpkg", "geojson", "csv", "gpx", "kml"]
+FORMATS = ["gpkg", "geojson", "csv", "shp", "gpx", "kml"]
 
 
 @pytest.fixture
@@ -53,7 +54,7 @@ def test_gdal_reads_each_format_back(log, tmp_path, program, suffix):
     assert not shown.stderr
 
 
-@pytest.mark.parametrize("suffix", FORMATS[:3])
+@pytest.mark.parametrize("suffix", FORMATS[:4])
 @pytest.mark.parametrize(
     ("crs", "first"),
     [("EPSG:27700", (434_230, 261_400)), ("+proj=aeqd +lat_0=52.25 +lon_0=-1.5 +datum=WGS84", (0, 0))],
@@ -181,17 +182,71 @@ def test_gpx_keeps_to_its_range_of_longitudes_and_to_the_characters_of_xml():
     assert (float(waypoint.get("lon")), waypoint.findtext("{*}name")) == (-180, "a  b")
 
 
-@pytest.mark.parametrize("suffix", ["geojson", "gpx"])
-@pytest.mark.parametrize("trees", [2, 200])
+@pytest.mark.parametrize("suffix", [*FORMATS, "xlsx"])
+@pytest.mark.parametrize("trees", [12, 2000])
 def test_a_disk_that_fills_leaves_no_half_file(tmp_path, suffix, trees):
     resource = pytest.importorskip("resource")
-    names = np.array(["tree"] * trees, object)
-    layer = PointLayer("trees", np.ones((trees, 2)), {"health": names}, names, "health", {})
+    names = np.array(["a tree with a rather long name"] * trees, object)
+    layer = PointLayer(
+        "trees", np.ones((trees, 2)), {"health": names}, names, "health", {names[0]: "#000000"}
+    )
     limits = resource.getrlimit(resource.RLIMIT_FSIZE)
-    with pytest.raises((OSError, TreeScoutError)):  # noqa: PT012
+    with pytest.raises(OSError, match=f"too large: .*/trees.({suffix}|dbf)"):  # noqa: PT012
         resource.setrlimit(resource.RLIMIT_FSIZE, (300, limits[1]))
         try:
             write_layer(tmp_path / f"trees.{suffix}", layer)
         finally:
             resource.setrlimit(resource.RLIMIT_FSIZE, limits)
     assert not list(tmp_path.iterdir())
+
+
+def test_a_workbook_holds_numbers_as_numbers_and_formulas_as_text(log, tmp_path):
+    command("trees", log, "--out", tmp_path / "a.xlsx", "--crs", "27700")
+    header, *body = openpyxl.load_workbook(tmp_path / "a.xlsx")["trees"].rows
+    second = {name.value: cell for name, cell in zip(header, body[1], strict=True)}
+    assert [row[0].value for row in body] == ["a-0", "a-1", "a-2", "a-3"]
+    assert (second["species"].value, second["species"].data_type) == (AWKWARD.replace("\x07", " "), "s")
+    assert (second["latitude"].value, second["x"].value) == pytest.approx((52.25, 434_240), rel=1e-4)
+
+
+def test_a_shapefile_has_clear_short_names_and_says_what_it_cut(log, tmp_path):
+    rule(log, "a-0", "confirmed", None, "é" * 200)
+    assert "species was cut" in command("trees", log, "--out", tmp_path / "a.shp").stderr
+    fields = read(tmp_path / "a.shp")[2]
+    assert (fields["species"][0], fields["confidence"][1]) == ("é" * 127, 1)
+
+
+@pytest.mark.parametrize("edited", ["csv", "xlsx", "dbf", "gpx", "kml", "geojson", "gpkg"])
+def test_an_export_is_replaced_until_it_is_edited(log, tmp_path, edited):
+    out, file = tmp_path / f"a.{edited.replace('dbf', 'shp')}", tmp_path / f"a.{edited}"
+    command("trees", log, "--out", out, "--health", "dead")
+    command("trees", log, "--out", out)
+    if edited == "xlsx":
+        book = openpyxl.load_workbook(out)
+        book.active["A2"] = "a-7"
+        book.save(out)
+    else:
+        file.write_bytes(file.read_bytes().replace(b"a-0", b"a-7"))
+    before = file.read_bytes()
+    assert "has been changed" in command("trees", log, "--out", out, fails=True).stderr
+    assert file.read_bytes() == before
+    assert not list(tmp_path.glob(".*"))
+
+
+@pytest.mark.parametrize("suffix", ["csv", "gpkg", "kml"])
+def test_an_export_from_elsewhere_is_kept_beside_the_new_one(log, tmp_path, suffix):
+    command("trees", log, "--out", tmp_path / f"there.{suffix}", "--health", "dead")
+    out = (tmp_path / f"there.{suffix}").rename(tmp_path / f"a.{suffix}")
+    before = out.read_bytes()
+    assert f"kept as a-old.{suffix}" in command("trees", log, "--out", out).stderr
+    assert (tmp_path / f"a-old.{suffix}").read_bytes() == before
+    assert len(read(out)[1]) == 4
+
+
+def test_a_geopackage_on_a_windows_share_is_known_for_an_export(log, tmp_path, monkeypatch):
+    command("trees", log, "--out", tmp_path / "there.gpkg")
+    out = (tmp_path / "there.gpkg").rename(tmp_path / "a.gpkg")
+    # A share's URI has a host, which SQLite refuses. Here the path's first folder plays it.
+    monkeypatch.setattr(type(out), "as_uri", lambda path: f"file:/{path}")
+    command("trees", log, "--out", out)
+    assert len(read(out)[1]) == 4

@@ -15,6 +15,7 @@ from treescout.commands.reporting import counted, progress_bar, trees_line
 if TYPE_CHECKING:
     from office.merge import Merged
 
+FORMATS = "A .gpkg, .geojson, .shp, .csv, .xlsx, .gpx or .kml"
 PATH = click.Path(path_type=Path)
 WAKE_S = 0.2  # how soon `review` notices Ctrl-C
 
@@ -94,9 +95,7 @@ def print_merged(merged: "Merged", elapsed_s: float) -> None:
 @click.command()
 @click.argument("log", type=options.FILE)
 @click.argument("other", metavar="LATER_LOG|REGISTER", type=options.FILE)
-@click.option(
-    "--out", type=options.FILE, help="A .gpkg, .geojson, .csv, .gpx or .kml with a row for each tree."
-)
+@click.option("--out", type=options.FILE, help=f"{FORMATS}, with a row for each tree.")
 @click.option("--crs", metavar="CRS", help="The register's, such as EPSG:27700, if it does not say.")
 @click.option("--layer", metavar="NAME", help="The register's layer or sheet, if it has several.")
 @click.option("--id", metavar="COLUMN", help="The register's asset ids, if they are not found by themselves.")
@@ -114,24 +113,22 @@ def print_merged(merged: "Merged", elapsed_s: float) -> None:
     metavar="METRES",
     help="Registered trees lower than this are too small to detect. By default, 3.",
 )
-@click.option(
-    "--no-save", is_flag=True, help="Do not note the register's ids, species and addresses in the log."
-)
+@click.option("--no-save", is_flag=True, help="Do not keep the result in the log, for `report` and `trees`.")
 def compare(log: Path, other: Path, out: Path | None, no_save: bool, **chosen: Any) -> None:
     """Compare a log with a later one, or with a council's register."""
     from office import compare as job
     from office.gis_export import write_layer
 
     given = {name: value for name, value in chosen.items() if value is not None}
-    result = job.compare(log, other, out, job.RegisterOptions(**given, save=not no_save))
+    result = job.compare(log, other, out, job.RegisterOptions(**given), save=not no_save)
     if out is None and not sys.stdout.isatty():
         write_layer(None, result.points)
     lines = [f"Warning: {warning}" for warning in result.warnings]
-    lines += [f"{kind.capitalize() + ':':<15}{count:>9,}" for kind, count in result.counts.items()]
+    lines += [f"{kind.capitalize() + ':':<15}{count:>9,}" for kind, count in result.points.counts.items()]
     if result.headings:
         lines.append("Columns: " + ", ".join(f"{name} from {each}" for name, each in result.headings.items()))
     if result.saved_in:
-        lines.append(f"Saved:   the matched trees' ids, species and addresses, in {result.saved_in}")
+        lines.append(f"Saved:   in {result.saved_in}, whose report now shows it")
     if out:
         lines.append(f"Wrote:   {out}")
     click.echo("\n".join(lines), err=True)
@@ -139,9 +136,7 @@ def compare(log: Path, other: Path, out: Path | None, no_save: bool, **chosen: A
 
 @click.command()
 @click.argument("log", type=options.FILE)
-@click.option(
-    "--out", type=options.FILE, help="A .gpkg, .geojson, .csv, .gpx or .kml. By default, prints CSV."
-)
+@click.option("--out", type=options.FILE, help=f"{FORMATS}. By default, prints CSV.")
 @click.option("--crs", metavar="CRS", help="Such as EPSG:27700. By default, WGS 84 degrees.")
 @click.option("--health", multiple=True, metavar="GRADES", help="Only these, such as damaged,dead.")
 @click.option(
@@ -162,7 +157,10 @@ def trees(
     from office.gis_export import export_trees
 
     grades = ",".join(health).lower().replace(",", " ").split()
-    counts = export_trees(log, out, crs, grades, min_confidence, None if area is None else _box_or_file(area))
+    within = None if area is None else _box_or_file(area)
+    counts, warnings = export_trees(log, out, crs, grades, min_confidence, within)
+    for warning in warnings:
+        click.echo(f"Warning: {warning}", err=True)
     click.echo(trees_line(counts, out), err=True)
 
 
