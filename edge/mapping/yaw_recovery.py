@@ -18,6 +18,7 @@ from edge.mapping.measurement import Observation
 from edge.mapping.registration import FEWEST_VOTES, Peak, vote_on_offset
 from edge.mapping.tracking import FrameFit, TrackBatch, Tracker
 from edge.mapping.tracks import CANOPY_SPREAD_M, Canopy, canopy_below
+from edge.telemetry.attitude import CUSP_DEG
 
 # From the air. A tree is "due" in a frame if the last frame saw it and it should still be in the picture.
 USUAL_DROP_M = 60.0  # to the canopy, until something says otherwise
@@ -48,6 +49,7 @@ ABOVE_CHANCE = 1.8  # times the median yaw's odds: a row of like trees fits any 
 CHANCE_ODDS = 2.2  # log odds a sighting past which it is no chance, however well other yaws fit close frames
 SURE_ODDS = 3.3  # log odds a sighting that no wrong yaw or chance reaches
 SLUMP = 0.5  # of the odds at the last verdict, below which the yaw is tried again
+CUSP_FRAMES = 6  # after the logged yaw has flipped, within which a frame must show whether the camera did
 
 
 class YawRecovery(Protocol):
@@ -266,7 +268,11 @@ def _on_the_level(observation: Observation) -> tuple[Floats, Floats]:
 
 
 class StreetYawRecovery:
-    """Finds a street camera's yaw by tracking the latest frames again with the camera facing every way."""
+    """Finds a street camera's yaw by tracking the latest frames again with the camera facing every way.
+
+    A yaw that is taken from the direction of travel flips when the vehicle reverses. The trees that are in
+    view then show at once that the camera has not turned.
+    """
 
     def __init__(self, tracker: Tracker) -> None:
         self._tracker = tracker
@@ -278,11 +284,18 @@ class StreetYawRecovery:
         self._enough_odds = SURE_ODDS
         self._frames = self._until_search = 0
         self._pause = 1
+        self._last: dict[str, Observation] = {}  # by camera, with the offset applied to its rotation
+        self._several_views = self._reversing = False
+        self._cusp_frames = 0
 
     def follow(self, observation: Observation) -> tuple[Ints, list[TrackBatch]]:
         tracker = self._tracker
         if not tracker.frames:
             self._recent.clear()
+        if self._has_flipped(observation):
+            self._cusp_frames, self._until_search, self._pause = CUSP_FRAMES, 0, 1
+        if self._cusp_frames:
+            self._settle_cusp(observation)
         fit = tracker.fit(observation.yawed(self.yaw_offset_deg))
         self._recent.append((observation, fit.association.odds))
         tracker.take(fit)
@@ -291,6 +304,34 @@ class StreetYawRecovery:
         if self._frames % CHECK_FRAMES == 0:
             self._check()
         return tracker.frames[-1].track, []
+
+    def _has_flipped(self, observation: Observation) -> bool:
+        name, now = observation.frame.camera_name, observation.yawed(self.yaw_offset_deg)
+        before, self._last[name] = self._last.get(name), now
+        if before is None:
+            return False
+        self._several_views |= before.clock_s == now.clock_s  # a panorama's views, all under one name
+        turn = now.world_from_camera @ before.world_from_camera.T
+        return not self._several_views and turn[0, 0] < math.cos(math.radians(CUSP_DEG))
+
+    def _settle_cusp(self, observation: Observation) -> None:
+        """Takes the flip back if the trees in view say so. With none to ask, the vehicle drives forwards."""
+        self._cusp_frames -= 1
+        offsets_deg = self.yaw_offset_deg, self.yaw_offset_deg + 180
+        turned, kept = (self._tracker.fit(observation.yawed(each)).association.odds for each in offsets_deg)
+        if kept > turned + CHANCE_ODDS * max(len(observation.edges) / 2, 2):
+            flip = True
+        elif turned > kept + 2 * CHANCE_ODDS or not self._cusp_frames:
+            flip = self._reversing and turned <= kept
+        else:
+            return
+        self._cusp_frames = 0
+        if flip:
+            self._reversing, self.yaw_offset_deg = not self._reversing, wrap_deg(offsets_deg[1])
+            self._last = {observation.frame.camera_name: observation.yawed(self.yaw_offset_deg)}
+            self._recent = deque(
+                ((each.yawed(180), odds) for each, odds in self._recent), self._recent.maxlen
+            )
 
     def _check(self) -> None:
         sightings = sum(len(observation.edges) for observation, _ in self._recent)
@@ -338,6 +379,7 @@ class StreetYawRecovery:
             self._tracker.forget(len(self._tracker.frames))
             self._tracker.reset_mount_bias()
             self._recent.clear()
+            self._last, self._reversing = {}, False
             new_odds = _retrack(self._tracker, observations, self.yaw_offset_deg)
             self._recent.extend(zip(observations, new_odds, strict=True))
         return True

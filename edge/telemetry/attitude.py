@@ -23,6 +23,7 @@ LEG_ACCURACIES = 2.0  # a receiver that admits to being worse needs longer legs,
 LONGEST_LEG_M = 10.0  # but most of its error is common to both ends
 CREEP_M_S = 0.2  # a parked receiver wanders more slowly than this
 CORNER_DEG = 30.0  # a sharper bend between two legs is the end of a strip, not a curve
+CUSP_DEG = 120.0  # and with this one the track doubles back: the vehicle reverses, or has turned on the spot
 
 
 def with_missing_angles(track: Track, settings: Settings) -> Track:
@@ -111,7 +112,9 @@ def headings_deg(track: Track) -> Floats:
     at_ends = _headings_at_ends(course)
     leg = np.minimum(np.searchsorted(ends, np.arange(len(path)), "right") - 1, len(legs) - 1)
     share = ((path - path[ends][leg]) * legs[leg]).sum(1) / length_m[leg] ** 2
-    headings[track.placed] = (at_ends[leg] + share.clip(0, 1) * np.diff(at_ends)[leg]) % 360
+    turn = np.diff(at_ends)[leg]
+    share = np.where(abs(turn) > CUSP_DEG, share > 0.5, share.clip(0, 1))
+    headings[track.placed] = (at_ends[leg] + share * turn) % 360
     return headings
 
 
