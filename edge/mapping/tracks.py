@@ -74,6 +74,12 @@ class Tracks(Columns):
         return near
 
 
+def street_range_m(half_size_rad: Floats) -> Floats:
+    """How far off a tree of the usual size would be, to look as large as each box."""
+    range_m: Floats = np.sqrt((STREET_TREE_M / half_size_rad).prod(1))
+    return range_m
+
+
 def new_tracks(ids: Ints, edges: Edges, origin_m: Floats, sensor: Sensor, canopy: Canopy) -> Tracks:
     """Starts each track on its ray, at a guessed range. The sighting itself is not yet counted."""
     count, half = len(ids), np.maximum(edges.half_size_rad, 1e-3)
@@ -82,7 +88,7 @@ def new_tracks(ids: Ints, edges: Edges, origin_m: Floats, sensor: Sensor, canopy
         range_m, spread_m = max(origin_m[2] - canopy.level_m, 2.0) / dip, canopy.spread_m / dip
         size_m = (half.max(1) * range_m)[:, None] * (CROWN_DEPTH, 1.0)
     elif sensor is STREET:
-        range_m = np.sqrt((STREET_TREE_M / half).prod(1))
+        range_m = street_range_m(half)
         spread_m, size_m = RANGE_SPREAD * range_m, half * range_m[:, None]
     else:
         range_m = np.where(edges.reach_m[:, 1] > 0, edges.reach_m[:, 1], BEARING_RANGE_M)

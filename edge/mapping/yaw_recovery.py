@@ -50,6 +50,8 @@ CHANCE_ODDS = 2.2  # log odds a sighting past which it is no chance, however wel
 SURE_ODDS = 3.3  # log odds a sighting that no wrong yaw or chance reaches
 SLUMP = 0.5  # of the odds at the last verdict, below which the yaw is tried again
 CUSP_FRAMES = 6  # after the logged yaw has flipped, within which a frame must show whether the camera did
+WALKING_M_S = 2.5  # a walker can turn on the spot,
+TURNING_ROUND_S = 20.0  # but a vehicle needs this long, or else a curve that the track shows
 
 
 class YawRecovery(Protocol):
@@ -285,7 +287,7 @@ class StreetYawRecovery:
         self._frames = self._until_search = 0
         self._pause = 1
         self._last: dict[str, Observation] = {}  # by camera, with the offset applied to its rotation
-        self._several_views = self._reversing = False
+        self._several_views = self._reversing = self._likely_cusp = False
         self._cusp_frames = 0
 
     def follow(self, observation: Observation) -> tuple[Ints, list[TrackBatch]]:
@@ -293,6 +295,7 @@ class StreetYawRecovery:
         if not tracker.frames:
             self._recent.clear()
         if self._has_flipped(observation):
+            self._likely_cusp = self._reversing or self._had_no_time_to_turn(observation)
             self._cusp_frames, self._until_search, self._pause = CUSP_FRAMES, 0, 1
         if self._cusp_frames:
             self._settle_cusp(observation)
@@ -314,15 +317,23 @@ class StreetYawRecovery:
         turn = now.world_from_camera @ before.world_from_camera.T
         return not self._several_views and turn[0, 0] < math.cos(math.radians(CUSP_DEG))
 
+    def _had_no_time_to_turn(self, observation: Observation) -> bool:
+        if not self._recent:
+            return False
+        first, last = self._recent[0][0], self._recent[-1][0]
+        driving = last.travelled_m - first.travelled_m > WALKING_M_S * (last.clock_s - first.clock_s)
+        near = observation.travelled_m - last.travelled_m < 2 * SHORTEST_BASE_M
+        return driving and near and observation.clock_s - last.clock_s < TURNING_ROUND_S
+
     def _settle_cusp(self, observation: Observation) -> None:
-        """Takes the flip back if the trees in view say so. With none to ask, the vehicle drives forwards."""
+        """Takes the flip back if the trees in view say so, or if there are none and it is likely."""
         self._cusp_frames -= 1
         offsets_deg = self.yaw_offset_deg, self.yaw_offset_deg + 180
         turned, kept = (self._tracker.fit(observation.yawed(each)).association.odds for each in offsets_deg)
         if kept > turned + CHANCE_ODDS * max(len(observation.edges) / 2, 2):
             flip = True
         elif turned > kept + 2 * CHANCE_ODDS or not self._cusp_frames:
-            flip = self._reversing and turned <= kept
+            flip = self._likely_cusp and turned <= kept
         else:
             return
         self._cusp_frames = 0
