@@ -11,7 +11,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import cv2
 import numpy as np
 
 from edge.arrays import Floats, Image, Mask
@@ -20,13 +19,13 @@ from edge.geometry.camera import Camera
 from edge.geometry.pose import View
 from edge.inference.detections import Detections, Sightings, areas
 from edge.inference.detector import Detector
-from edge.inference.health import STREET_CROWN, HealthRater, upper_parts
+from edge.inference.health import HealthRater
 from edge.inference.model_folder import Label, Model, find_model
+from edge.inference.photos import Photo, cut_photo
 from edge.inference.scaling import Size, search_scale, street_factor
 from edge.inference.session import Provider
 from edge.inference.verdicts import NO_SPECIES, is_species
 
-PHOTO_PX, PHOTO_QUALITY = 128, 80  # about 3 kB: enough to judge a crown, and 200,000 of them fit in a log
 DOUBTFUL = 0.85  # of the model's threshold: boxes down to this are kept, for other views to confirm or not
 FARTHEST_PX = 40  # a smaller street box, at the model's scale, blurs several trees far down the row
 MOST_BOXES = 2000  # a frame; past it, the best are kept. A closed forest from 120 m shows some 600
@@ -127,16 +126,15 @@ class Predictor:
 
     def rate(
         self, sharp: Image, size: Size, sightings: Sightings, wanted: Mask
-    ) -> tuple[Floats, Mapping[int, bytes]]:
+    ) -> tuple[Floats, Mapping[int, Photo]]:
         """Rates the wanted sightings of a frame, and cuts a photo of each.
 
-        Returns the votes of all the sightings, and the JPEG photos by the index of their sighting.
+        Returns the votes of all the sightings, and the photos by the index of their sighting.
         """
         assert sightings.xyxy is not None
         xyxy = sightings.xyxy * _box_scale(sharp, size)
         votes = self._with_health_votes(sightings.votes, sharp, xyxy, wanted)
-        crowns = upper_parts(xyxy, STREET_CROWN) if self.view == "street" else xyxy
-        return votes, {index: _photo(sharp, crowns[index]) for index in np.flatnonzero(wanted).tolist()}
+        return votes, {n: cut_photo(sharp, xyxy[n], self.view) for n in np.flatnonzero(wanted).tolist()}
 
     def predict(
         self, scaled: Image, sharp: Image, size: Size, lowest: float | None = None, as_source: bool = False
@@ -202,15 +200,3 @@ def _box_scale(image: Image, size: Size) -> Floats:
 def _is_monochrome(image: Image) -> bool:
     step = max(min(image.shape[:2]) // GREY_SAMPLES, 1)
     return bool(np.ptp(image[::step, ::step], axis=2).max() <= GREY_LEVELS)
-
-
-def _photo(image: Image, xyxy: Floats) -> bytes:
-    """The box's pixels as a small JPEG."""
-    left, top = np.floor(xyxy[:2]).astype(int)
-    right, bottom = np.ceil(xyxy[2:]).astype(int)
-    crop = image[top:bottom, left:right]
-    shrink = PHOTO_PX / max(crop.shape)
-    if shrink < 1:
-        size = max(round(crop.shape[1] * shrink), 1), max(round(crop.shape[0] * shrink), 1)
-        crop = cv2.resize(crop, size, interpolation=cv2.INTER_AREA)
-    return cv2.imencode(".jpg", crop, (cv2.IMWRITE_JPEG_QUALITY, PHOTO_QUALITY))[1].tobytes()

@@ -16,6 +16,7 @@ import numpy as np
 
 from edge.arrays import Floats, Ints, Mask
 from edge.log.observations import Record, Survey
+from edge.log.photos import drop_spare_wide_photos, thin_wide_photos
 from edge.log.trees import write_trees
 from edge.mapping.landmarks import SCALARS, Landmarks
 from edge.mapping.map import Joined
@@ -67,6 +68,7 @@ class MapTables:
             spare = {*sighting[photographed].tolist(), *photos_before.values()}
             spare -= set(landmarks.photo.tolist())
             database.executemany("DELETE FROM photos WHERE sighting = ?", [(each,) for each in spare])
+            thin_wide_photos(database, ids)
 
     def adopt(self, in_view: InView | None) -> None:
         """Makes landmarks of the trees that a cut survey had previewed."""
@@ -106,6 +108,7 @@ class MapTables:
             " AND sighting NOT IN (SELECT photo FROM landmarks WHERE photo NOT NULL)",
             (first_sighting,),
         )
+        drop_spare_wide_photos(self._database, first_sighting)
 
     def publish(self, trees: Landmarks) -> None:
         landmarks = trees.landmark.astype(int).tolist()

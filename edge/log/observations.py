@@ -18,6 +18,8 @@ from edge.geometry.map_window import ORTHOMOSAIC, PIXEL_M, MapWindow
 from edge.geometry.pose import ImageMotion, Pose, PosedFrame
 from edge.inference.detections import Sightings
 from edge.inference.model_folder import Label
+from edge.inference.photos import Photo
+from edge.log.photos import add_photos
 
 _POSE = "latitude, longitude, time_s, utc, altitude_m, height_m, yaw_deg, pitch_deg, roll_deg, accuracy_m"
 _FRAME = (
@@ -121,7 +123,7 @@ class Record:
         frame: PosedFrame,
         sightings: Sightings,
         first_sighting: int,
-        photos: Mapping[int, bytes],
+        photos: Mapping[int, Photo],
     ) -> None:
         """`photos` are by the sighting's place in the frame."""
         count = len(sightings)
@@ -141,9 +143,7 @@ class Record:
             zip(ids, repeat(number), map(bytearray, sightings.votes.astype("<f4")), *columns.values()),
         )
         if photos:
-            self._database.executemany(
-                "INSERT INTO photos VALUES (?,?)", [(ids[n], jpeg) for n, jpeg in photos.items()]
-            )
+            add_photos(self._database, {ids[n]: each for n, each in photos.items()}, frame.pose.time_s)
 
     def replace_pose_and_camera(self, number: int, frame: PosedFrame) -> None:
         """For a calibration, which changes the camera and, through its clock, the pose."""
@@ -303,7 +303,7 @@ def sort_frames(database: sqlite3.Connection, survey: Survey) -> None:
             "INSERT INTO moves VALUES (?,?)", [(first + n, new_first + n) for n in range(count)]
         )
         new_first += count
-    for table in ("photos", "members"):
+    for table in ("photos", "wide_photos", "members"):
         database.execute(
             f"UPDATE {table} SET sighting = (SELECT new FROM moves WHERE old = sighting)"
             " WHERE sighting IN (SELECT old FROM moves)"

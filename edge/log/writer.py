@@ -15,6 +15,7 @@ from edge.arrays import Floats, Mask
 from edge.geometry.pose import PosedFrame
 from edge.inference.detections import Sightings
 from edge.inference.model_folder import Label
+from edge.inference.photos import Photo
 from edge.log.database import Disk, commit, reading
 from edge.log.map_tables import Bookmark, MapTables, drop_bookmark, save_bookmark
 from edge.log.observations import Record, sort_frames
@@ -32,8 +33,8 @@ FILE_SETTINGS = ("telemetry", "camera", "terrain", "area")
 # Found now: listing the libraries while a camera's thread loads one deadlocks.
 THREAD_POOLS = ThreadpoolController()
 
-Rate: TypeAlias = Callable[[Mask], tuple[Floats, Mapping[int, bytes]]]
-"""Rates the sightings that the mapper chose. Returns every sighting's votes, and JPEG photos by index."""
+Rate: TypeAlias = Callable[[Mask], tuple[Floats, Mapping[int, Photo]]]
+"""Rates the sightings that the mapper chose. Returns every sighting's votes, and photos by index."""
 LoggedFrames: TypeAlias = Callable[[str], PosedFrame | None]
 """Finds the frame that the log holds under a key."""
 
@@ -69,9 +70,9 @@ class RatedFrame:
 
     posed: PosedFrame
     sightings: Sightings
-    photos: Mapping[int, bytes]
+    photos: Mapping[int, Photo]
 
-    def rate(self, chosen: Mask) -> tuple[Floats, Mapping[int, bytes]]:
+    def rate(self, chosen: Mask) -> tuple[Floats, Mapping[int, Photo]]:
         return self.sightings.votes, self.photos
 
 
@@ -200,7 +201,7 @@ class SurveyWriter:
         self._next_sighting += len(sightings)
         self._unsaved = True
 
-    def _if_room(self, photos: Mapping[int, bytes]) -> Mapping[int, bytes]:
+    def _if_room(self, photos: Mapping[int, Photo]) -> Mapping[int, Photo]:
         if not photos or self.disk.room_for_photos:
             return photos
         fault = f"{self.log}: the disk is nearly full, so later trees have no photo"

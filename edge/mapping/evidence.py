@@ -12,6 +12,7 @@ from edge.mapping.sensors import AERIAL, BEARINGS, GPS_ERROR_M, STREET, SURE_SCO
 from edge.mapping.tracking import TrackBatch
 
 CUT_QUALITY = 0.3  # part of a crown is worth this much of a whole one
+CUT_STREET_QUALITY = 0.9  # its box is smaller already, and the nearest view is by far the sharpest
 FIRST_CROPS = 2  # whole crowns that are rated whatever their quality: health needs a second opinion
 DECISIVE = 0.8  # a class's probability that another view hardly ever overturns
 BETTER = 1.25  # after those, a view must be this many times better than the best so far
@@ -46,9 +47,13 @@ class Evidence(Columns):
     """The altitude at which the mapper's "up" is zero."""
 
 
-def crop_quality(observation: Observation) -> Floats:
+def crop_quality(observation: Observation, sensor: Sensor) -> Floats:
     """For each sighting. A box with a high score, that is large and whole, is best."""
     edges = observation.edges
+    if sensor is STREET:  # a tree grows several times over as it nears, and the frame often cuts its top
+        along_axis = np.maximum(edges.ray @ observation.world_from_camera[:, 2], 0.5)
+        width = abs(edges.half_size_rad[:, 1]) / along_axis**2 + 1e-9  # in the picture
+        return np.asarray((observation.score + 2) * width * np.where(edges.partial, CUT_STREET_QUALITY, 1.0))
     size = np.sqrt(abs(edges.half_size_rad).mean(1) + 1e-9)
     result: Floats = (observation.score + 0.1) * size * np.where(edges.partial, CUT_QUALITY, 1.0)
     return result
@@ -57,7 +62,8 @@ def crop_quality(observation: Observation) -> Floats:
 class CropChooser:
     """Picks each tree's best few crops as they arrive, not knowing what will follow."""
 
-    def __init__(self) -> None:
+    def __init__(self, sensor: Sensor) -> None:
+        self._sensor = sensor
         self._crops: dict[int, tuple[int, float]] = {}
         """For each track: how many whole crops it has had, and the best quality so far."""
 
@@ -67,7 +73,7 @@ class CropChooser:
         # A new tree that is cut or doubtful is often never seen again.
         unpromising = (track >= observation.first_sighting) & (cuts | (observation.score < SURE_SCORE))
         rows = np.flatnonzero((track >= 0) & ~unpromising)
-        quality = crop_quality(observation)
+        quality = crop_quality(observation, self._sensor)
         candidates = [column.tolist() for column in (rows, track[rows], quality[rows], cuts[rows])]
         for row, each, worth, cut in zip(*candidates, strict=True):
             whole, best = self._crops.get(each, (0, 0.0))

@@ -78,7 +78,7 @@ class Mapper:
         self._tracker = Tracker(sensor)
         self._yaw_recovery = YAW_RECOVERY[sensor](self._tracker)
         self._map = LandmarkMap(store, sensor)
-        self._chooser = CropChooser()
+        self._chooser = CropChooser(sensor)
         self._evidence: list[Evidence] = []
         self._last_keyframe: dict[str, _Keyframe] = {}  # this and the next are by camera
         self._last_frame: dict[str, Observation] = {}
@@ -229,7 +229,7 @@ class Mapper:
             keyframe=np.full(count, keyframe),
             score=observation.score,
             ray=observation.edges.ray,
-            quality=crop_quality(observation),
+            quality=crop_quality(observation, self._sensor),
             photographed=photographed,
             votes=votes,
             clock_s=np.full(count, observation.clock_s),

@@ -74,7 +74,7 @@ def test_only_the_wanted_sightings_are_rated_and_photographed():
     assert votes.sum(axis=1) == pytest.approx([0, 1])
     assert not sightings.votes.any()
     assert list(photos) == [1]
-    assert cv2.imdecode(np.frombuffer(photos[1], np.uint8), cv2.IMREAD_COLOR).shape == (20, 40, 3)
+    assert cv2.imdecode(np.frombuffer(photos[1].crown, np.uint8), cv2.IMREAD_COLOR).shape == (20, 40, 3)
 
 
 def test_a_detectors_species_stand_beside_the_health_net_only_where_they_win(tmp_path):

@@ -16,6 +16,7 @@ import treescout
 from edge.errors import InputError
 from edge.geometry.camera import read_rig
 from edge.inference.model_folder import Label
+from edge.inference.photos import Photo
 from edge.log import resuming, solving, writer
 from edge.log.database import DiskFullError, reading
 from edge.log.writer import SurveyPlan, writing_survey
@@ -67,7 +68,7 @@ def live(street, log, key, frames, each=lambda writer, n: None):
     with writing_survey(log, SurveyPlan(key, street, "street", labels, Settings(), {}, live=True)) as survey:
         for n, (frame, seen) in enumerate(list(sightings)[frames]):
             each(survey, n)
-            photos = dict.fromkeys(range(len(seen)), b"jpeg")
+            photos = dict.fromkeys(range(len(seen)), Photo(b"jpeg", b"wide", (0, 0, 1, 1)))
             survey.add(frame, seen, lambda _, looked=(seen.votes, photos): looked)
             survey.commit_if_due()
         return survey.finish(0)

@@ -1,0 +1,73 @@
+"""Cuts the photos that a log keeps of a sighting: the crown alone, and a wide one with its surroundings."""
+
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+
+from edge.arrays import Floats, Image
+from edge.geometry.pose import View
+from edge.inference.health import STREET_CROWN
+from edge.inference.scaling import resized
+
+CROWN_PX, CROWN_QUALITY = 128, 80  # about 3 kB, and more than a health network takes
+WIDE_PX, WIDE_QUALITY = 320, 60
+MARGIN = 0.35  # of the box's longer side, all round: enough to show its neighbours' colour
+LEAST_MARGIN_PX = 20
+
+# A street tree whose top is out of the frame has lost part of its crown, so less of its box is above heads.
+CUT_STREET_CROWN = 0.45
+CUT_SHARE = 0.01  # of the frame's height: a box that begins this near its top is cut
+SURROUNDINGS_PX = 24  # across a street photo, beside the tree: no face or number plate can be read
+
+
+class Photo(NamedTuple):
+    """Both are JPEG."""
+
+    crown: bytes
+    wide: bytes
+    box: tuple[float, float, float, float]
+    """The crown's left, top, right and bottom in the wide photo, as shares of its sides."""
+
+
+def cut_photo(image: Image, xyxy: Floats, view: View) -> Photo:
+    """From a street, both photos end above passers-by and number plates."""
+    left, top, right, bottom = xyxy.tolist()
+    if view == "street":
+        bottom = top + (bottom - top) * (CUT_STREET_CROWN if top < CUT_SHARE * len(image) else STREET_CROWN)
+    size = np.array(image.shape[1::-1])
+    corners = np.array([np.floor([left, top]), np.ceil([right, bottom])], int).clip(0, size)
+    margin = max(round(MARGIN * max(right - left, bottom - top)), LEAST_MARGIN_PX)
+    outer = (corners + np.array([[-margin], [margin]])).clip(0, size)
+    if view == "street":
+        outer[1, 1] = corners[1, 1]
+    box = (corners - outer[0]) / (outer[1] - outer[0])
+    wide = _shrunk(_part(image, outer), WIDE_PX)
+    if view == "street":
+        wide = _blurred_beside(wide, *box[:, 0])
+    crown = _shrunk(_part(image, corners), CROWN_PX)
+    return Photo(_jpeg(crown, CROWN_QUALITY), _jpeg(wide, WIDE_QUALITY), tuple(box.round(3).ravel().tolist()))
+
+
+def _part(image: Image, corners: Floats) -> Image:
+    (left, top), (right, bottom) = corners.tolist()
+    return image[top:bottom, left:right]
+
+
+def _shrunk(picture: Image, longest_px: int) -> Image:
+    height, width = picture.shape[:2]
+    factor = min(longest_px / max(height, width), 1)
+    return resized(picture, (max(round(width * factor), 1), max(round(height * factor), 1)))
+
+
+def _blurred_beside(picture: Image, left: float, right: float) -> Image:
+    """Somebody near the camera can stand as high in the picture as a distant crown."""
+    blurred = cv2.resize(_shrunk(picture, SURROUNDINGS_PX), picture.shape[1::-1])
+    tree = slice(round(left * picture.shape[1]), round(right * picture.shape[1]))
+    blurred[:, tree] = picture[:, tree]
+    return blurred
+
+
+def _jpeg(picture: Image, quality: int) -> bytes:
+    options = (cv2.IMWRITE_JPEG_QUALITY, quality, cv2.IMWRITE_JPEG_OPTIMIZE, 1)
+    return cv2.imencode(".jpg", picture, options)[1].tobytes()
