@@ -17,7 +17,7 @@ from edge.sources.connection import SILENCE_S, SourceError
 from edge.sources.live_config import TelemetryAddress
 from edge.sources.receiver import Receiver
 from edge.telemetry.live_track import Angles, CourseFilter, Fix
-from edge.telemetry.mavlink import Aim, Clock, Position, Vehicle
+from edge.telemetry.mavlink import Aim, Clock, Position, Shutter, Vehicle
 
 # Together 1.8 kB a second, a third of a 57,600 baud line.
 RATES_HZ = {
@@ -70,6 +70,8 @@ class Autopilot(Receiver):
             self._add_fix(self._course.update(fix) if math.isnan(fix.heading_deg) else fix)
         elif isinstance(reading, Clock):
             self._utc_ahead_s = reading.utc_s - self._clock.update(reading.boot_s, arrived_s)
+        elif isinstance(reading, Shutter):  # its stamp is in the past, and must not set the clock back
+            self.shutters.add(self._clock.moment_s(reading.boot_s), reading.number)
 
     def _read(self) -> None:
         try:

@@ -51,7 +51,6 @@ class Connection(ABC):
         self._closing.set()
 
     def join(self) -> None:
-        """A read from a frozen source is left to time out by itself."""
         """Waits briefly for the thread. A read from a frozen source is left to time out by itself."""
         self._thread.join(2 * RETRY_S)
 
@@ -151,6 +150,8 @@ class FrameInfo:
     lens: Camera | None = None
     pose: Pose | None = None
     """`file`, `lens` and `pose` are known only for a photo in a watched folder."""
+    at_shutter: bool = False
+    """`moment_s` is that of the autopilot's shutter message, so the time that the file took is not in it."""
 
 
 Capture: TypeAlias = tuple[FrameInfo, Picture]

@@ -26,6 +26,7 @@ from edge.sources.stream import GstreamerStream, RtspStream, V4l2Stream
 from edge.sources.watched_folder import WatchedFolder
 from edge.telemetry.attitude import AERIAL_PITCH_DEG, NO_PITCH, on_airframe, view_of
 from edge.telemetry.live_track import CourseFilter, Fix
+from edge.telemetry.shutters import ShutterMatcher
 
 NO_POSITION = "no position"
 CLOCK_OFFSETS_S = (-30.0, 1.0)  # from the slowest tethered camera to the slowest receiver
@@ -79,6 +80,8 @@ class Georeferencer:
         given_s = self._settings.clock_offset
         self._offset_s = mount.clock_offset + (given_s or 0.0)
         self.delay_known = given_s is not None or "clock_offset" in mount.model_fields_set
+        delay_s = -self._offset_s if self._offset_s < 0 else None
+        self._shutters = ShutterMatcher(receiver.shutters, delay_s) if receiver else None
         # The log keeps the offset that was applied, which a later calibration starts from.
         self._mount = mount.model_copy(update={"clock_offset": self._offset_s})
         self._on_airframe = on_airframe(self._mount, self._settings)
@@ -115,13 +118,24 @@ class Georeferencer:
 
     def moment_s(self, capture: FrameInfo) -> float:
         """When the frame was taken, on the monotonic clock."""
-        return capture.moment_s + self._offset_s
+        return capture.moment_s + self._applied_offset_s(capture)
+
+    def _applied_offset_s(self, capture: FrameInfo) -> float:
+        """After a shutter message, only the camera's lag behind its trigger is left to correct."""
+        return max(self._offset_s, 0.0) if capture.at_shutter else self._offset_s
 
     def lens(self, capture: FrameInfo) -> Camera | Unposed:
         return self._lens(capture.size, capture.quarter_turns, capture.lens)
 
     def pose(self, capture: FrameInfo, now_s: float) -> Posed | Unposed:
         """As well as is known now. Ask again until the answer is final."""
+        posed = self._pose(capture, now_s)
+        if isinstance(posed, Unposed) or not capture.at_shutter:
+            return posed
+        mount = posed.camera.mount.model_copy(update={"clock_offset": self._applied_offset_s(capture)})
+        return replace(posed, camera=posed.camera.model_copy(update={"mount": mount}))
+
+    def _pose(self, capture: FrameInfo, now_s: float) -> Posed | Unposed:
         camera = self.lens(capture)
         if isinstance(camera, Unposed):
             return camera
@@ -131,8 +145,16 @@ class Georeferencer:
             return self._completed(capture.pose, camera, final=True)
         return Unposed(NO_POSITION, "its photos have no GPS position: give --telemetry")
 
-    def with_heading(self, capture: FrameInfo) -> FrameInfo:
-        """Call it for each photo in turn. One with a position but no yaw gets it from the way it came."""
+    def in_sequence(self, capture: FrameInfo) -> FrameInfo:
+        """Call it for each frame in turn. It adds what a photo's place in the series tells.
+
+        That is its shutter's moment or, for one with a position but no yaw, the way that it came.
+        """
+        if self._shutters and capture.file:
+            moment_s = self._shutters.match(capture.moment_s, capture.arrived_s)
+            if moment_s is not None:
+                self.delay_known = True
+                return replace(capture, moment_s=moment_s, at_shutter=True)
         pose = capture.pose
         if self._receiver or pose is None or pose.yaw_deg is not None:
             return capture

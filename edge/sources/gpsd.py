@@ -16,9 +16,14 @@ from edge.telemetry.live_track import CourseFilter, Fix
 
 FIX_2D, FIX_3D = 2, 3  # a report's mode
 NOT_MEASURED = (0, 5, 7)  # its status: no fix, dead reckoning alone, and a position that was typed in
-# gpsd 3.22 reports a fix for any GGA sentence that has a position, even one that the receiver calls void.
-WATCH_SENTENCES = b'?WATCH={"enable":true,"json":true,"nmea":true}\n'
+# gpsd 3.22 reports a fix for any GGA sentence or u-blox packet that has a position, even a void one. So the
+# receiver's own messages are asked for too: `raw` gives sentences as they are, and packets in hex.
+WATCH_RAW = b'?WATCH={"enable":true,"json":true,"raw":1}\n'
 FIX_STATUS = re.compile(r"\$..(?:GGA(?:,[^,]*){5},([0-9])|RMC,[^,]*,([AV])),")
+UBX_HEADER_BYTES = 6
+UBX_FIX_TYPE_AT = {"b5620107": 20, "b5620106": 10, "b5620103": 4}  # in NAV-PVT, NAV-SOL and NAV-STATUS
+UBX_MEASURED = (2, 3, 4)  # its values for 2D, 3D, and 3D helped by dead reckoning
+UBX_FIX_OK = 1  # in the flags, which follow it
 
 
 class Gpsd(Receiver):
@@ -31,9 +36,12 @@ class Gpsd(Receiver):
         self._device: str | None = None
 
     def handle_line(self, line: str, arrived_s: float) -> None:
-        """Handles one line from gpsd: an NMEA sentence, or a JSON report."""
+        """Handles one line from gpsd: a message of the receiver's, or a JSON report."""
         if sentence := FIX_STATUS.match(line):
             self._void = (sentence[1] or sentence[2]) in ("0", "6", "V")
+        elif at := UBX_FIX_TYPE_AT.get(line[:8]):
+            fix_type, flags = bytes.fromhex(line)[UBX_HEADER_BYTES + at :][:2]
+            self._void = fix_type not in UBX_MEASURED or not flags & UBX_FIX_OK
         elif line.startswith('{"class":"TPV"'):
             report = json.loads(line)
             self._connected()
@@ -75,7 +83,7 @@ class Gpsd(Receiver):
                     if self._closing.is_set():
                         return
                     if count == 0:
-                        client.sock.sendall(WATCH_SENTENCES)
+                        client.sock.sendall(WATCH_RAW)
                         self.answered, self._void = True, False
                     self.handle_line(line, time.monotonic())
             except TimeoutError:

@@ -173,9 +173,7 @@ class LiveSource:
         self.devices.news.set()  # more may wait
         capture, picture = taken
         try:
-            if reason := self._detect(
-                history, predictor, camera.georeferencer.with_heading(capture), picture
-            ):
+            if reason := self._detect(history, predictor, camera.georeferencer.in_sequence(capture), picture):
                 self._skipped[reason] += 1
         except InputError as error:
             camera.feed.faults.append(str(error))

@@ -7,6 +7,7 @@ are an index of the pictures, and the credits that their licences ask for.
 import csv
 import json
 import math
+import statistics
 import threading
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -30,6 +31,7 @@ from edge.files.atomic import written_whole
 from edge.files.cells import guarded
 from edge.geometry.camera import Camera
 from edge.geometry.pose import Pose
+from edge.geometry.rotations import wrap_deg
 from edge.sources.media import CORRECTED_POSES
 from edge.telemetry.photo_tags import read_tags
 from edge.telemetry.pose_csv import write_pose_csv
@@ -42,6 +44,10 @@ CONNECTIONS = 4  # enough to hide the round trips, and polite to volunteers' ser
 MOST_FAILURES_IN_A_ROW = 12  # the network has gone, not the pictures
 JPEG_START, JPEG_END = b"\xff\xd8", b"\xff\xd9"
 WIDEST_PINHOLE_DEG = 170
+ROUNDING_DEG, COMPASS_ERROR_DEG = (
+    1.0,
+    20.0,
+)  # between the azimuth and a copy of it, or a compass's reading of it
 
 PAGE = 1000  # items in one answer. Panoramax allows ten times as many, but each brings 10 kB of EXIF
 MAX_PAGE_BYTES = 100_000_000
@@ -73,6 +79,9 @@ class CatalogueItem(BaseModel):
     longitude: float = Field(ge=-180, le=180)
     latitude: float = Field(ge=-90, le=90)
     yaw: float | None = Field(ge=-360, le=360)
+    """The azimuth: for a panorama, the direction of travel."""
+    pan: float | None = Field(default=None, ge=-360, le=360)
+    """How far to the right of a panorama's middle that direction lies."""
     pitch: float | None = Field(ge=-90, le=90)
     roll: float | None = Field(ge=-360, le=360)
     accuracy_m: float | None = Field(ge=0, le=100_000)
@@ -103,6 +112,7 @@ class CatalogueItem(BaseModel):
             longitude=item["geometry"]["coordinates"][0],
             latitude=item["geometry"]["coordinates"][1],
             yaw=properties.get("view:azimuth"),
+            pan=properties.get("pers:yaw") if lens.get("field_of_view") == 360 else None,
             pitch=properties.get("pers:pitch"),
             roll=properties.get("pers:roll"),
             accuracy_m=properties.get("quality:horizontal_accuracy"),
@@ -125,10 +135,10 @@ class CatalogueItem(BaseModel):
     def name(self) -> str:
         return f"{self.folder}/{self.id}.jpg"
 
-    @property
-    def pose(self) -> Pose:
-        """Panoramax shows a picture that states no pitch as level."""
-        angles = {"yaw_deg": self.yaw, "pitch_deg": self.pitch or 0.0, "roll_deg": self.roll}
+    def pose(self, panned: bool) -> Pose:
+        """As Panoramax's viewer shows it: turned left by its pan, and level if it states no pitch."""
+        yaw = (self.yaw - self.pan) % 360 if panned and self.pan and self.yaw is not None else self.yaw
+        angles = {"yaw_deg": yaw, "pitch_deg": self.pitch or 0.0, "roll_deg": self.roll}
         return Pose(
             self.latitude, self.longitude, self.time.timestamp(), True, accuracy_m=self.accuracy_m, **angles
         )
@@ -337,10 +347,25 @@ def write_tables(folder: Path, pictures: Iterable[CatalogueItem]) -> None:
             credit = each.name, "; ".join(each.authors), each.licence, each.licence_url, each.source_url
             writer.writerow(map(guarded, credit))
     for name, own in _by_folder(ordered).items():
-        table = PoseTable(Track.from_poses([each.pose for each in own]), [f"{each.id}.jpg" for each in own])
+        panned = not _pans_are_headings(own)
+        track = Track.from_poses([each.pose(panned) for each in own])
+        table = PoseTable(track, [f"{each.id}.jpg" for each in own])
         target = folder / name / CORRECTED_POSES
         with written_whole(target) as part, part.open("w", encoding="utf-8", newline="") as file:
             write_pose_csv(table, file)
+
+
+def _pans_are_headings(sequence: Sequence[CatalogueItem]) -> bool:
+    """Whether `pers:yaw` only repeats the azimuth, because the camera wrote its heading in that tag.
+
+    A whole sequence is judged, since a true offset equals the azimuth on any street that runs that way.
+    """
+    pairs = [(each.pan, each.yaw) for each in sequence if each.pan and each.yaw is not None]
+    if not pairs:
+        return False
+    steady = len({pan for pan, _ in pairs}) == 1
+    apart_deg = statistics.median(abs(wrap_deg(pan - yaw)) for pan, yaw in pairs)
+    return apart_deg <= (ROUNDING_DEG if steady else COMPASS_ERROR_DEG)
 
 
 def write_lenses(folder: Path, pictures: Iterable[CatalogueItem]) -> list[Path]:

@@ -7,6 +7,7 @@ from edge.geometry.pose import Pose
 from edge.sources.connection import ClockSync, Connection
 from edge.sources.state import FixState
 from edge.telemetry.live_track import GAP_S, Angles, Fix, SensorBuffer
+from edge.telemetry.shutters import ShutterLog
 
 
 class Receiver(Connection):
@@ -18,6 +19,7 @@ class Receiver(Connection):
         self.aims: SensorBuffer[Angles] = SensorBuffer()
         """A gimbal's angles if one reports, or else the airframe's."""
         self.airframe: SensorBuffer[Angles] = SensorBuffer()
+        self.shutters = ShutterLog()
         self.answered = False
         """Whether a gpsd or an autopilot has ever answered at the address."""
         self._clock = ClockSync()

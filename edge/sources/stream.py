@@ -262,8 +262,14 @@ class GstreamerStream(Stream):
 
     def close(self) -> None:
         super().close()
+        if (child := self._child) and child.stdin:
+            child.stdin.close()
+
+    def join(self) -> None:
+        """Waits until the camera is free, since systemd kills whatever outlives the survey."""
         if child := self._child:
-            child.kill()
+            _stop(child)
+        super().join()
 
     @contextmanager
     def _open(self) -> Iterator[InputContainer]:
@@ -301,7 +307,7 @@ class GstreamerStream(Stream):
                 yield ours
             finally:
                 with child:  # which closes its pipes
-                    child.kill()
+                    _stop(child)
                     listener.join(SILENCE_S)
 
     def _spawn(self, pipe: int) -> "subprocess.Popen[str]":
@@ -328,6 +334,15 @@ class GstreamerStream(Stream):
             if "://" in word or (value and re.search("pw|pass|key|token", key)):
                 line = line.replace(value or word, "…")
         return re.sub(r"\S+://\S+", "…", line)
+
+
+def _stop(child: "subprocess.Popen[str]") -> None:
+    """Has the child stop its pipeline, which frees the camera. Only a child that hangs is killed."""
+    assert child.stdin
+    child.stdin.close()
+    with suppress(subprocess.TimeoutExpired):
+        child.wait(gst_child.STOP_S)
+    child.kill()
 
 
 def _keep_fault(child: "subprocess.Popen[str]", faults: deque[str]) -> None:

@@ -25,6 +25,7 @@ from edge.telemetry.clocks import (
     shifted_track,
     zone_s,
 )
+from edge.telemetry.shutters import shutter_times_s
 from edge.telemetry.track import FIELDS, PoseTable, Track, poses_at, smoothed_if_coarse, with_attitudes
 
 SAME_LENGTH_S = 1.5  # a track this close to a video's length, besides one fix, was logged along with it
@@ -95,6 +96,10 @@ def photo_poses(
         raise InputError(path, "the photos have no times to match it by: add an image column")
     own = replace(own, time_s=own.time_s + hints.offset_s)
     table = _in_time_order(path, table, own)
+    taken_s = None if hints.offset_is_final else shutter_times_s(own.time_s, np.array(table.shutters_s))
+    if taken_s is not None:
+        note = f"{path}: the photos were timed by its shutter messages"
+        return replace(_poses_at(table, taken_s, own, hints), notes=(note,))
     measured_s = None if hints.offset_is_final else shift_by_positions(own, _fixes(table))
     return _by_clock(path, table, own, hints, measured_s, PHOTO_DOUBT_S, "the photos' own positions")
 

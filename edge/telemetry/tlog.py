@@ -13,7 +13,7 @@ from pymavlink.dialects.v20 import ardupilotmega as dialect
 
 from edge.arrays import Floats
 from edge.files.cells import EARLIEST_DATE_S, LATEST_DATE_S
-from edge.telemetry.mavlink import Aim, Clock, Position, Reading, Vehicle
+from edge.telemetry.mavlink import Aim, Clock, Position, Reading, Shutter, Vehicle
 from edge.telemetry.track import NoPositionError, PoseTable, Track, with_attitudes
 
 REBOOT_S = 8.0  # a radio link delays a packet by less, and an autopilot takes longer to start again
@@ -27,16 +27,17 @@ _Columns: TypeAlias = dict[str, Floats]
 
 def read_tlog(path: Path) -> PoseTable:
     """A row for each position, timed by the vehicle's GPS clock, or else by the station's."""
-    positions, aims, clocks = _readings(path)
+    positions, aims, clocks, shutters = _readings(path)
     if np.isnan(positions["latitude"]).all():
         raise NoPositionError(path, "no MAVLink message has a position: the vehicle had no GPS fix")
-    position_s, aim_s = _utc_s(positions, aims, clocks)
+    position_s, aim_s, shutter_s = _utc_s(positions, aims, clocks, shutters)
+    shutters_s = tuple(shutter_s[np.isfinite(shutter_s)].tolist())
     fields = {name: positions[name] for name in ("latitude", "longitude", "altitude_m", "height_m")}
     track = Track.from_columns(
         position_s, utc=True, yaw_deg=positions["heading_deg"], accuracy_m=positions["accuracy_m"], **fields
     )
     if not len(aim_s):
-        return replace(PoseTable.of(track), angles="heading")
+        return replace(PoseTable.of(track), angles="heading", shutters_s=shutters_s)
     airframe = bool(aims["airframe"].all())
     used = aims["airframe"] == airframe  # until a gimbal first reports, they are the airframe's
     yaw, pitch, roll = (aims[name][used] for name in ("yaw_deg", "pitch_deg", "roll_deg"))
@@ -44,7 +45,9 @@ def read_tlog(path: Path) -> PoseTable:
         pitch = np.full(len(pitch), np.nan)
     attitudes = Track.from_columns(aim_s[used], utc=True, yaw_deg=yaw, pitch_deg=pitch, roll_deg=roll)
     table = PoseTable.of(with_attitudes(track, attitudes))
-    return replace(table, angles="airframe" if airframe else "camera", attitudes=attitudes)
+    return replace(
+        table, angles="airframe" if airframe else "camera", attitudes=attitudes, shutters_s=shutters_s
+    )
 
 
 def _messages(path: Path) -> Iterator[tuple[float, Any]]:
@@ -68,9 +71,9 @@ def _messages(path: Path) -> Iterator[tuple[float, Any]]:
 
 
 def _readings(path: Path) -> list[_Columns]:
-    """The Positions, the Aims and the Clocks."""
+    """The Positions, the Aims, the Clocks and the Shutters."""
     vehicle = Vehicle()
-    values: dict[type[Reading], array[float]] = {Position: array("d"), Aim: array("d"), Clock: array("d")}
+    values: dict[type[Reading], array[float]] = {kind: array("d") for kind in (Position, Aim, Clock, Shutter)}
     for order, (station_s, message) in enumerate(_messages(path)):
         sender = message.get_srcSystem(), message.get_srcComponent()
         if reading := vehicle.read(message.get_type(), *sender, message):
@@ -82,8 +85,8 @@ def _readings(path: Path) -> list[_Columns]:
     return readings
 
 
-def _utc_s(positions: _Columns, aims: _Columns, clocks: _Columns) -> tuple[Floats, Floats]:
-    """The times of the positions and aims. The boot clock is exact, but starts again with each battery."""
+def _utc_s(positions: _Columns, aims: _Columns, clocks: _Columns, shutters: _Columns) -> list[Floats]:
+    """The times of positions, aims and shutters. The boot clock is exact, but each battery restarts it."""
     order, station_s, boot_s = (
         np.concatenate([positions[name], aims[name], clocks[name]])
         for name in ("order", "station_s", "boot_s")
@@ -108,4 +111,4 @@ def _utc_s(positions: _Columns, aims: _Columns, clocks: _Columns) -> tuple[Float
         utc_s: Floats = readings["boot_s"] + booted_s[boot]
         return utc_s
 
-    return in_utc(positions), in_utc(aims)
+    return [in_utc(each) for each in (positions, aims, shutters)]

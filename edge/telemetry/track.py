@@ -134,6 +134,8 @@ class PoseTable:
     """Its times may be wrong by whole multiples of this: a day, or the period of GPS week numbers."""
     filming_s: tuple[tuple[float, float], ...] = ()
     """When each video started and stopped, if the file says."""
+    shutters_s: tuple[float, ...] = ()
+    """When each photo was taken, if the file says."""
     faults: tuple[str, ...] = ()
 
     @classmethod

@@ -20,6 +20,7 @@ from edge.settings import Settings
 from edge.sources import panoramax
 from edge.sources.card import find_recordings
 from edge.sources.recording import open_recording
+from edge.telemetry.formats import read_telemetry
 from treescout.cli import main
 
 BOX = "2,48,2.01,48.01"
@@ -166,6 +167,28 @@ def test_run_reads_each_sequence_with_the_catalogues_poses_and_lens(fetch, tmp_p
     assert [(s.camera.model, round(s.camera.fx)) for s in shots] == [("pinhole", 64), ("equirectangular", 20)]
     result = CliRunner().invoke(main, ["run", str(tmp_path / "out"), "--log", str(tmp_path / "a.db")])
     assert "14 used" in result.stderr
+
+
+@pytest.mark.parametrize(
+    ("azimuths", "pans", "yaws"),
+    [
+        ([3, 3, 3], [90, 90, 90], [273, 273, 273]),  # the road ahead is on the picture's right
+        ([100, 180, 260], [180, 180, 180], [280, 0, 80]),
+        ([100, 100, 100], [100.4, 100.4, 100.4], [100, 100, 100]),
+        ([100, 180, 260], [108, 171, 266], [100, 180, 260]),
+        ([3, 3, 3], [0, None, 0], [3, 3, 3]),
+    ],
+)
+def test_a_panoramas_own_yaw_turns_it_unless_that_repeats_the_azimuth(
+    api, fetch, tmp_path, azimuths, pans, yaws
+):
+    api.items = api.items[:3] + api.items[-3:]
+    for each, azimuth, pan in zip(api.items, azimuths * 2, pans * 2, strict=True):
+        each["properties"] |= {"view:azimuth": azimuth, "pers:yaw": pan}
+    fetch()
+    for folder, expected in ("round-360", yaws), ("flat-90", azimuths):
+        table = read_telemetry(tmp_path / "out" / folder / "corrected-poses.csv")
+        assert table.track.yaw_deg.tolist() == expected
 
 
 def test_a_cropped_panorama_keeps_its_horizon(api, fetch, tmp_path):

@@ -1,3 +1,4 @@
+import re
 import shutil
 import signal
 import time
@@ -71,6 +72,7 @@ def test_rtsp_frames_are_the_newest_and_keep_their_moments_under_a_slow_decoder(
 
 def test_a_pipeline_is_started_again_when_killed_or_frozen_and_ends_with_the_run(program, monkeypatch):
     monkeypatch.setattr(stream, "SILENCE_S", 1.0)
+    monkeypatch.setattr(gst_child, "STOP_S", 1)
     program("gst-launch-1.0")
 
     def children():
@@ -88,6 +90,17 @@ def test_a_pipeline_is_started_again_when_killed_or_frozen_and_ends_with_the_run
             wait_until(lambda: feed.failure)
             wait_until(lambda: not feed.failure)
     wait_until(lambda: not children())
+
+
+def test_a_pipeline_is_stopped_before_the_run_ends_so_that_the_camera_is_freed(
+    program, tmp_path, monkeypatch
+):
+    program("gst-launch-1.0")
+    monkeypatch.setenv("GST_DEBUG", "GST_STATES:4")
+    monkeypatch.setenv("GST_DEBUG_FILE", str(tmp_path / "states.txt"))
+    with opened("gst:videotestsrc name=camera is-live=true ! video/x-raw,width=1280,height=720") as feed:
+        wait_until(lambda: feed.newest)
+    assert re.search("<camera>.* completed state change to NULL", (tmp_path / "states.txt").read_text())
 
 
 @pytest.mark.parametrize(

@@ -1,9 +1,11 @@
 import os
 import socket
+import struct
 import time
 import tty
 from contextlib import contextmanager
 from datetime import datetime, timezone
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -16,7 +18,7 @@ from edge.sources.devices import Devices
 from edge.sources.gpsd import Gpsd
 from edge.sources.live_config import telemetry_address
 from edge.unit.config import unit_config
-from tests.live_devices import UTC_S, wait_until
+from tests.live_devices import UTC_S, NmeaReceiver, Trip, straight_track, wait_until
 
 ENCODER = mavlink.MAVLink(None, 1, 1)
 
@@ -79,6 +81,30 @@ def test_a_fix_that_the_receiver_calls_void_is_not_believed(void):
     assert gpsd.fixes.latest.known
 
 
+def ubx(kind, payload):
+    body = struct.pack("<BBH", 1, kind, len(payload)) + payload
+    sums = np.cumsum(list(body))
+    return b"\xb5\x62" + body + bytes([sums[-1] % 256, sums.sum() % 256])
+
+
+class UbloxReceiver(NmeaReceiver):
+    fix_type, fix_ok = 3, 1
+
+    def tick(self, number, moment_s):
+        when, week_ms = datetime.fromtimestamp(UTC_S + number, timezone.utc), struct.pack("<I", number * 1000)
+        clock = struct.pack("<H6B8x", *when.timetuple()[:6], 7)
+        fix = struct.pack("<4B2i60x", self.fix_type, self.fix_ok, 0, 9, 8 * 10**7, 50 * 10**7 + number * 1000)
+        os.write(self._ours, ubx(0x07, week_ms + clock + fix) + ubx(0x61, week_ms))
+
+
+def test_a_u_blox_fix_that_is_void_or_dead_reckoned_places_nothing(program, tmp_path):
+    receiver = UbloxReceiver(Trip(straight_track(10, 2, 0)), program("gpsd"), tmp_path)
+    with receiver, started(Gpsd(telemetry_address(receiver.url))) as gpsd:
+        for fix_type, fix_ok, known in [(3, 1, True), (3, 0, False), (4, 1, True), (1, 1, False)]:
+            receiver.fix_type, receiver.fix_ok = fix_type, fix_ok
+            wait_until(lambda known=known: gpsd.fixes.latest and gpsd.fixes.latest.known == known, 20)
+
+
 def test_a_receiver_that_repeats_its_last_fix_goes_stale():
     gpsd = Gpsd(telemetry_address("gpsd://"))
     for second in range(10):
@@ -111,6 +137,22 @@ def test_a_camera_turns_with_what_it_is_mounted_on(options, gimbal, angles, moun
         assert (placed.pose.yaw_deg, placed.pose.pitch_deg, placed.pose.roll_deg) == pytest.approx(angles)
         assert (placed.camera.mount.yaw, placed.camera.mount.pitch, placed.final) == (*mount, True)
         assert placed.pose.time_s is None
+
+
+@pytest.mark.parametrize(("clock_offset", "taken_s"), [(None, 2.0), (-1.4, 2.0), (0.1, 2.1)])
+def test_a_tethered_photo_is_placed_at_its_shutter_message(tmp_path, clock_offset, taken_s):
+    options = {"telemetry": "mavlink:COM1", "fov": 60, "pitch": -90, "clock_offset": clock_offset}
+    sources = Devices(unit_config(None, source=f"watch:{tmp_path}", **options))
+    for boot_ms in range(1000, 4000, 100):
+        data = sent("global_position_int", boot_ms, 500_000_000 + boot_ms, 80_000_000, *[0] * 6)
+        data += sent("attitude", boot_ms, *[0] * 6)
+        data += sent("camera_feedback", 2_000_000, 0, 0, 1, *[0] * 9) * (boot_ms == 2100)
+        for message in mavlink.MAVLink(None).parse_buffer(data):
+            sources.receiver.handle_message(message, boot_ms / 1000)
+    georeferencer = sources.cameras[0].georeferencer
+    placed = georeferencer.pose(georeferencer.in_sequence(FrameInfo((640, 480), 3.6, 3.6, file=Path("a"))), 4)
+    assert placed.pose.latitude == pytest.approx(50 + taken_s * 1e-4, abs=2e-7)
+    assert placed.camera.mount.clock_offset == pytest.approx(taken_s - 2)
 
 
 def test_a_real_flight_is_placed_as_it_arrived(shared):
