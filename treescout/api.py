@@ -1,5 +1,7 @@
 """The public functions. Each does what the command of the same name does, and takes the same options."""
 
+import datetime
+from collections.abc import Sequence
 from os import PathLike, fspath
 from pathlib import Path
 from threading import Event
@@ -25,8 +27,12 @@ def run(
     fov: float | None = None,
     terrain: AnyPath | None = None,
     area: AnyPath | None = None,
+    date: datetime.date | str | None = None,
+    bands: Sequence[int] | str | None = None,
+    crs: str | None = None,
     clock_offset: float | None = None,
     time_zone: float | None = None,
+    time_lapse: float | None = None,
     every_frame: bool = False,
     provider: Literal["auto", "cpu", "cuda", "tensorrt"] | None = None,
     config: AnyPath | None = None,
@@ -51,8 +57,12 @@ def run(
         "fov": fov,
         "terrain": terrain,
         "area": area,
+        "date": date,
+        "bands": bands,
+        "crs": crs,
         "clock_offset": clock_offset,
         "time_zone": time_zone,
+        "time_lapse": time_lapse,
         "every_frame": every_frame or None,
         "provider": provider,
         "keep_frames": keep_frames,

@@ -9,8 +9,9 @@ from pathlib import Path
 from edge.errors import InputError
 from edge.inference.model_folder import BUNDLED_NAMES
 from edge.log.summary import Summary
-from edge.settings import Settings
+from edge.settings import MOSAIC_OPTIONS, Settings
 from edge.sources.card import RecordingFiles, find_recordings
+from edge.sources.orthomosaic import why_no_picture
 from office.batch import BatchResult, batch, cluster_workers, local_workers
 
 
@@ -22,9 +23,13 @@ def run_batch(
     workers: int | None,
     scheduler: str | None,
     report: Callable[[Path, Summary | str], None],
+    note: Callable[[str], None],
 ) -> BatchResult:
-    """`report` is told of each recording as it ends, with its summary or its fault."""
-    found, faults = _find_jobs(sources)
+    """`report` is told of each recording as it ends, with its summary or its fault.
+
+    `note` is told of the files that are left out on purpose.
+    """
+    found, faults = _find_jobs(sources, settings, note)
     for path, fault in faults.items():
         report(path, fault)
     # The longest go first, so that the workers end together.
@@ -36,7 +41,9 @@ def run_batch(
     return replace(done, failed=faults | done.failed)
 
 
-def _find_jobs(sources: Sequence[Path]) -> tuple[dict[Path, Path | RecordingFiles], dict[Path, str]]:
+def _find_jobs(
+    sources: Sequence[Path], settings: Settings, note: Callable[[str], None]
+) -> tuple[dict[Path, Path | RecordingFiles], dict[Path, str]]:
     """Each recording or orthomosaic by its first file, and a message for each file that cannot be read."""
     found: dict[Path, Path | RecordingFiles] = {}
     faults: dict[Path, str] = {}
@@ -47,11 +54,21 @@ def _find_jobs(sources: Sequence[Path]) -> tuple[dict[Path, Path | RecordingFile
         except InputError as error:
             faults[source.resolve()] = str(error)
             continue
-        found |= {mosaic: mosaic for mosaic in card.mosaics}
+        mosaics = []
+        for path in card.mosaics:
+            cause = None if path == source.resolve() else why_no_picture(path, settings.crs)
+            if cause:
+                note(f"{path} was left out: it {cause}")
+            else:
+                mosaics.append(path)
+        for skipped in card.left_out:
+            if not skipped.fault:
+                note(f"{source}: {skipped.count:,} left out ({skipped.reason})")
+        found |= {mosaic: mosaic for mosaic in mosaics}
         found |= {recording.files[0]: recording for recording in card.recordings}
         unreadable = [skipped.fault for skipped in card.left_out if skipped.fault]
         faults |= {Path(fault.partition(": ")[0]): fault for fault in unreadable}
-        if not (card.mosaics or card.recordings or unreadable):
+        if not (mosaics or card.recordings or unreadable):
             faults[source] = f"{source}: holds no recording and no orthomosaic in colour"
     return found, faults
 
@@ -69,7 +86,8 @@ def _survey(recording: Path | RecordingFiles, settings: Settings, log: Path) -> 
     from edge.pipeline import survey_mosaic, survey_recordings
 
     if isinstance(recording, RecordingFiles):
-        return survey_recordings(recording, log, settings, lambda done, total: None)
+        without_map = settings.model_copy(update=dict.fromkeys(MOSAIC_OPTIONS))
+        return survey_recordings(recording, log, without_map, lambda done, total: None)
     from edge.sources.mosaic_source import CAMERA_OPTIONS
 
     without_camera = settings.model_copy(update=dict.fromkeys(CAMERA_OPTIONS))

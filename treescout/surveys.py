@@ -7,7 +7,7 @@ from typing import Any
 from edge.errors import InputError, TreeScoutError
 from edge.log.summary import Progress, Summary
 from edge.pipeline import survey_live, survey_mosaic, survey_recordings
-from edge.settings import Settings, checked_settings
+from edge.settings import MOSAIC_OPTIONS, Settings, checked_settings
 from edge.sources.live_config import is_live
 from edge.sources.orthomosaic import is_mosaic
 
@@ -26,8 +26,9 @@ def survey(config: Path | None, given: dict[str, Any], progress: Progress, stop:
     settings = checked_settings(**options)
     if is_mosaic(source):
         return survey_mosaic(source, log, settings, progress)
-    if settings.area:
-        raise InputError(source, "is not a georeferenced TIFF, and --area is only for orthomosaics")
+    for option in MOSAIC_OPTIONS:
+        if getattr(settings, option):
+            raise InputError(source, f"is not placed on a map, and --{option} is only for orthomosaics")
     return survey_recordings(source, log, settings, progress)
 
 

@@ -18,8 +18,8 @@ PIXEL_M = 0.1  # of the grid on which the log keeps boxes, whatever the mosaic's
 class MapWindow(PosedFrame):
     """Searched ground. It has no camera, since a box on a map already lies where its tree stands.
 
-    The pose holds its centre, and as yaw the direction from its bottom to its top. Its sightings' boxes are
-    in pixels of `PIXEL_M` from its top left corner.
+    The pose holds its centre, noon UTC of its day if that is known, and as yaw the direction from its bottom
+    to its top. Its sightings' boxes are in pixels of `PIXEL_M` from its top left corner.
     """
 
     camera: None = None
@@ -28,14 +28,14 @@ class MapWindow(PosedFrame):
     size_px: tuple[int, int] = field(kw_only=True)
 
     @classmethod
-    def from_corners(cls, key: str, name: str, corners: Floats) -> "MapWindow":
+    def from_corners(cls, key: str, name: str, corners: Floats, time_s: float | None = None) -> "MapWindow":
         """`corners` are as `MapWindow.corners` gives them."""
         first = (float(corners[0, 0]), float(corners[0, 1]))
         latitude, longitude = positions_at(first, offsets_m(first, corners).mean(0)[None])[0].tolist()
         top_left, top_right, _, bottom_left = offsets_m((latitude, longitude), corners)
         across, up = top_right - top_left, top_left - bottom_left
         width, height = (max(math.ceil(math.hypot(*side) / PIXEL_M), 1) for side in (across, up))
-        pose = Pose(latitude, longitude, yaw_deg=math.degrees(math.atan2(*up)) % 360)
+        pose = Pose(latitude, longitude, time_s, yaw_deg=math.degrees(math.atan2(*up)) % 360)
         return cls(key, name, pose, size_px=(width, height))
 
     def corners(self) -> Floats:

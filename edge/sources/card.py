@@ -6,9 +6,7 @@ imported only where there is a video, because importing the decoder is a large p
 
 import math
 import re
-import warnings
 from collections import Counter, defaultdict
-from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cache
@@ -18,7 +16,7 @@ from typing import NamedTuple
 import numpy as np
 
 from edge.errors import InputError
-from edge.files.rasters import open_geotiff
+from edge.files.rasters import is_georeferenced, tiles_of
 from edge.geometry.camera import read_rig
 from edge.inference.scaling import Size
 from edge.log.summary import Skipped
@@ -34,7 +32,8 @@ PAUSE_S = 600.0  # longer than a change of battery: the next photos are another 
 DJI_NAME = re.compile(r"DJI_(?:\d{14}_)?(\d{4})_(W|V|D|Z|S|F|T|R|MS_[A-Z]+)(?:_.*)?", re.IGNORECASE)
 WIDE_LENSES = ("W", "V", "D")
 OTHER_LENS = "another lens's twin"
-COLOUR_BANDS = 3  # a GeoTIFF with fewer is a height model, such as a stitcher leaves beside its orthomosaic
+NOT_READ = "in a format that is not read"
+NAME_THE_MOSAIC = "is an orthomosaic: name the file itself, or use `treescout batch`"
 
 
 class TimeSpan(NamedTuple):
@@ -92,23 +91,28 @@ class RecordingFiles:
 @dataclass(frozen=True)
 class Card:
     recordings: list[RecordingFiles]
-    """In the order of their names. There is at least one, unless GeoTIFFs were set apart."""
+    """In the order of their names. There is at least one, unless maps were set apart."""
     left_out: list[Skipped]
     mosaics: list[Path] = field(default_factory=list)
+    """The rasters that lie on a map, whatever they show."""
 
 
 def find_recordings(source: Path, with_mosaics: bool = False) -> Card:
     """The recordings of a folder, a photo or a video.
 
-    `with_mosaics` sets orthomosaics apart and ignores height models. Otherwise GeoTIFFs count as photos,
-    and GDAL is not loaded.
+    `with_mosaics` sets apart the rasters that lie on a map. Otherwise GeoTIFFs count as photos, and GDAL is
+    not loaded.
     """
-    if not media.is_photos(source):
+    if not media.is_photos(source) and source.suffix.lower() not in media.MAP_SUFFIXES:
         if source.suffix.lower() == ".srt" or is_telemetry(source):
             raise InputError(source, "has no pictures: give the video or photos, and this as --telemetry")
         return Card([RecordingFiles(media.printable(source.name), source, (source,), source, 0)], [])
-    found, errors = media.find_media(source)
-    maps = _geotiff_band_counts(found.values()) if with_mosaics else {}
+    listing = media.find_media(source)
+    found, errors, maps = listing.media, list(listing.faults), set[Path]()
+    if with_mosaics:
+        maps = {*listing.maps, *_georeferenced(list(found.values()))}
+    else:
+        errors += [InputError(path, NAME_THE_MOSAIC) for path in listing.maps]
     twins = _twins(list(found.values()))
     wanted = {name: path for name, path in found.items() if path not in twins and path not in maps}
     videos = {path: name for name, path in wanted.items() if not media.is_photo(path)}
@@ -122,26 +126,36 @@ def find_recordings(source: Path, with_mosaics: bool = False) -> Card:
     recordings = _photo_recordings(source, photos, bool(videos)) + _video_recordings(source, videos)
     if not recordings and not maps:
         suffixes = ", ".join(media.PHOTO_SUFFIXES + media.VIDEO_SUFFIXES)
+        errors += [error for _, error in listing.unread]
         raise errors[0] if errors else InputError(source, f"no photos or videos ({suffixes}) in it")
 
     recordings.sort(key=lambda recording: media.natural_order(recording.name))
     skipped = [Skipped(kind, count) for kind, count in left_out.items()]
     skipped += [Skipped("unreadable", fault=str(error)) for error in errors]
-    mosaics = [path for path, bands in maps.items() if bands >= COLOUR_BANDS or path == source]
-    return Card(recordings, skipped, mosaics)
+    skipped += [Skipped(NOT_READ, count, str(error)) for count, error in listing.unread]
+    return Card(recordings, skipped, sorted(maps - _joined_tiles(listing.maps)))
 
 
-def _geotiff_band_counts(paths: Iterable[Path]) -> dict[Path, int]:
-    """For each TIFF that is placed on a map. A damaged one is left to be reported as an unreadable photo."""
-    counts = {}
-    for path in paths:
-        if path.suffix.lower() in (".tif", ".tiff"):
-            with suppress(InputError), warnings.catch_warnings():
-                warnings.filterwarnings("ignore", "Dataset has no geotransform")
-                with open_geotiff(path) as raster:
-                    if not raster.transform.is_identity:
-                        counts[path] = int(raster.count)
-    return counts
+def _georeferenced(paths: list[Path]) -> list[Path]:
+    """Those that are placed on a map. A damaged one is left to be reported as an unreadable photo."""
+    placed = []
+    for path in {
+        *(path for path in paths if path.suffix.lower() in (".tif", ".tiff")),
+        *media.world_placed(paths),
+    }:
+        with suppress(InputError):
+            if is_georeferenced(path):
+                placed.append(path)
+    return placed
+
+
+def _joined_tiles(maps: list[Path]) -> set[Path]:
+    """The tiles of the VRTs among these, which would otherwise be surveyed twice."""
+    tiles: set[Path] = set()
+    for path in maps:
+        with suppress(InputError, OSError):  # it is reported when its turn comes
+            tiles.update(tiles_of(path))
+    return tiles
 
 
 def is_thermal_video(path: Path) -> bool:

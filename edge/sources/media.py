@@ -5,7 +5,9 @@ A sidecar is a file beside a recording that describes it: telemetry, subtitles o
 
 import os
 import re
-from collections.abc import Callable, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterable, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
 from edge.errors import InputError
@@ -13,8 +15,47 @@ from edge.files.atomic import SYSTEM_NAME
 from edge.telemetry.formats import is_telemetry
 from edge.telemetry.pose_csv import is_pose_csv
 
-PHOTO_SUFFIXES = (".jpg", ".jpeg", ".png", ".tif", ".tiff", ".webp", ".bmp")
-VIDEO_SUFFIXES = (".mp4", ".mov", ".m4v", ".mkv", ".avi", ".ts", ".mts", ".webm")
+PHOTO_SUFFIXES = (
+    ".jpg",
+    ".jpeg",
+    ".png",
+    ".tif",
+    ".tiff",
+    ".webp",
+    ".bmp",
+    ".heic",
+    ".heif",
+    ".hif",
+    ".avif",
+)
+VIDEO_SUFFIXES = (
+    *(".mp4", ".mov", ".m4v", ".mkv", ".avi", ".ts", ".mts", ".webm"),
+    *(".m2ts", ".mpg", ".mpeg", ".3gp", ".mxf", ".wmv", ".flv"),
+)
+MAP_SUFFIXES = (".jp2", ".vrt")  # only orthomosaics come in these
+WORLD_SUFFIXES = {".jpg": (".jgw", ".jpgw"), ".jpeg": (".jgw", ".jpegw"), ".png": (".pgw", ".pngw")}
+# What cameras and stitchers write and cannot be read: what it is, how to convert it, and its suffixes.
+UNREAD_KINDS = (
+    (
+        "a raw photo",
+        "convert it to JPEG with its tags, as `darktable-cli` or the maker's program does",
+        ".dng .arw .cr2 .cr3 .nef .nrw .orf .raf .rw2 .pef .srw .gpr .iiq .3fr",
+    ),
+    (
+        "a 360° camera's unstitched recording",
+        "export it as a panorama from the maker's program, and give that with --fov 360",
+        ".360 .insv .insp .osv .36p",
+    ),
+    ("a cinema camera's raw video", "export it as MP4 from the maker's program", ".braw .r3d .crm"),
+    (
+        "a video stream with no timestamps",
+        "wrap it with `ffmpeg -r FRAMES_A_SECOND -i IN -c copy out.mp4`",
+        ".h264 .h265 .264 .265 .hevc .mjpeg .mjpg",
+    ),
+    ("a picture in a format that is not read", "convert it to JPEG with its tags", ".jxl .psd"),
+    ("a map in a format that is not read", "convert it with `gdal_translate -of COG`", ".ecw .sid .mbtiles"),
+)
+UNREAD = {suffix: f"{kind}: {fix}" for kind, fix, suffixes in UNREAD_KINDS for suffix in suffixes.split()}
 CORRECTED_POSES = "corrected-poses.csv"  # in a folder of photos, it takes precedence over their own tags
 DRAWN_MARKER = ".treescout-drawn"  # a folder with this file holds our own annotated copies
 # Folders to pass over: the indexes of operating systems and servers, and Sony's thumbnails and proxies.
@@ -29,13 +70,31 @@ def is_photos(source: Path) -> bool:
     """Whether a source is a folder or a photo. Anything else is tried as a video."""
     if not source.exists():
         raise InputError(source, "no such file or folder")
+    if source.is_file() and source.suffix.lower() in UNREAD:
+        raise InputError(source, f"is {UNREAD[source.suffix.lower()]}")
     return source.is_dir() or is_photo(source)
 
 
-def find_media(source: Path) -> tuple[dict[str, Path], list[InputError]]:
-    """The photos and videos by their path inside the folder, in natural order, and any listing errors."""
+@dataclass(frozen=True)
+class Listing:
+    """What a folder holds, with all below it."""
+
+    media: dict[str, Path]
+    """The photos and videos by their path inside the folder, in natural order."""
+    maps: list[Path]
+    """The files with one of MAP_SUFFIXES."""
+    faults: list[InputError]
+    """Folders that were not looked into."""
+    unread: list[tuple[int, InputError]]
+    """For each kind of picture that cannot be read, how many there are, and what to do with them."""
+
+
+def find_media(source: Path) -> Listing:
     if not source.is_dir():
-        return {printable(source.name): source}, []
+        if source.suffix.lower() in MAP_SUFFIXES:
+            return Listing({}, [source], [], [])
+        return Listing({printable(source.name): source}, [], [], [])
+    links: list[Path] = []
     files, errors = [], list[OSError]()
     for folder, folders, names in os.walk(source, onerror=errors.append):
         if DRAWN_MARKER in names and Path(folder) != source:
@@ -46,6 +105,7 @@ def find_media(source: Path) -> tuple[dict[str, Path], list[InputError]]:
             for name in folders
             if not (SYSTEM_NAME.fullmatch(name) or _NOT_RECORDINGS.search(f"{Path(folder).name}/{name}"))
         ]
+        links += [path for name in folders if (path := Path(folder, name)).is_symlink()]
         files += [Path(folder, name) for name in names if not name.startswith(".")]
     media = {
         printable(path.relative_to(source).as_posix()): path
@@ -53,19 +113,54 @@ def find_media(source: Path) -> tuple[dict[str, Path], list[InputError]]:
         if path.suffix.lower() in PHOTO_SUFFIXES + VIDEO_SUFFIXES
     }
     faults = [InputError(error.filename, f"cannot be listed: {error.strerror}") for error in errors]
-    return dict(sorted(media.items(), key=lambda item: natural_order(item[0]))), faults
+    faults += [
+        InputError(link, "is a link to another folder, which is not followed: give that folder by itself")
+        for link in links
+        if not link.resolve().is_relative_to(source.resolve())
+    ]
+    in_order = dict(sorted(media.items(), key=lambda item: natural_order(item[0])))
+    maps = sorted(path for path in files if path.suffix.lower() in MAP_SUFFIXES)
+    return Listing(in_order, maps, faults, _unread(files, media.values()))
 
 
-def find_photos(source: Path) -> dict[str, Path]:
-    """The photos by their path inside the folder. Raises an InputError if there are none."""
-    media, faults = find_media(source)
-    if faults:
-        raise faults[0]
+def _unread(files: Sequence[Path], readable: Iterable[Path]) -> list[tuple[int, InputError]]:
+    """A file with a readable twin of its name, such as a raw photo's JPEG, is no loss."""
+    twins = {path.with_suffix("") for path in readable}
+    by_cause = defaultdict(list)
+    for path in sorted(path for path in files if path.suffix.lower() in UNREAD):
+        if path.with_suffix("") not in twins:
+            by_cause[UNREAD[path.suffix.lower()]].append(path)
+    unread = []
+    for cause, (first, *others) in by_cause.items():
+        more = f". {len(others):,} more like it were left out" if others else ""
+        unread.append((1 + len(others), InputError(first, f"is {cause}{more}")))
+    return unread
+
+
+def world_placed(paths: Collection[Path]) -> set[Path]:
+    """The JPEGs and PNGs beside which lies a world file, or GDAL's notes, which may place them on a map."""
+    pictures = [path for path in paths if path.suffix.lower() in WORLD_SUFFIXES]
+    folders = {path.parent for path in pictures}
+    names = {folder: {name.casefold() for name in _names_in(folder)} for folder in folders}
+    return {
+        path
+        for path in pictures
+        for suffix in (*WORLD_SUFFIXES[path.suffix.lower()], ".wld", f"{path.suffix}.aux.xml")
+        if (path.stem + suffix).casefold() in names[path.parent]
+    }
+
+
+def find_photos(source: Path) -> tuple[dict[str, Path], list[InputError]]:
+    """The photos by their path inside the folder, and what was left out. Raises an InputError if none."""
+    listing = find_media(source)
+    media, left_out = listing.media, listing.faults + [error for _, error in listing.unread]
     photos = {name: path for name, path in media.items() if is_photo(path) or path == source}
+    if not photos and left_out:
+        raise left_out[0]
     if not photos:
         fix = f": give one video at a time, such as {next(iter(media.values()))}" if media else ""
         raise InputError(source, f"no photos ({', '.join(PHOTO_SUFFIXES)}) in it{fix}")
-    return photos
+    return photos, left_out
 
 
 def sibling(video: Path, suffix: str) -> Path | None:

@@ -6,6 +6,7 @@ that leave out the ground with no data and that outside --area, so that it knows
 
 from collections.abc import Generator, Iterable, Iterator
 from contextlib import AbstractContextManager, closing, nullcontext
+from datetime import datetime, time, timezone
 from functools import partial
 from itertools import product
 from pathlib import Path
@@ -17,6 +18,7 @@ import shapely
 from edge.arrays import Floats, Image, Ints, Mask
 from edge.errors import InputError
 from edge.files.fingerprint import key_of, sampled_key
+from edge.files.rasters import tiles_of
 from edge.geometry.geodesy import offsets_m
 from edge.geometry.map_window import ORTHOMOSAIC, MapWindow
 from edge.geometry.pose import View
@@ -36,6 +38,7 @@ from edge.sources.orthomosaic import Mosaic, Window, plan_windows, unmarked_bord
 from edge.threads import map_in_order
 
 CAMERA_OPTIONS = ("telemetry", "camera", "terrain", "pitch", "facing", "fov")
+NOON = time(12, tzinfo=timezone.utc)  # which is on the same day nearly everywhere
 SHARP_ENOUGH = 0.7  # of the detail that crops ask for: a quicker overview with this much will do
 CELL_PX = 32  # at the detector's scale: the log says to about 4 m which ground was searched
 # Pixels that are read at once. Neighbours then decode their shared margin once, and a striped file, which
@@ -77,10 +80,21 @@ class MosaicSource:
         for option in CAMERA_OPTIONS:
             if getattr(settings, option) is not None:
                 raise InputError(path, f"is an orthomosaic, for which --{option} means nothing: leave it out")
-        self._mosaic = Mosaic(path)
+        self._mosaic = Mosaic(path, settings.bands, settings.crs)
+        self._notes = [] if settings.bands else self._mosaic.checked_colours()
+        day = settings.date or self._mosaic.tagged_date
+        self._time_s = datetime.combine(day, NOON).timestamp() if day else None
+        if not settings.date:
+            known = (
+                f"its tags date it {day}. If it was flown on another day"
+                if day
+                else "it has no date. To rank it among other surveys"
+            )
+            self._notes.append(f"{path}: {known}, give --date")
         self._area = Area(settings.area, self._mosaic) if settings.area else None
         place = self._mosaic.map_from_pixel.tobytes()  # a world file can move the picture without changing it
-        self._key = key_of([sampled_key(path).encode(), place, self._area.key if self._area else b""])
+        files = [sampled_key(each).encode() for each in (path, *tiles_of(path))]
+        self._key = key_of([*files, place, self._area.key if self._area else b""])
         latitude, longitude = self._mosaic.positions(np.array([self._mosaic.size]) / 2)[0].tolist()
         self._grid = TileGrid((latitude, longitude))
         self.outside = Skipped("outside --area", 0)
@@ -96,7 +110,9 @@ class MosaicSource:
         windows = plan_windows(mosaic.size, mosaic.pixel_m, predictor.spec, self._shrink)
         self._windows = [each for each in windows if not self._area or self._area.reaches(each.own)]
         self.outside = Skipped(self.outside.reason, len(windows) - len(self._windows))
-        return nullcontext(SourceInfo(self._key, mosaic.path, ORTHOMOSAIC, total=len(self._windows)))
+        return nullcontext(
+            SourceInfo(self._key, mosaic.path, ORTHOMOSAIC, total=len(self._windows), notes=self._notes)
+        )
 
     def frames(
         self, predictor: Predictor, logged: LoggedFrames
@@ -172,7 +188,7 @@ class MosaicSource:
                 self._frame_key(window, number),
                 "{:.0f},{:.0f} to {:.0f},{:.0f}".format(*corners[::2].ravel()),
             )
-            frame = MapWindow.from_corners(key, name, self._mosaic.positions(corners))
+            frame = MapWindow.from_corners(key, name, self._mosaic.positions(corners), self._time_s)
             rows = np.flatnonzero(kept & ((cells >= (left, top)) & (cells < (right, bottom))).all(1))
             xyxy = frame.boxes(self._mosaic.positions(pixels[rows]), sizes_m[rows])
             own_photos = {index: photos[row] for index, row in enumerate(rows.tolist())}

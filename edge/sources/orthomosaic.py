@@ -1,7 +1,10 @@
 """Reads an orthomosaic of any size: where its pixels lie, which have data, and its windows for a detector."""
 
 import re
+from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
+from datetime import date
 from itertools import pairwise, product
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeAlias
@@ -18,58 +21,86 @@ from edge.geometry.geodesy import WGS84
 from edge.inference.detector import Tiling, spans
 from edge.inference.model_folder import DetectorSpec
 from edge.inference.scaling import Size
+from edge.sources import bands
+from edge.sources.media import MAP_SUFFIXES, sibling, world_placed
 
 if TYPE_CHECKING:  # every run asks `is_mosaic`, and only one with a TIFF should wait for GDAL to load
     from rasterio.io import DatasetReader
 
-SUFFIXES = (".tif", ".tiff")
-COLOURS = ("red", "green", "blue")
-INVISIBLE_BAND = re.compile(r"nir|infra|edge|lwir|thermal")  # "Red edge" is not the red band
+# Tags for the day of the flight, the likeliest first. The last is often the day of the stitching.
+DATE_TAGS = (
+    re.compile(r"acqui[rs]|capture|flight|date_?time_?original"),
+    re.compile(r"(tifftag_|exif_)?date(time)?$"),
+)
+EARLIEST_YEAR = 2001  # an earlier date is that of a clock that was never set
 JPEG_SHRINKS = (2, 4, 8)  # a JPEG decoder gives these for less work than the whole
 PIECE_ROWS = (64, 512)  # of the result, read at once: the blocks' own height, within these limits
 # A grid of patches shows how bright the file is. A road or a few plots need a finer grid to be hit at all.
 GRIDS, SAMPLE_PX, ENOUGH_PATCHES = (8, 32, 128), 64, 8
+COLOUR_GRIDS = (5, 20)  # its colours are told from fewer, and need not be told at all
 WHITE_PERCENTILE = 99.9  # of a file with more than 8 bits: what is brighter is glare
 BORDER_NOISE = 4  # levels by which JPEG moves a flat border
 BORDER_SQUARE_PX = 16  # a border must hold such a square: shadows and glare are seldom as flat for as far
+
+SEE_THROUGH_SHARE = 0.5  # an alpha band is opaque nearly wherever it is not clear
 
 Bounds: TypeAlias = tuple[int, int, int, int]
 """Left, top, right and bottom, in the file's pixels."""
 
 
 def is_mosaic(path: Path) -> bool:
-    """Whether it is a TIFF that is placed on a map. Any other TIFF is a photo."""
-    return path.suffix.lower() in SUFFIXES and path.is_file() and is_georeferenced(path)
+    """Whether it is a raster that is placed on a map. Any other TIFF, JPEG or PNG is a photo."""
+    if not path.is_file():
+        return False
+    suffix = path.suffix.lower()
+    may_be = suffix in (".tif", ".tiff") or bool(world_placed([path]))
+    return suffix in MAP_SUFFIXES or (may_be and is_georeferenced(path))
+
+
+def why_no_picture(path: Path, crs: str | None) -> str | None:
+    """Tells the height models and index maps that a stitcher leaves beside its orthomosaic.
+
+    None for an orthomosaic, and for a file with any other fault, which its survey then reports.
+    """
+    with suppress(InputError, OSError):
+        if is_georeferenced(path):
+            with open_geotiff(path) as raster:
+                if raster.count < len(bands.COLOURS):
+                    return "has one value for each pixel, such as a height or NDVI"
+            return bands.RAMP if Mosaic(path, crs=crs).is_colour_ramp() else None
+    return None
 
 
 class Mosaic:
-    """A GeoTIFF in colour. It may be read from several threads at once.
+    """A raster in colour, placed on a map. It may be read from several threads at once.
 
     `shrink` is always a whole factor by which a part is read coarser than it is stored.
     """
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, rgb_bands: Sequence[int] | None = None, crs: str | None = None) -> None:
+        """`rgb_bands` and `crs` override what the file says."""
         from rasterio.enums import ColorInterp, Compression, MaskFlags
 
         self.path = path
         path.stat()  # a missing file is reported as missing
-        if not is_mosaic(path):
-            raise InputError(path, "not a georeferenced TIFF: export the orthomosaic as a GeoTIFF")
+        if not is_georeferenced(path):
+            raise InputError(path, "not a georeferenced picture: export the orthomosaic as a GeoTIFF")
         with open_geotiff(path) as raster:
-            if raster.crs is None or raster.transform.is_degenerate:
-                raise InputError(path, "names no coordinate system: export it with one")
-            self.crs = CRS.from_wkt(raster.crs.to_wkt()).to_2d()
+            self.crs = _coordinate_system(path, raster, crs)
             self.size: Size = raster.width, raster.height
             self.map_from_pixel = np.reshape(raster.transform[:6], (2, 3))
-            self._bands = _colour_bands(path, raster)
-            flags = raster.mask_flag_enums[self._bands[0] - 1]
+            self.tagged_date = _tagged_date(raster.tags() | raster.tags(ns="IMAGERY"))
             self._nodata = raster.nodata
             if raster.nodata is not None and raster.nodata.is_integer() and "int" in raster.dtypes[0]:
                 self._nodata = int(raster.nodata)  # a float would slow comparing
-            self._masked = MaskFlags.per_dataset in flags
-            if ColorInterp.alpha in raster.colorinterp:  # GDAL's own mask overlooks it beside a no-data value
-                self._bands.append(raster.colorinterp.index(ColorInterp.alpha) + 1)
-                self._masked &= MaskFlags.alpha not in flags
+            meanings = raster.colorinterp  # GDAL's own mask overlooks an alpha band beside a no-data value
+            self._alpha = [meanings.index(ColorInterp.alpha) + 1] if ColorInterp.alpha in meanings else []
+            self._samples: dict[tuple[int, ...], list[Floats]] = {}
+            self._turned = False
+            self.rgb_bands = self._chosen_bands(raster, rgb_bands)
+            self._bands = self.rgb_bands + self._alpha
+            flags = raster.mask_flag_enums[self._bands[0] - 1]
+            self._masked = MaskFlags.per_dataset in flags and MaskFlags.alpha not in flags
             jpeg = JPEG_SHRINKS if raster.compression is Compression.jpeg else ()
             self._overviews = [1, *(raster.overviews(1) or jpeg)]
             self._block = raster.block_shapes[0]
@@ -84,6 +115,26 @@ class Mosaic:
         """Across and down, at the middle. Map units may be degrees, feet or Mercator's stretched metres."""
         if not (np.isfinite(self.pixel_m) & (self.pixel_m > 0)).all():
             raise InputError(path, f"lies nowhere in {self.crs.name}: check its coordinate system")
+
+    def is_colour_ramp(self) -> bool:
+        with open_geotiff(self.path) as raster:
+            patches = self._colour_samples(raster, self.rgb_bands)
+            return raster.dtypes[0] == "uint8" and bands.is_colour_ramp(patches, self.path.stem)
+
+    def checked_colours(self) -> list[str]:
+        """Raises an InputError unless it is a picture in natural colour. Returns notes for the user."""
+        if self.is_colour_ramp():
+            raise InputError(self.path, f"{bands.RAMP}: give the orthomosaic itself. {bands.OR_INSIST}")
+        with open_geotiff(self.path) as raster:
+            colours = bands.Colours.of(self._colour_samples(raster, self.rgb_bands))
+        if colours.false:
+            cause = "is in false colour, with infrared in place of a colour: export it as an RGB picture"
+            raise InputError(self.path, f"{cause}. {bands.OR_INSIST}")
+        if colours.warmth < -bands.CLEARLY_WARM:
+            return [f"{self.path} is bluer than land is. If blue is its first band, give --bands 3,2,1"]
+        if self._turned:
+            return [f"{self.path}: by its colours, blue is its first band. --bands overrides that"]
+        return []
 
     def positions(self, pixels: Floats) -> Floats:
         """The latitude and longitude of each row of x and y in the file's pixels."""
@@ -154,18 +205,7 @@ class Mosaic:
 
         Cameras fill 10 to 16 bits, and reflectance a part of 0 to 1, so the data type does not say.
         """
-        for across in GRIDS:
-            starts = (
-                np.unique(np.linspace(0, max(side - SAMPLE_PX, 0), across, dtype=int))
-                for side in self.size[::-1]
-            )
-            patches = (
-                raster.read(self._bands, window=((top, top + SAMPLE_PX), (left, left + SAMPLE_PX)))
-                for top, left in product(*starts)
-            )
-            values = [each for each in map(self._ground, patches) if len(each)]
-            if len(values) >= ENOUGH_PATCHES:
-                break
+        values = [self._ground(patch) for patch in self._patches(raster, self._bands, GRIDS)]
         lit = np.concatenate([np.zeros(0), *values])
         white = float(np.percentile(lit, WHITE_PERCENTILE)) if len(lit) else 255.0
         return 255.0 if 127 < white < 255 else white
@@ -176,22 +216,99 @@ class Mosaic:
         blank: Mask = (colours == colours.max(initial=0)).all(0)
         return np.extract((colours > 0) & ~blank, colours)
 
+    def _patches(self, raster: "DatasetReader", numbers: list[int], grids: Sequence[int]) -> list[Floats]:
+        """Those that show ground, of the coarsest grid that has enough. Damage is left for the search."""
+        from rasterio.errors import RasterioIOError
 
-def _colour_bands(path: Path, raster: "DatasetReader") -> list[int]:
-    """Red, green and blue: by name where the bands have names, as a multispectral camera's do."""
-    described = [(text or "").casefold() for text in raster.descriptions]
-    invisible = [bool(INVISIBLE_BAND.search(text)) for text in described]
-    first_words = [
-        re.split("[^a-z]", text.removeprefix("band").strip(" _:0123456789"))[0] for text in described
-    ]
-    unnamed = COLOURS if raster.count in (3, 4) and set(first_words).isdisjoint(COLOURS) else ()
-    for names in first_words, [each.name for each in raster.colorinterp], unnamed:
-        visible = [(band, name) for band, name in enumerate(names, 1) if not invisible[band - 1]]
-        found = [next((band for band, name in visible if name in (each, each[0])), 0) for each in COLOURS]
-        if all(found):
-            return found
-    bands = f"{raster.count} band{'s' * (raster.count > 1)}"
-    raise InputError(path, f"has {bands}, and none named red, green and blue: export it as an RGB picture")
+        for across in grids:
+            starts = (
+                np.unique(np.linspace(0, max(side - SAMPLE_PX, 0), across, dtype=int))
+                for side in self.size[::-1]
+            )
+            patches = []
+            for top, left in product(*starts):
+                with suppress(RasterioIOError):
+                    patch = raster.read(numbers, window=((top, top + SAMPLE_PX), (left, left + SAMPLE_PX)))
+                    if len(self._ground(patch)):
+                        patches.append(patch)
+            if len(patches) >= ENOUGH_PATCHES:
+                break
+        return patches
+
+    def _colour_samples(self, raster: "DatasetReader", rgb_bands: list[int]) -> list[Floats]:
+        """Patches as `bands` takes them, with the alpha band, if there is one, kept in `_samples`."""
+        if tuple(rgb_bands) not in self._samples:
+            self._samples[tuple(rgb_bands)] = self._patches(raster, rgb_bands + self._alpha, COLOUR_GRIDS)
+        patches = []
+        for patch in self._samples[tuple(rgb_bands)]:
+            border = (patch[:3] == patch[:3].max()).all(0) | (patch[:3] <= 0).all(0)
+            patches.append(np.where(self._has_data(patch) & ~border, patch[:3], np.nan))
+        return [patch for patch in patches if np.isfinite(patch).any()]
+
+    def _chosen_bands(self, raster: "DatasetReader", given: Sequence[int] | None) -> list[int]:
+        """Red, green and blue: as given, or by the bands' names, stated meanings or colours."""
+        has = f"has {raster.count} band{'s' * (raster.count > 1)}"
+        if given:
+            if max(given) > raster.count:
+                raise InputError(self.path, f"{has}, so --bands cannot name band {max(given)}")
+            return list(given)
+        named = bands.named_bands(raster)
+        if raster.count < len(bands.COLOURS) or (named and not all(named)):
+            raise InputError(
+                self.path, f"{has}, and none named red, green and blue: export it as an RGB picture"
+            )
+        if named:
+            return named
+        meanings = [each.name for each in raster.colorinterp]
+        meant = [meanings.index(colour) + 1 for colour in bands.COLOURS if colour in meanings]
+        # Unless it is told otherwise, GDAL marks any four bands of 8 bits as red, green, blue and alpha.
+        if len(meant) == len(bands.COLOURS) and (meant != [1, 2, 3] or not self._has_more_light(raster)):
+            return meant
+        count = raster.count - (bool(self._alpha) and not self._has_more_light(raster))
+        if len(meant) == len(bands.COLOURS):
+            count = 4  # the rule for which prefers the stated order
+        if guessed := bands.guessed_bands(self._colour_samples(raster, [1, 2, 3]), count):
+            self._turned = guessed != [1, 2, 3]
+            return guessed
+        raise InputError(self.path, f"{has} with no names, whose colours do not tell: {bands.ASK_BANDS}")
+
+    def _has_more_light(self, raster: "DatasetReader") -> bool:
+        """Whether there is a band beyond the third that is not an alpha band, even if it is marked as one."""
+        if raster.count != 4 or not self._alpha:
+            return bool(raster.count > 3 + len(self._alpha))
+        self._colour_samples(raster, [1, 2, 3])
+        alpha = np.concatenate([np.zeros(0), *(patch[3].ravel() for patch in self._samples[1, 2, 3])])
+        return bool(
+            ((alpha > 0) & (alpha < alpha.max(initial=0))).sum() > SEE_THROUGH_SHARE * (alpha > 0).sum()
+        )
+
+
+def _coordinate_system(path: Path, raster: "DatasetReader", given: str | None) -> CRS:
+    """GDAL reads a world file, but not the .prj beside it."""
+    if raster.transform.is_degenerate:
+        raise InputError(path, "its pixels have no size on the map: check its world file")
+    if given:
+        from edge.files.gis import parse_crs  # loads a second GDAL, which most runs do not need
+
+        return parse_crs(given).to_2d()
+    if raster.crs:
+        return CRS.from_wkt(raster.crs.to_wkt()).to_2d()
+    if not (prj := sibling(path, ".prj")):
+        raise InputError(path, "names no coordinate system: give it as --crs, such as --crs EPSG:32633")
+    try:
+        return CRS.from_user_input(prj.read_text("utf-8-sig", "replace").strip()).to_2d()
+    except ProjError as error:
+        raise InputError(prj, "is not a coordinate system that can be read: give one as --crs") from error
+
+
+def _tagged_date(tags: dict[str, str]) -> date | None:
+    for pattern in DATE_TAGS:
+        for key, text in tags.items():
+            found = pattern.search(key.casefold()) and re.match(r"\s*(\d{4})[-:/]?(\d\d)[-:/]?(\d\d)", text)
+            if found and EARLIEST_YEAR <= int(found[1]) < 2100:
+                with suppress(ValueError):
+                    return date(*map(int, found.groups()))
+    return None
 
 
 def _cut(start: int, stop: int, step: int) -> list[tuple[int, int]]:

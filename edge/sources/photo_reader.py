@@ -13,7 +13,7 @@ from edge.files.fingerprint import key_of
 from edge.geometry.camera import Camera, Rig
 from edge.log.summary import Skipped
 from edge.settings import Settings
-from edge.sources.card import RecordingFiles
+from edge.sources.card import NAME_THE_MOSAIC, RecordingFiles
 from edge.sources.frame import Picture
 from edge.sources.media import CORRECTED_POSES, lone_telemetry
 from edge.sources.photos import DecodedPhoto, PhotoHeader
@@ -96,7 +96,7 @@ def _telemetry_nearby(recording: RecordingFiles) -> Path:
         return table
     for photo in recording.photos:
         if photo.map_gsd_m:
-            raise InputError(photo.path, "is an orthomosaic: name the file itself, or use `treescout batch`")
+            raise InputError(photo.path, NAME_THE_MOSAIC)
     cause = "no photo has a GPS position, and there is no single telemetry file in or beside it"
     raise InputError(recording.shown, f"{cause}: give --telemetry. {TRY_DETECT}")
 

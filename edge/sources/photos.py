@@ -49,10 +49,11 @@ class PhotoHeader:
 
 def list_photos(source: Path) -> tuple[list[PhotoHeader], list[Skipped]]:
     """The photos in the order of their names, and the unreadable ones. Raises if none is readable."""
-    headers, errors = read_headers(find_photos(source))
+    photos, left_out = find_photos(source)
+    headers, errors = read_headers(photos)
     if not headers:
         raise errors[0]
-    return headers, [Skipped("unreadable", fault=str(error)) for error in errors]
+    return headers, [Skipped("unreadable", fault=str(error)) for error in errors + left_out]
 
 
 def read_headers(photos: Mapping[str, Path]) -> tuple[list[PhotoHeader], list[InputError]]:

@@ -55,7 +55,8 @@ def _of_video(path: Path, shared: bool = True) -> PoseTable:
 
 def _of_folder(source: Path) -> PoseTable:
     """The poses of its photos in time order, and then those of each video."""
-    media, errors = find_media(source)
+    listing = find_media(source)
+    media, errors = listing.media, listing.faults + [error for _, error in listing.unread]
     tables = []
     if photos := {name: path for name, path in media.items() if is_photo(path)}:
         tables.append(_of_photos(photos, errors))

@@ -7,6 +7,7 @@ import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -20,7 +21,11 @@ from edge.errors import InputError
 QUARTER_TURNS = {3: 2, 4: 2, 5: 3, 6: 1, 7: 1, 8: 3}
 EXIF_NAMES = TAGS | {33550: "ModelPixelScale", 33922: "ModelTiepoint", 34735: "GeoKeyDirectory"}
 # What Pillow raises for a damaged file depends on the format and on where the damage is.
-DAMAGE = (OSError, ValueError, SyntaxError, EOFError, TypeError, struct.error, Image.DecompressionBombError)
+DAMAGE = (
+    *(OSError, ValueError, SyntaxError, EOFError, TypeError, RuntimeError),
+    *(struct.error, Image.DecompressionBombError),
+)
+HEIF_SUFFIXES = (".heic", ".heif", ".hif")
 
 MAX_XMP_BYTES = 200_000  # a JPEG's is limited to 64 kB; editors pad a TIFF's with history
 XMP_STRUCTURES = ("CameraOrientationNED",)
@@ -66,9 +71,19 @@ class PhotoTags:
         return next(filter(math.isfinite, self.numbers(name)), math.nan)
 
 
+@cache
+def _register_heif() -> None:
+    """The plugin turns a picture upright as it decodes it, and reports its size and orientation so."""
+    import pi_heif
+
+    pi_heif.register_heif_opener(thumbnails=False, depth_images=False, aux_images=False)
+
+
 @contextmanager
 def opened_photo(path: Path) -> Iterator[ImageFile]:
     """Damage that is met inside the block becomes an InputError."""
+    if path.suffix.lower() in HEIF_SUFFIXES:
+        _register_heif()
     try:
         with Image.open(path) as photo:
             yield photo

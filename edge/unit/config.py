@@ -12,7 +12,7 @@ from pydantic import BaseModel, Field, SecretStr, ValidationError, model_validat
 from edge.errors import InputError, TreeScoutError, first_fault
 from edge.files.toml import parse_toml, read_toml_text
 from edge.inference.model_folder import BUNDLED_NAMES
-from edge.settings import Settings
+from edge.settings import MOSAIC_OPTIONS, Settings
 from edge.sources.live_config import STRICT, CameraConfig, LiveConfig
 
 TOKEN = re.compile(r"[A-Za-z0-9._~-]{12,200}")  # too long to guess, and the same in a URL and a cookie
@@ -138,7 +138,7 @@ def _validated(table: dict[str, Any], given: dict[str, object]) -> UnitConfig:
         overriding = {key: given[key] for key in OWN_SETTINGS if key in given}
         cameras[name] = shared | own | {"settings": overridden(settings, lens, overriding)}
     unit = UnitConfig.model_validate(table | {"settings": settings, "cameras": cameras})
-    for key in ("area", "time_zone"):
+    for key in (*MOSAIC_OPTIONS, "time_zone", "time_lapse"):
         if key in settings:
             raise ValueError(f"{key}: is only for recordings")
     if unit.telemetry is None and any(camera.source.kind != "watch" for camera in unit.cameras.values()):

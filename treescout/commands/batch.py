@@ -13,7 +13,10 @@ from treescout.commands.run import run
 if TYPE_CHECKING:
     from edge.log.summary import Summary
 
-AS_FOR_RUN = ("camera", "model", "pitch", "facing", "fov", "terrain", "time_zone", "every_frame", "provider")
+AS_FOR_RUN = (
+    *("camera", "model", "pitch", "facing", "fov", "terrain", "time_zone", "time_lapse"),
+    *("date", "bands", "crs", "every_frame", "provider"),
+)
 
 
 @click.command()
@@ -48,7 +51,9 @@ def batch(
     from edge.settings import checked_settings
     from treescout.batches import run_batch
 
-    done = run_batch(sources, log, checked_settings(**chosen), logs, workers, scheduler, _print_outcome)
+    done = run_batch(
+        sources, log, checked_settings(**chosen), logs, workers, scheduler, _print_outcome, _print_note
+    )
     if done.merged:
         print_merged(done.merged, done.elapsed_s)
     if done.failed:
@@ -57,6 +62,10 @@ def batch(
 
 
 batch.params += [option for option in run.params if option.name in AS_FOR_RUN]
+
+
+def _print_note(note: str) -> None:
+    click.echo(f"Note:   {note}", err=True)
 
 
 def _print_outcome(recording: Path, outcome: "Summary | str") -> None:

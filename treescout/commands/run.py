@@ -16,11 +16,19 @@ from treescout.commands.reporting import print_summary, progress_bar
 @click.option(
     "--telemetry",
     metavar="FILE|ADDRESS",
-    help="An SRT, NMEA, GPX, .tlog, Airdata or Pose CSV, if it is not found by itself; "
+    help="A track, flight log or table of positions, if it is not found by itself; "
     "or gpsd://HOST:PORT or mavlink:ADDRESS.",
 )
 @options.of_a_survey
 @click.option("--area", type=options.FILE, help="GIS polygons: search only these parts of an orthomosaic.")
+@click.option(
+    "--date", metavar="YYYY-MM-DD", help="The day that an orthomosaic was flown. By default from its tags."
+)
+@click.option("--bands", metavar="R,G,B", help="An orthomosaic's red, green and blue bands, such as 3,2,1.")
+@click.option("--crs", metavar="CRS", help="An orthomosaic's coordinate system, such as EPSG:32633.")
+@click.option(
+    "--time-lapse", type=float, metavar="FACTOR", help="How many times faster than life a video plays."
+)
 @click.option(
     "--time-zone", type=float, metavar="HOURS", help="How far the clock that states no zone is ahead of UTC."
 )
