@@ -5,6 +5,8 @@ from pathlib import Path
 
 from pydantic import ValidationError
 
+from edge.addresses import without_passwords
+
 _PLAINLY = {"missing": "is missing", "extra_forbidden": "no such key"}
 WRITE_FAULTS = {
     errno.ENOSPC: "the disk is full: free some space, or write elsewhere",
@@ -18,6 +20,9 @@ WRITE_FAULTS = {
 class TreeScoutError(Exception):
     """Any fault that is reported to the user rather than being a bug."""
 
+    def __str__(self) -> str:
+        return without_passwords(super().__str__())
+
 
 class InputError(TreeScoutError):
     """A file that cannot be used, with the cause."""
@@ -28,13 +33,13 @@ class InputError(TreeScoutError):
         self.cause = cause
 
     def __str__(self) -> str:
-        return f"{self.path}: {self.cause}"
+        return f"{without_passwords(str(self.path))}: {without_passwords(self.cause)}"
 
 
 def system_fault(error: OSError) -> str:
     """One line for the operating system's error, with the mend where the disk is full or read-only."""
     cause = WRITE_FAULTS.get(error.errno or 0) or error.strerror or str(error)
-    return f"{error.filename}: {cause}" if error.filename else cause
+    return without_passwords(f"{error.filename}: {cause}" if error.filename else cause)
 
 
 def first_fault(error: ValidationError) -> str:

@@ -7,6 +7,7 @@ from typing import Any
 
 import click
 
+from edge.addresses import holds_camera, without_passwords
 from treescout.commands.batch import batch
 from treescout.commands.calibrate import calibrate
 from treescout.commands.check import check
@@ -37,11 +38,22 @@ EXTRAS = {
 class Commands(click.Group):
     """Turns every fault that the user can mend into one line and a non-zero exit."""
 
+    def resolve_command(
+        self, context: click.Context, arguments: list[str]
+    ) -> tuple[str | None, click.Command | None, list[str]]:
+        """Refuses a camera's address that would be taken for a file's name, password and all."""
+        if arguments[0] not in ("run", "check") and any(map(holds_camera, arguments)):
+            raise click.UsageError("only `treescout run` and `treescout check` take a live camera's address")
+        return super().resolve_command(context, arguments)
+
     def invoke(self, context: click.Context) -> Any:
         from edge.errors import TreeScoutError, system_fault
 
         try:
             return super().invoke(context)
+        except click.ClickException as error:  # which repeats a value that click has refused
+            error.message = without_passwords(error.message)
+            raise
         except ModuleNotFoundError as error:
             package = (error.name or "").partition(".")[0]
             for extra, packages in EXTRAS.items():

@@ -8,12 +8,13 @@ from edge.errors import InputError, TreeScoutError
 from edge.log.summary import Progress, Summary
 from edge.pipeline import survey_live, survey_mosaic, survey_recordings
 from edge.settings import MOSAIC_OPTIONS, Settings, checked_settings
-from edge.sources.live_config import is_live
+from edge.sources.live_config import is_live, refuse_misplaced_camera
 from edge.sources.orthomosaic import is_mosaic
 
 
 def survey(config: Path | None, given: dict[str, Any], progress: Progress, stop: Event | None) -> Summary:
     """`given` holds only the options that the user gave, since they override those in `config`."""
+    refuse_misplaced_camera(given)
     if "source" not in given and config is None:
         raise TreeScoutError("give a SOURCE to survey, or --config unit.toml")
     if "source" not in given or is_live(given["source"], given.get("telemetry")):

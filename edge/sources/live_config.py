@@ -5,12 +5,15 @@ An address may hold a password. Its `str` never does, so that it can go into mes
 
 import os
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Annotated, Literal
 from urllib.parse import urlsplit
 
 from pydantic import BaseModel, ConfigDict, Field, PlainValidator
 
+from edge.addresses import holds_camera, host_only
+from edge.errors import TreeScoutError
 from edge.settings import Settings
 
 GPSD_PORT = 2947
@@ -33,12 +36,9 @@ class CameraAddress:
     target: str = field(repr=False)
 
     def __str__(self) -> str:
-        """Safe to show. Cameras also take passwords in a URL's path and query, so only its host is kept."""
+        """Safe to show."""
         if self.kind == "rtsp":
-            scheme, _, rest = self.target.partition("://")
-            if re.search(r"[/?].*=.*@", rest):  # which may be in the login's password or in the path's
-                return f"{scheme}://…"
-            return f"{scheme}://{re.split(r'[/?#&;]', rest.rpartition('@')[2])[0]}"
+            return host_only(self.target)
         if self.kind == "gst":
             return f"gst:{re.split(r'[^a-zA-Z0-9_-]', self.target)[0]}"
         return f"watch:{self.target}" if self.kind == "watch" else self.target
@@ -62,12 +62,30 @@ def is_live(source: object, telemetry: object = None) -> bool:
     return named or bool(_URL.match(camera)) or str(telemetry).lower().startswith(("gpsd:", "mavlink:"))
 
 
+def misplaced_camera(table: Mapping[str, object]) -> str | None:
+    """The key, if any, under which a camera's address stands although only `source` takes one."""
+    for key, value in table.items():
+        if isinstance(value, dict):
+            if inner := misplaced_camera(value):
+                return f"{key}.{inner}"
+        elif key != "source" and holds_camera(value):
+            return key
+    return None
+
+
+def refuse_misplaced_camera(options: Mapping[str, object]) -> None:
+    if key := misplaced_camera(options):
+        raise TreeScoutError(f"--{key.replace('_', '-')}: a camera's address belongs first, as SOURCE")
+
+
 def camera_address(text: str) -> CameraAddress:
     """The ValueError for a bad address does not repeat it, because it may hold a password."""
     prefix, _, rest = text.strip().partition(":")
     prefix = prefix.lower()
     if prefix in ("rtsp", "rtsps") and rest.startswith("//") and rest[2:]:
         return CameraAddress("rtsp", f"{prefix}:{rest}")
+    if prefix == "watch" and holds_camera(rest):
+        raise ValueError("after watch: comes a folder")
     if prefix in ("gst", "watch") and rest.strip():
         return CameraAddress("gst" if prefix == "gst" else "watch", rest.strip())
     if text.startswith("/dev/"):

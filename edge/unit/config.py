@@ -13,7 +13,13 @@ from edge.errors import InputError, TreeScoutError, first_fault
 from edge.files.toml import parse_toml, read_toml_text
 from edge.inference.model_folder import BUNDLED_NAMES
 from edge.settings import MOSAIC_OPTIONS, Settings
-from edge.sources.live_config import STRICT, CameraConfig, LiveConfig
+from edge.sources.live_config import (
+    STRICT,
+    CameraConfig,
+    LiveConfig,
+    misplaced_camera,
+    refuse_misplaced_camera,
+)
 
 TOKEN = re.compile(r"[A-Za-z0-9._~-]{12,200}")  # too long to guess, and the same in a URL and a cookie
 GIVE_UP_S = 30.0  # for a source typed as an option: longer than a camera takes to start its stream
@@ -67,6 +73,7 @@ CAMERA_KEYS = {*CameraConfig.model_fields, *OWN_SETTINGS} - {"settings"}
 def unit_config(path: Path | None, **options: object) -> UnitConfig:
     """Reads the file, if any. Options that are not None override it, and `source` replaces its cameras."""
     given = {key: value for key, value in options.items() if value is not None}
+    refuse_misplaced_camera(given)
     table = read_unit_table(path) if path else {}
     if "source" in given:
         table.pop("cameras", None)
@@ -85,7 +92,10 @@ def unit_config(path: Path | None, **options: object) -> UnitConfig:
 
 def read_unit_table(path: Path) -> dict[str, Any]:
     """The file's keys and values, not yet validated. Relative paths are taken from the file's folder."""
-    table = _normalised(parse_toml(path, read_toml_text(path)), path)
+    table = parse_toml(path, read_toml_text(path))
+    if key := misplaced_camera(table):
+        raise InputError(path, f"{key}: a camera's address belongs under the key source")
+    table = _normalised(table, path)
     if "cameras" in table:
         table["cameras"] = {name: _normalised(own, path) for name, own in table["cameras"].items()}
     return table
