@@ -12,12 +12,12 @@ import numpy as np
 import shapely
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
+from edge import web_map
 from edge.arrays import Floats
 from edge.errors import InputError
 from edge.files.atomic import written_whole
 from edge.inference.verdicts import HEALTHS
 from edge.log.database import reading
-from office import web_map
 from office.coverage import Coverage, read_coverage
 from office.gis_export import HEALTH_COLOURS
 from office.inventory import Inventory, Rating, gone_count, health_history, read_inventory

@@ -1,4 +1,4 @@
-"""What the maps of the report and the review share: Leaflet, a base map, and the mosaic's tiles."""
+"""What the maps of the unit, the report and the review share: Leaflet, a base map, and the mosaic's tiles."""
 
 from pathlib import Path
 
