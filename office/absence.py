@@ -1,25 +1,31 @@
 """Whether a tree's absence from a survey means anything.
 
 Not having seen a tree is not having seen that it is gone. The place may be outside the coverage or under
-another crown, or the survey may have detected something there too seldom to confirm it.
+another crown, the survey may have detected something there too seldom to confirm it, or it may have seen so
+badly that it missed the trees around as well.
 """
 
 import sqlite3
 from collections.abc import Collection
 from dataclasses import dataclass
+from pathlib import PureWindowsPath
 
 import numpy as np
 
 from edge.arrays import Floats, Ints, Mask
 from edge.log.observations import BLOCK_ROWS, Record, numbers_of
 from edge.mapping.landmarks import LEAST_SUPPORT, SCALARS, Landmarks
+from edge.mapping.registration import FAR_M
 from office.coverage import Coverage, read_coverage
-from office.inventory import Inventory, Texts, is_merged, read_inventory
+from office.inventory import Inventory, Texts, is_merged, last_seen_leaf_off, read_inventory
 from office.matching import NEAR_M, PointIndex, TreePoints, east_north_axes, from_ecef, to_ecef
 
 OUTSIDE = "outside the coverage"
 UNCONFIRMED = "glimpsed, but too seldom to map"
 HIDDEN = "under another crown"
+LEAF_OFF = "out of the leaf-on season"
+UNVERIFIED = "too few of the known trees around were found"
+MISALIGNED = "the maps do not align here"
 
 HIDING_CROWNS = 0.5  # of a crown's width: a smaller tree this near its centre is under it, or boxed with it
 WIDEST_CROWN_M = 30.0
@@ -28,6 +34,16 @@ FAINT_SHARE = 0.35  # of the usual views: a tree with fewer is often a stray dou
 LONE_SHARE = 0.17  # of the usual views: where trees get many more, a lone box is a false one
 REACH_M, REACH_SIGMAS = 8.0, 2.5  # from an unconfirmed detection to the tree that it may be of
 UNCONFIRMED_COLUMNS = 5  # latitude, longitude, variance east, covariance and variance north
+LEAF_OFF_M = 400.0  # from a tree that was rated out of season: it is the same survey, and the same season
+# Of the nearest known trees, a survey that saw well finds this share again.
+WITNESSES, FOUND_SHARE = 24, 2 / 3
+# A tree with fewer of its nearest neighbours found stands in a clearing, or on its edge.
+CLEARING_NEIGHBOURS, CLEARING_SHARE = 8, 0.45
+# A clearing needs surer witnesses, some of them near enough to have been in the same pictures.
+CLEARING_FOUND_SHARE, FEWEST_WITNESSES, WITNESS_M = 0.8, 8, 60.0
+_UNDATED_OVERRULED = """SELECT count(*), sum(history.health = 'dead' OR mapped_trees.health = 'healthy')
+    FROM history JOIN mapped_trees USING (landmark)
+    WHERE seen ISNULL AND history.health NOT IN ('unrated', mapped_trees.health)"""
 
 
 @dataclass(frozen=True)
@@ -37,10 +53,14 @@ class Search:
     points: TreePoints
     coverage: Coverage
     unconfirmed: Floats
+    leaf_off: Mask
+    """Which of its trees it saw out of the leaf-on season, when a detector misses bare crowns."""
 
     def reasons_to_miss(self, at_m: Floats, near_m: float = NEAR_M) -> Texts:
         """Why the survey may lack a tree that stands at each place. None where it would have found one."""
         reasons = np.full(len(at_m), None, object)
+        leaf_off = PointIndex(self.points.at_m[self.leaf_off])
+        reasons[np.isfinite(leaf_off.gap_m(at_m, LEAF_OFF_M))] = LEAF_OFF
         if len(self.points):
             distance, rows = PointIndex(self.points.at_m).nearest(at_m, 3, HIDING_CROWNS * WIDEST_CROWN_M)
             under: Mask = distance < HIDING_CROWNS * self.points.crown_m[rows]
@@ -75,9 +95,71 @@ def read_survey_map(
         points=TreePoints(to_ecef(trees.positions), trees.error_m, trees.crown_m),
         coverage=read_coverage(database, without),
         unconfirmed=read_unconfirmed(database),
+        leaf_off=np.isin(trees.landmark, last_seen_leaf_off(database)),
         trees=trees,
         rejected_m=to_ecef(numbers_of(rejected)),
     )
+
+
+def _saw_well(found_m: Floats, missed_m: Floats, reasons: Texts) -> Mask:
+    """Around which of the known trees that it missed a survey found enough others to be taken at its word.
+
+    `reasons` say why it may have missed each. Fog, dusk or a wrong position lose trees all over, whereas a
+    felling leaves a clearing among trees that are nearly all found. So clearings bear no witness.
+    """
+    due = ~reasons.astype(bool) | (reasons == UNCONFIRMED)
+    known = PointIndex(np.vstack([found_m, missed_m[due]]))
+    found = np.arange(len(known.at_m)) < len(found_m)
+    # By its neighbours alone, or else any lucky find would vouch for itself.
+    share, count = known.share(found, known.at_m, CLEARING_NEIGHBOURS + 1, np.inf)
+    standing = np.rint(share * count) - found >= CLEARING_SHARE * (count - 1)
+    witnesses = PointIndex(known.at_m[standing])
+
+    share, count = witnesses.share(found[standing], missed_m[due], WITNESSES, np.inf)
+    among = standing[len(found_m) :]  # such a tree is one of its own witnesses
+    verified = among & (np.rint(share * count) >= np.maximum(FOUND_SHARE * (count - 1), 1))
+    near = np.isfinite(PointIndex(known.at_m[standing & found]).gap_m(missed_m[due], WITNESS_M))
+    verified |= near & (share >= CLEARING_FOUND_SHARE) & (count >= FEWEST_WITNESSES)
+    saw = np.zeros(len(missed_m), bool)
+    saw[due] = verified
+    return saw
+
+
+def with_unverified(reasons: Texts, found_m: Floats, missed_m: Floats) -> Texts:
+    """Adds the last reason to miss a tree, which needs all the others: see `_saw_well`."""
+    return np.where(reasons.astype(bool) | _saw_well(found_m, missed_m, reasons), reasons, UNVERIFIED)
+
+
+def doubt_warning(survey: str, cause: str, trees: int) -> str:
+    """What to tell the user of the trees that `UNVERIFIED`, `LEAF_OFF` or `MISALIGNED` left in doubt."""
+    return {
+        UNVERIFIED: f"{survey} found too few of the known trees to tell whether {trees:,} others are there. "
+        "Look at its pictures: fog, dusk or blur can hide them",
+        LEAF_OFF: f"{survey} was made out of the leaf-on season, so it cannot tell whether {trees:,} trees "
+        "that it did not find are there",
+        MISALIGNED: f"the maps do not align around {trees:,} trees of {survey}, so no change is claimed "
+        f"there. No offset up to {FAR_M:.0f} m fits: check its clock, its camera and its coordinate system",
+    }[cause]
+
+
+def merge_warnings(database: sqlite3.Connection) -> list[str]:
+    """What a merged log's surveys could not tell, and whose grades lost for want of a date."""
+    if not is_merged(database):
+        return []
+    rows = database.execute(
+        "SELECT source, cause, trees FROM doubts JOIN surveys USING (key) ORDER BY survey, 2"
+    )
+    warnings = [doubt_warning(PureWindowsPath(source).name, cause, trees) for source, cause, trees in rows]
+    overruled, worse = database.execute(_UNDATED_OVERRULED).fetchone()
+    if overruled:
+        undated = database.execute("SELECT source FROM surveys JOIN coverage USING (key) WHERE seen ISNULL")
+        names = ", ".join(sorted(PureWindowsPath(source).name for (source,) in undated))
+        warnings.append(
+            f"{names}: with no date, it counts as the oldest, so dated surveys overrule its grade for "
+            f"{overruled:,} trees, of which it rated {worse:,} worse. If it is newer, survey it into a new "
+            "log with --date, and merge that"
+        )
+    return warnings
 
 
 def is_faint(points: TreePoints, views: Floats, rows: Ints) -> Mask:

@@ -39,8 +39,8 @@ class Coverage:
     def contains(self, positions: Floats, margin_m: Floats | float = 0.0) -> Mask:
         """Which rows of latitude and longitude lie inside, with the margin to spare on every side."""
         shapely.prepare(self.area)
-        inside: Mask = np.ones(len(positions), bool)
-        for azimuth in range(0, 360, 60):
+        inside: Mask = shapely.intersects_xy(self.area, positions[:, 1], positions[:, 0])
+        for azimuth in range(0, 360, 60) if np.any(margin_m) else ():
             around = np.full(len(positions), azimuth), np.broadcast_to(margin_m, len(positions))
             longitude, latitude, _ = WGS84.fwd(positions[:, 1], positions[:, 0], *around)
             inside &= shapely.intersects_xy(self.area, longitude, latitude)
@@ -49,7 +49,10 @@ class Coverage:
 
 def read_coverage(database: sqlite3.Connection, without: Collection[str] = ()) -> Coverage:
     """The coverage of any log, merged or not. `without` are the keys of surveys to leave out."""
-    parts = [each for key, each in survey_coverages(database) if key not in without]
+    return united([each for key, each in survey_coverages(database) if key not in without])
+
+
+def united(parts: Sequence[Coverage]) -> Coverage:
     return _union([each.track for each in parts], [each.area for each in parts])
 
 

@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 
 from edge.arrays import Columns, Floats, Ints, Mask, stacked
 from edge.inference.model_folder import Label
+from edge.inference.season import SEASON_NAMES
 from edge.inference.verdicts import HEALTHS, Health, verdicts
 from edge.log.observations import BLOCK_ROWS, Record
 from edge.log.trees import iso_times
@@ -127,6 +128,19 @@ def gone_count(database: sqlite3.Connection) -> int:
         "SELECT count(*) FROM gone_trees LEFT JOIN rulings USING (tree_id) WHERE verdict IS NOT 'rejected'"
     )
     return int(database.execute(query).fetchone()[0])
+
+
+def last_seen_leaf_off(database: sqlite3.Connection) -> list[int]:
+    """The landmarks whose latest visit was out of season, whichever visit gave them their grade."""
+    if is_merged(database):
+        query = """SELECT landmark, history.label FROM history JOIN mapped_trees USING (landmark)
+            WHERE date(seen) IS date(last_seen) AND history.label IN (?,?)"""
+        return [landmark for landmark, _ in database.execute(query, SEASON_NAMES)]
+    labels = dict(
+        database.execute("SELECT landmark, label FROM mapped_trees WHERE label IN (?,?)", SEASON_NAMES)
+    )
+    labels |= {landmark: label for landmark, _, _, label, _, _ in read_visits(database)}
+    return [landmark for landmark, label in labels.items() if label in SEASON_NAMES]
 
 
 class Rating(NamedTuple):

@@ -2,7 +2,7 @@
 
 The maps can lie further apart than the gap between trees, and the offset drifts along the way. So patches
 of trees first vote on the local offset (`local_offsets`), and trees are then paired one to one with that
-offset taken out (`pair_trees`).
+offset taken out (`pair_trees`). Where no offset fits, `misaligned` says so.
 
 Positions are Earth-centred, Earth-fixed (ECEF), where a distance is in metres and no meridian is special.
 """
@@ -15,9 +15,9 @@ from pyproj import Transformer
 from scipy.spatial import cKDTree
 
 from edge.arrays import Columns, Floats, Ints, Mask
-from edge.mapping.registration import OffsetGrid, one_to_one
+from edge.mapping.registration import FAR_M, OffsetGrid, find_offset, one_to_one
 
-REACH_M = 10.0  # the largest offset that is found
+REACH_M = 10.0  # the largest offset that two sound GPS receivers give
 BLUR_M = 0.6  # how well two surveys agree on a tree, once their offset is out
 PATCH_TREES, PATCH_REACH_M = 48, 400.0  # enough for a clear vote, within the GPS's memory at a van's speed
 TREES_A_PATCH = 12  # so patches overlap fourfold
@@ -30,6 +30,16 @@ NEIGHBOURS = 10  # that refine a tree's offset
 BLOCK = 512  # patches at once, which bounds the memory
 GRID_STEP_M = 0.5  # finer than the blur
 _GRID = OffsetGrid(GRID_STEP_M, REACH_M)
+
+WELL_FITTING = 0.6  # of a patch's trees lie on others, or else offsets up to FAR_M are tried
+# Trees in such a patch. A late clock shifts a drive along its travel, so a row's must end before a corner.
+WOOD_PATCH_TREES, ROW_PATCH_TREES = 96, 24
+FAR_BLUR_M = 0.8
+FEWEST_FAR_VOTES, LEAST_FAR_SHARE = 5.0, 0.15  # among so many more offsets, chance does better
+# A tree lies on another if it is nearer than this share of the way to its own next neighbour, and NEAR_M.
+CLOSE_ROOM = 0.35
+# On shared ground, chance lays up to a third of the trees on others. It takes some trees to tell.
+ALIGNED_SHARE, JUDGED_TREES, FEWEST_JUDGED = 0.45, 48, 8
 
 NEAR_M = 2.0  # once aligned, two surveys seldom put a well placed tree further apart
 NEAR_CROWNS = 0.4  # of a crown's width: its apparent centre moves with the viewpoint
@@ -100,6 +110,20 @@ class PointIndex:
         gap: Floats = self._tree.query(at_m, distance_upper_bound=reach_m)[0]
         return gap
 
+    def around(self, centre_m: Floats, reach_m: float) -> Floats:
+        """All the points within reach of one place."""
+        return self.at_m[self._tree.query_ball_point(centre_m, reach_m)]
+
+    def share(self, chosen: Mask, at_m: Floats, count: int, reach_m: float) -> tuple[Floats, Ints]:
+        """The share of the nearest points to each place that are chosen, and how many points that is of."""
+        shares, counts = [], []
+        for part in _blocks(at_m, BLOCK * PATCH_TREES):
+            distance, rows = self.nearest(part, count, reach_m)
+            near = np.isfinite(distance)
+            counts.append(near.sum(1))
+            shares.append((np.append(chosen, False)[rows] & near).sum(1) / np.maximum(counts[-1], 1))
+        return np.concatenate(shares), np.concatenate(counts)
+
     def pairs(self, at_m: Floats, count: int, reach_m: float) -> tuple[Ints, Ints, Floats]:
         """Rows of the index, rows of the points, and the distances between them."""
         distance, rows = self.nearest(at_m, count, reach_m)
@@ -114,15 +138,32 @@ def local_offsets(
 
     `stated_m` is the two maps' joint position error, and `blur_m` their scatter once they are aligned.
     """
+    moved = PointIndex(moved_m)
+    shift_m, found = _near_offsets(fixed, moved, stated_m, blur_m)
+    centres_m, patch_shift_m, far = _far_offsets(fixed, moved, shift_m, blur_m)
+    if far.any():
+        distance, patches = PointIndex(centres_m).nearest(moved_m, 4, PATCH_REACH_M)
+        patches = np.where(np.isfinite(distance), patches, patches[:, :1])
+        rows = np.isfinite(distance[:, 0]) & far[patches].any(1)
+        shift_m[rows] = _best_fitting(patch_shift_m[patches[rows]], moved_m[rows], fixed, moved, blur_m)
+        shift_m[rows] += _mean_residual(fixed, moved_m[rows] + shift_m[rows], blur_m)
+        found |= rows
+    return shift_m, found
+
+
+def _near_offsets(
+    fixed: PointIndex, moved: PointIndex, stated_m: float, blur_m: float
+) -> tuple[Floats, Mask]:
+    """As `local_offsets`, up to `REACH_M`. Of several that fit, the smallest wins."""
+    moved_m = moved.at_m
     shift_m = np.zeros_like(moved_m)
     found = np.zeros(len(moved_m), bool)
     voters = PointIndex(moved_m[np.isfinite(fixed.gap_m(moved_m, REACH_M))])
     if not len(voters.at_m):
         return shift_m, found
-    moved = PointIndex(moved_m)
     centres_m = voters.at_m[voters.order[::TREES_A_PATCH]]
     votes = np.concatenate([_votes(fixed, part) for part in _blocks(voters.at_m, BLOCK * TREES_A_PATCH)])
-    wooded = np.isfinite(moved.nearest(voters.at_m, WOOD_NEIGHBOURS + 1, REACH_M)[0][:, -1])
+    wooded = _is_wooded(moved, voters.at_m)
     patch_shift_m = np.concatenate(
         [
             _patch_offsets(part, voters, votes, wooded, moved, stated_m, blur_m)
@@ -139,6 +180,48 @@ def local_offsets(
     shift_m[found] = _best_fitting(patch_shift_m[clear][patches], moved_m[found], fixed, moved, blur_m)
     shift_m[found] += _mean_residual(fixed, moved_m[found] + shift_m[found], blur_m)
     return shift_m, found
+
+
+def _is_wooded(trees: PointIndex, at_m: Floats) -> Mask:
+    wooded: Mask = np.isfinite(trees.nearest(at_m, WOOD_NEIGHBOURS + 1, REACH_M)[0][:, -1])
+    return wooded
+
+
+def _far_offsets(
+    fixed: PointIndex, moved: PointIndex, shift_m: Floats, blur_m: float
+) -> tuple[Floats, Floats, Mask]:
+    """Looks further for each patch that `shift_m` fits badly.
+
+    Returns the centres and offsets of the patches that now fit, and which of those offsets are new.
+    """
+    gap_m = fixed.gap_m(moved.at_m + shift_m, FAR_M)
+    within = moved.order[np.isfinite(gap_m[moved.order])]
+    voters, gap_m, shift_m = PointIndex(moved.at_m[within]), gap_m[within], shift_m[within]
+    in_rows = np.flatnonzero(~_is_wooded(moved, voters.at_m))[:: ROW_PATCH_TREES // 3]
+    in_woods = np.arange(len(within))[:: WOOD_PATCH_TREES // 2]
+    fitting: list[tuple[Floats, Floats, bool]] = []
+    for centres, size in ((in_rows, ROW_PATCH_TREES), (in_woods, WOOD_PATCH_TREES)):
+        distance, members = voters.nearest(voters.at_m[centres], size, PATCH_REACH_M)
+        for centre, rows, present in zip(centres.tolist(), members, np.isfinite(distance), strict=True):
+            gaps_m, offset_m = gap_m[rows[present]], shift_m[centre]
+            on_others = np.count_nonzero(gaps_m < 2 * blur_m)
+            if on_others >= max(WELL_FITTING * np.count_nonzero(gaps_m < REACH_M), FEWEST_FAR_VOTES):
+                fitting.append((voters.at_m[centre], offset_m, False))
+            elif (found_m := _far_offset(fixed, voters.at_m[rows[present]], blur_m)) is not None:
+                is_new = bool(np.linalg.norm(found_m - offset_m) > NEAR_M)
+                fitting.append((voters.at_m[centre], found_m, is_new))
+    centres_m, offsets_m, new = (np.array([each[n] for each in fitting]) for n in range(3))
+    return centres_m, offsets_m, new
+
+
+def _far_offset(fixed: PointIndex, patch_m: Floats, blur_m: float) -> Floats | None:
+    """The one offset that clearly fits the patch, whose first tree is its centre."""
+    axes, centre_m = east_north_axes(patch_m[:1])[0], patch_m[0]
+    around_m = fixed.around(centre_m, float(np.linalg.norm(patch_m[-1] - centre_m)) + FAR_M + NEAR_M)
+    flat = ((each - centre_m) @ axes.T for each in (around_m, patch_m))
+    peak = find_offset(*flat, blur_m=max(blur_m, FAR_BLUR_M), reach_m=FAR_M + NEAR_M)
+    enough = peak.votes >= max(FEWEST_FAR_VOTES, LEAST_FAR_SHARE * len(patch_m))
+    return peak.offset @ axes if peak.clear and enough else None
 
 
 def nearest_offset_m(known_m: Floats, shift_m: Floats, at_m: Floats) -> Floats:
@@ -253,6 +336,10 @@ class Pairing:
     shift_m: Floats
     """For every moved tree, the offset that lays it on the fixed map."""
 
+    def without(self, moved: Mask) -> "Pairing":
+        kept = ~moved[self.moved]
+        return Pairing(self.fixed[kept], self.moved[kept], self.shift_m)
+
 
 def pair_trees(fixed: TreePoints, moved: TreePoints) -> Pairing:
     """Aligns the moved map with the fixed one, and pairs their trees one to one."""
@@ -292,3 +379,34 @@ def _gate_m(
     by_error_m = np.hypot(np.maximum(least_m, scatter_m), ERROR_SLACK * np.sqrt(error_m2))
     gate_m: Floats = np.maximum(least_m, np.minimum(by_error_m, ROOM * neighbour_m))
     return gate_m
+
+
+def misaligned(fixed_m: Floats, moved_m: Floats, fixed_shared: Mask, moved_shared: Mask) -> tuple[Mask, Mask]:
+    """For each map, the trees around which no more of the two maps' trees coincide than chance would have.
+
+    `moved_m` has its offset out. The masks mark the trees on ground that both surveys covered. Both maps must
+    fail: where only one has many trees over, they were felled or planted, or the other survey saw badly.
+    """
+    maps = [(PointIndex(fixed_m), fixed_shared), (PointIndex(moved_m), moved_shared)]
+    judged = []
+    for (own, shared), (other, _) in (maps, maps[::-1]):
+        at_m = own.at_m[shared]
+        room_m = CLOSE_ROOM * own.nearest(at_m, 2, NEAR_M / CLOSE_ROOM)[0][:, 1]
+        judged.append((PointIndex(at_m), other.gap_m(at_m, NEAR_M) < room_m))
+    # A sample finds the few places that are worth judging tree by tree.
+    if not any(_fail_around(judged, index.at_m[index.order[::FEWEST_JUDGED]]).any() for index, _ in judged):
+        return np.zeros_like(fixed_shared), np.zeros_like(moved_shared)
+    failing = []
+    for own, _ in maps:
+        near = np.isfinite(np.minimum(*(index.gap_m(own.at_m, REACH_M) for index, _ in judged)))
+        near[near] = _fail_around(judged, own.at_m[near])
+        failing.append(near)
+    return failing[0], failing[1]
+
+
+def _fail_around(judged: list[tuple[PointIndex, Mask]], at_m: Floats) -> Mask:
+    failing = np.ones(len(at_m), bool)
+    for index, coincide in judged:
+        share, count = index.share(coincide, at_m[failing], JUDGED_TREES, PATCH_REACH_M)
+        failing[failing] = (share < ALIGNED_SHARE) & (count >= FEWEST_JUDGED)
+    return failing

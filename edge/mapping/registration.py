@@ -9,6 +9,7 @@ import numpy as np
 from edge.arrays import Floats, Ints
 
 FEWEST_VOTES = 4.0
+FAR_M = 50.0  # the largest offset that is looked for: four seconds of a van's clock, or a wrong datum
 CLEAR_LEAD = 1.6  # times the votes of the best offset elsewhere: planted rows put near ties a tree away
 PEAK_CELLS = 4  # either side of a peak, within which votes belong to it and not to a rival
 SOLVED_AT_ONCE = 1000  # candidate pairs: the optimal solver's time grows faster than its input
@@ -151,3 +152,13 @@ def vote_on_offset(offsets: Floats, blur: float, reach: float) -> Peak:
     votes[max(x - PEAK_CELLS, 0) : x + PEAK_CELLS + 1, max(y - PEAK_CELLS, 0) : y + PEAK_CELLS + 1] = 0
     agreeing = offsets[(abs(offsets - offset) < 2 * blur).all(1)]
     return Peak(agreeing.mean(0) if len(agreeing) else offset, most, float(votes.max()))
+
+
+def find_offset(fixed_m: Floats, moved_m: Floats, blur_m: float, reach_m: float = FAR_M) -> Peak:
+    """What to add to a patch of trees to lay it on another map. Both are rows of east and north.
+
+    Every pair votes, so keep the patch to a hundred trees or so. The peak is never clear for evenly spaced
+    trees, which fit as well a step further on.
+    """
+    offsets = fixed_m.astype(np.float32)[:, None] - moved_m.astype(np.float32)
+    return vote_on_offset(offsets.reshape(-1, 2), blur_m, reach_m)

@@ -6,9 +6,9 @@ import numpy as np
 
 from edge.arrays import Floats, Ints, Mask
 from edge.mapping.registration import one_to_one, optimal_pairs
-from office.absence import OUTSIDE, SurveyMap
+from office.absence import LEAF_OFF, OUTSIDE, UNVERIFIED, SurveyMap, doubt_warning, with_unverified
 from office.inventory import Texts, take_or_unknown
-from office.matching import PointIndex, local_offsets, to_ecef
+from office.matching import REACH_M, PointIndex, local_offsets, to_ecef
 from office.points import PointLayer
 from office.register import Register
 
@@ -47,6 +47,8 @@ def check_register(
     note = np.full(len(register), "no position", object)
     reasons = survey.reasons_to_miss(at_m + shift_m, within_m / 2)
     reasons[small & (reasons != OUTSIDE)] = "too small to detect"
+    claimed = np.isin(np.arange(len(rows)), entry[np.r_[chosen, doubtful]])
+    reasons[~claimed] = with_unverified(reasons[~claimed], at_m[claimed], at_m[~claimed])
     note[rows] = reasons
     status[rows[~reasons.astype(bool)]] = "missing"
     status[rows[entry[chosen]]] = "matched"
@@ -66,7 +68,17 @@ def check_register(
         note[row] = "; ".join(filter(None, [note[row], "its id is repeated in the register"]))
     unregistered = np.setdiff1d(np.arange(len(survey.trees)), tree[np.r_[chosen, doubtful]])
     points = _point_layer(survey, register, unregistered, status, note, partner, apart_m)
-    return points, [], _why_misplaced(Counter(points.columns["status"].tolist()), aligned[entry[chosen]])
+    doubts, counts = Counter(reasons[~claimed].tolist()), Counter(points.counts)
+    warnings = [
+        doubt_warning("the survey", each, doubts[each]) for each in (UNVERIFIED, LEAF_OFF) if doubts[each]
+    ]
+    if len(chosen) and (offset_m := np.median(np.linalg.norm(shift_m[entry[chosen]], axis=1))) > REACH_M:
+        warnings.append(
+            f"the register lies about {offset_m:.0f} m from the survey. That was taken out, but one of them "
+            "is in the wrong place: check the register's CRS and the survey's clock"
+        )
+    counts["missing"] += doubts[UNVERIFIED]
+    return points, warnings, _why_misplaced(counts, aligned[entry[chosen]])
 
 
 def _first_of_duplicates(register: Register) -> Ints:

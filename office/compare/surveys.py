@@ -1,16 +1,26 @@
 """Change detection: what became of each tree between two surveys."""
 
 import sqlite3
+from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
 
-from edge.arrays import Floats, Mask
+from edge.arrays import Floats, Ints, Mask
 from edge.log.database import reading
-from office.absence import SurveyMap, read_survey_map
+from edge.sources.media import printable
+from office.absence import (
+    LEAF_OFF,
+    MISALIGNED,
+    UNVERIFIED,
+    SurveyMap,
+    doubt_warning,
+    read_survey_map,
+    with_unverified,
+)
 from office.inventory import Inventory, Texts, is_merged, read_inventory, take_or_unknown
-from office.matching import NEAR_M, PointIndex, nearest_offset_m, pair_trees
+from office.matching import NEAR_M, PointIndex, from_ecef, misaligned, nearest_offset_m, pair_trees
 from office.points import PointLayer
 
 COLOURS = {
@@ -25,6 +35,7 @@ SEVERITY = {"healthy": 0, "damaged": 1, "dead": 2}
 # Trees seldom recover, so that needs surer ratings than this. A decline is always worth a visit.
 RECOVERY_CONFIDENCE = 0.5
 UNRATED = "still stands, but one survey or both did not rate its health"
+OUT_OF_SEASON = "still stands, but the second survey saw it out of the leaf-on season"
 _DAYS = "SELECT date(min(last_seen)), date(max(last_seen)) FROM mapped_trees"
 _LAST_UNRATED = """SELECT landmark
     FROM history JOIN mapped_trees USING (landmark) LEFT JOIN rulings USING (tree_id)
@@ -49,8 +60,15 @@ def detect_changes(earlier: Path, later: Path) -> tuple[PointLayer, list[str]]:
         if shared:
             trees = _seen_since(second, trees, before.trees)
         after = read_survey_map(second, trees, shared)
-    points, warnings = _changes(before, after), []
-    if unrated := np.count_nonzero(points.columns["note"] == UNRATED):
+    points = _changes(before, after)
+    notes = Counter(points.columns["note"].tolist())
+    doubts = [
+        (later, MISALIGNED, notes[MISALIGNED]),
+        *((later, cause, notes[f"{cause} in the second survey"]) for cause in (UNVERIFIED, LEAF_OFF)),
+        *((earlier, cause, notes[f"{cause} in the first survey"]) for cause in (UNVERIFIED, LEAF_OFF)),
+    ]
+    warnings = [doubt_warning(printable(log.name), cause, count) for log, cause, count in doubts if count]
+    if unrated := notes[UNRATED] + notes[OUT_OF_SEASON]:
         warnings.append(f"{unrated:,} unchanged trees are unrated in one survey or both, and may be worse")
     return points, warnings
 
@@ -81,15 +99,17 @@ def _seen_since(log: sqlite3.Connection, trees: Inventory, before: Inventory) ->
 def _changes(before: SurveyMap, after: SurveyMap) -> PointLayer:
     """The paired trees come first, then those only in the first survey, then those only in the second."""
     pairs = pair_trees(before.points, after.points)
+    # Each tree is looked for where the other survey's GPS would have put it.
+    on_first_m = after.points.at_m + pairs.shift_m
+    on_second_m = before.points.at_m - nearest_offset_m(on_first_m, pairs.shift_m, before.points.at_m)
+    shared = after.coverage.contains(from_ecef(on_second_m)), before.coverage.contains(from_ecef(on_first_m))
+    old_astray, new_astray = misaligned(before.points.at_m, on_first_m, *shared)
+    pairs = pairs.without(new_astray)
+
     order = np.argsort(pairs.fixed)
     was, now = pairs.fixed[order], pairs.moved[order]
     lost = np.setdiff1d(np.arange(len(before.trees)), was)
     found = np.setdiff1d(np.arange(len(after.trees)), now)
-
-    # Each unpaired tree is looked for where the other survey's GPS would have put it.
-    aligned_m = after.points.at_m + pairs.shift_m
-    lost_m = before.points.at_m[lost]
-    lost_m -= nearest_offset_m(aligned_m, pairs.shift_m, lost_m)
     outcomes = [
         *map(
             _health_change,
@@ -97,11 +117,10 @@ def _changes(before: SurveyMap, after: SurveyMap) -> PointLayer:
             before.trees.health_confidence[was],
             after.trees.health[now],
             after.trees.health_confidence[now],
+            after.leaf_off[now],
         ),
-        *_unmatched("gone", before.is_faint(lost), _reasons_to_miss(after, lost_m), "first", "second"),
-        *_unmatched(
-            "new", after.is_faint(found), _reasons_to_miss(before, aligned_m[found]), "second", "first"
-        ),
+        *_unmatched("gone", before, after, on_second_m, lost, old_astray),
+        *_unmatched("new", after, before, on_first_m, found, new_astray),
     ]
     old_rows = np.r_[was, lost, np.full(len(found), -1)]
     new_rows = np.r_[now, np.full(len(lost), -1), found]
@@ -130,9 +149,11 @@ def _coalesce(preferred: Texts | Floats, fallback: Texts | Floats) -> Texts | Fl
 
 
 def _health_change(
-    was: str, was_confidence: float, now: str, now_confidence: float
+    was: str, was_confidence: float, now: str, now_confidence: float, leaf_off: bool
 ) -> tuple[str, str | None]:
     """The change and its note, for a tree that is in both surveys."""
+    if leaf_off and was != now and SEVERITY.get(now, 0) == 0:
+        return "unchanged", OUT_OF_SEASON
     if was not in SEVERITY or now not in SEVERITY:
         return "unchanged", UNRATED
     if SEVERITY[now] >= SEVERITY[was]:
@@ -142,21 +163,26 @@ def _health_change(
     return "better", None
 
 
-def _reasons_to_miss(survey: SurveyMap, at_m: Floats) -> Texts:
-    """Review is a reason too: a false tree may be found every year, and rejecting it once is no felling."""
-    reasons = survey.reasons_to_miss(at_m)
-    reasons[np.isfinite(PointIndex(survey.rejected_m).gap_m(at_m, NEAR_M))] = "rejected by review"
-    return reasons
-
-
 def _unmatched(
-    change: str, faint: Mask, reasons: Texts, own: str, other: str
+    change: str, own: SurveyMap, other: SurveyMap, at_m: Floats, rows: Ints, astray: Mask
 ) -> Iterator[tuple[str, str | None]]:
-    """The change and its note, for each tree that is only in its `own` survey."""
-    for weak, reason in zip(faint, reasons, strict=True):
-        if reason:
-            yield "not looked at", f"{reason} in the {other} survey"
-        elif weak:
-            yield "not looked at", f"only in the {own} survey, and faint there"
-        else:
+    """The change and its note for these `rows` of `own`, which the other survey lacks.
+
+    `at_m` lays all of `own` on the other's map.
+    """
+    own_name, other_name = ("first", "second") if change == "gone" else ("second", "first")
+    reasons = other.reasons_to_miss(at_m[rows])
+    # A false tree may be found every year, and rejecting it once is no felling.
+    reasons[np.isfinite(PointIndex(other.rejected_m).gap_m(at_m[rows], NEAR_M))] = "rejected by review"
+    unexplained = ~reasons.astype(bool)
+    faint, added = (f"only in the {own_name} survey, and {how} there" for how in ("faint", "added by review"))
+    reasons[unexplained & own.is_faint(rows)] = faint
+    reasons[unexplained & (own.trees.views[rows] == 0)] = added
+    reasons[astray[rows]] = MISALIGNED
+    for reason in with_unverified(reasons, np.delete(at_m, rows, 0), at_m[rows]):
+        if reason is None:
             yield change, None
+        elif reason in (faint, added, MISALIGNED):
+            yield "not looked at", reason
+        else:
+            yield "not looked at", f"{reason} in the {other_name} survey"

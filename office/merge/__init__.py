@@ -18,6 +18,7 @@ from edge.inference.verdicts import Health
 from edge.log.database import DiskFullError, reading, writing
 from edge.log.summary import Progress
 from edge.log.trees import health_counts
+from office.absence import merge_warnings
 from office.inventory import gone_count, is_merged
 from office.merge.rebuild import rebuild
 from office.merge.sources import Importer
@@ -40,6 +41,7 @@ class Merged:
     logs_known: int
     """How many of those logs held no survey that was not there already."""
     surveys: int
+    warnings: list[str]
     elapsed_s: float = 0.0
 
 
@@ -102,6 +104,7 @@ def _merge_into(
         logs=len(paths),
         logs_known=known,
         surveys=rows_in("surveys"),
+        warnings=merge_warnings(database),
     )
 
 

@@ -11,11 +11,21 @@ import numpy as np
 import shapely
 
 from edge.arrays import Columns, Floats, Ints, Mask
+from edge.inference.season import SEASON_NAMES
 from edge.mapping.landmarks import GPS_SHARED
+from edge.mapping.registration import FAR_M
 from edge.mapping.sensors import BEARINGS, STREET
-from office.absence import Search, is_faint, unpack_unconfirmed
+from office.absence import (
+    LEAF_OFF,
+    MISALIGNED,
+    UNVERIFIED,
+    Search,
+    is_faint,
+    unpack_unconfirmed,
+    with_unverified,
+)
 from office.coverage import Coverage
-from office.matching import PointIndex, TreePoints, from_ecef, nearest_offset_m, pair_trees
+from office.matching import PointIndex, TreePoints, from_ecef, misaligned, nearest_offset_m, pair_trees
 from office.merge.sources import Source
 
 # An overlap shows a map's GPS error fully within the first distance, and not at all past the second.
@@ -23,27 +33,41 @@ FULL_SHIFT_M, NO_SHIFT_M = 200.0, 600.0
 LEAST_ERROR_M = 0.05  # so that no tree's weight is infinite
 LEAST_DAYS = 7.0  # a tree that is not found again sooner than this was far likelier missed than felled
 _MARGIN_DEG = 0.001  # around a survey's coverage, for the offset between two maps
+_LEAF_OFF = """SELECT 1 FROM (
+        SELECT label, last_seen AS seen FROM observations WHERE source = ?1
+        UNION ALL SELECT label, seen FROM visits WHERE source = ?1
+    ) WHERE abs(julianday(seen) - ?2) < ?3 AND label IN (?4, ?5)"""
 
 
-def fuse(observed: TreePoints, maps: Sequence[slice], step: Callable[[], None]) -> tuple[Ints, TreePoints]:
+def fuse(
+    observed: TreePoints, maps: Sequence[slice], coverages: Sequence[Coverage], step: Callable[[], None]
+) -> tuple[Ints, TreePoints, Mask]:
     """Lays each map in turn over those before it. `maps` are their rows of `observed`.
 
-    Returns each observation's tree, and the trees in the order of their first observations.
+    Returns each observation's tree, the trees in the order of their first observations, and the observations
+    that were joined to none because their map does not align with those before it.
     """
     weight = np.maximum(observed.error_m, LEAST_ERROR_M) ** -2.0
     # Until the end, a tree is kept in the row of its first observation.
     trees = TreePoints(observed.at_m.copy(), observed.error_m.copy(), observed.crown_m)
     tree_weight = weight.copy()
     first = np.arange(len(observed))
+    astray = np.zeros(len(observed), bool)
     bounds = np.array([(observed.at_m[rows].min(0), observed.at_m[rows].max(0)) for rows in maps])
     for number, rows in enumerate(maps):
         low, high = bounds[number, 0] - NO_SHIFT_M, bounds[number, 1] + NO_SHIFT_M
-        touching = ((bounds[:number, 0] < high) & (bounds[:number, 1] > low)).all(1)
-        old = np.r_[(slice(0), *[maps[each] for each in np.flatnonzero(touching).tolist()])]
+        touching = np.flatnonzero(((bounds[:number, 0] < high) & (bounds[:number, 1] > low)).all(1)).tolist()
+        old = np.r_[(slice(0), *[maps[each] for each in touching])]
         old = old[first[old] == old]
         old = old[((trees.at_m[old] > low) & (trees.at_m[old] < high)).all(1)]
         new = np.r_[rows]
         pairs = pair_trees(trees[old], trees[new])
+        if len(old):
+            earlier = [coverages[each] for each in touching]
+            astray[new] = _astray(
+                trees.at_m[old], trees.at_m[new] + pairs.shift_m, earlier, coverages[number]
+            )
+            pairs = pairs.without(astray[new])
         a, b = old[pairs.fixed], new[pairs.moved]
         if len(a):
             # Both maps give way, with the trees that only one of them holds, so that no seam opens.
@@ -66,7 +90,15 @@ def fuse(observed: TreePoints, maps: Sequence[slice], step: Callable[[], None]) 
     shared_m2 = np.maximum(mean(observed.error_m), LEAST_ERROR_M) ** 2
     moved_m2 = mean(((observed.at_m - at_m[tree]) ** 2).sum(1))  # the maps disagree, and one may be right
     error_m = np.sqrt(GPS_SHARED * shared_m2 + (1 - GPS_SHARED) / total_weight + moved_m2)
-    return tree, TreePoints(at_m, error_m, trees.crown_m[kept])
+    return tree, TreePoints(at_m, error_m, trees.crown_m[kept]), astray
+
+
+def _astray(old_m: Floats, new_m: Floats, earlier: Sequence[Coverage], own: Coverage) -> Mask:
+    """Which of a map's trees do not align with the earlier maps."""
+    near = np.isfinite(PointIndex(new_m).gap_m(old_m, FAR_M))
+    old_m, positions = old_m[near], from_ecef(new_m)
+    shared = np.any([each.contains(positions) for each in earlier], axis=0)
+    return misaligned(old_m, new_m, own.contains(from_ecef(old_m)), shared)[1]
 
 
 def _faded_shift_m(overlap: PointIndex, shift_m: Floats, at_m: Floats) -> Floats:
@@ -83,7 +115,10 @@ class Observations(Columns):
     tree: Ints
     day: Floats
     """The Julian day of its last sighting, or 0 with no clock."""
+    first_day: Floats
     views: Floats
+    astray: Mask
+    """Its map does not align with the earlier ones here."""
 
 
 def find_gone(
@@ -93,9 +128,10 @@ def find_gone(
     observed: TreePoints,
     trees: TreePoints,
     latest: Ints,
-) -> dict[int, str]:
+) -> tuple[dict[int, str], list[tuple[str, str, int]]]:
     """The trees that a later survey would have found and did not, each with the time of the first such.
 
+    Also returns the rows of `doubts`: how many trees each survey missed and could not speak for, and why.
     `maps` gives each source its rows of `observations` and `observed`, and `latest` each tree its last row.
     """
     sensors = merged.execute("SELECT key, sensor FROM surveys")
@@ -114,33 +150,53 @@ def find_gone(
     # A street survey cannot see behind houses, nor a flight under a canopy: each speaks only for its kind.
     visible = {ground: last_seen_from(ground) for ground in (False, True)}
     latitude, longitude = from_ecef(trees.at_m).T
+    first_day = np.full(len(trees), np.inf)
+    np.minimum.at(first_day, observations.tree, observations.first_day)
     gone: dict[int, str] = {}
+    doubts = [
+        (min(source.frames), MISALIGNED, count)
+        for source, rows in maps
+        if (count := int(observations.astray[rows].sum()))
+    ]
+
+    def are_faint(chosen: Ints) -> Mask:
+        faint = np.zeros(len(chosen), bool)
+        for number in np.unique(last.source[chosen]).tolist():
+            (_, rows), own = maps[number], last.source[chosen] == number
+            faint[own] = is_faint(observed[rows], observations.views[rows], latest[chosen[own]] - rows.start)
+        return faint
+
     for key, seen, day, wkb in merged.execute(
         "SELECT key, seen, julianday(seen), area FROM coverage WHERE seen NOT NULL ORDER BY seen, key"
     ):
         area = shapely.from_wkb(wkb)
         west, south, east, north = area.bounds + _MARGIN_DEG * np.array([-1, -1, 1, 1])
-        unseen = np.flatnonzero(visible[from_ground[key]] & (last.day <= day - LEAST_DAYS))
-        unseen = unseen[(south < latitude[unseen]) & (latitude[unseen] < north)]
-        unseen = unseen[(west < longitude[unseen]) & (longitude[unseen] < east)]
-        if not len(unseen):
-            continue
+        known = np.flatnonzero(visible[from_ground[key]] & (first_day <= day - LEAST_DAYS))
+        known = known[(south < latitude[known]) & (latitude[known] < north)]
+        known = known[(west < longitude[known]) & (longitude[known] < east)]
         source, rows = best_map[key]
         found = np.r_[rows][observations.day[rows] > day - LEAST_DAYS]
+        was_found = np.isin(known, observations.tree[found])
+        missed = np.array([tree for tree in known[~was_found].tolist() if tree not in gone], int)
+        unseen = last.day[missed] <= day - LEAST_DAYS  # the others are back in a still later survey
+        if not unseen.any():
+            continue
         (blob,) = merged.execute("SELECT glimpses FROM sources WHERE source = ?", (source.number,)).fetchone()
-        search = Search(observed[found], Coverage(shapely.MultiLineString(), area), unpack_unconfirmed(blob))
+        leaf_off = merged.execute(_LEAF_OFF, (source.number, day, LEAST_DAYS, *SEASON_NAMES)).fetchone()
+        coverage = Coverage(shapely.MultiLineString(), area)
+        search = Search(
+            observed[found], coverage, unpack_unconfirmed(blob), np.full(len(found), bool(leaf_off))
+        )
         # The survey's coverage lies where its own GPS put it, so the trees are moved onto its map.
-        fused_m, at_m = trees.at_m[observations.tree[found]], trees.at_m[unseen]
-        at_m += nearest_offset_m(fused_m, search.points.at_m - fused_m, at_m)
-        for tree in unseen[~search.reasons_to_miss(at_m).astype(bool)].tolist():
-            gone.setdefault(tree, seen)
-
-    missed = np.array(list(gone), int)
-    for number in np.unique(last.source[missed]).tolist():
-        _, rows = maps[number]
-        own = missed[last.source[missed] == number]
-        for tree in own[
-            is_faint(observed[rows], observations.views[rows], latest[own] - rows.start)
-        ].tolist():
-            del gone[tree]
-    return gone
+        fused_m, at_m = trees.at_m[observations.tree[found]], trees.at_m[missed]
+        reasons = search.reasons_to_miss(at_m + nearest_offset_m(fused_m, search.points.at_m - fused_m, at_m))
+        astray = PointIndex(fused_m[observations.astray[found]])
+        reasons[np.isfinite(astray.gap_m(at_m, FAR_M))] = MISALIGNED
+        unexplained = np.flatnonzero(~reasons.astype(bool))
+        reasons[unexplained[are_faint(missed[unexplained])]] = "faint"
+        reasons = with_unverified(reasons, trees.at_m[known[was_found]], at_m)[unseen]
+        gone |= dict.fromkeys(missed[unseen][~reasons.astype(bool)].tolist(), seen)
+        doubts += [
+            (key, cause, n) for cause in (UNVERIFIED, LEAF_OFF) if (n := int((reasons == cause).sum()))
+        ]
+    return gone, doubts

@@ -11,8 +11,10 @@ from typing import NamedTuple
 import numpy as np
 
 from edge.arrays import Floats, Ints
+from edge.inference.season import SEASON_NAMES, STILL_GREEN
 from edge.log.observations import BLOCK_ROWS, numbers_of
 from edge.mapping.landmarks import VISIT_S
+from office.coverage import survey_coverages, united
 from office.inventory import PHOTO_BITS
 from office.matching import TreePoints, from_ecef, to_ecef
 from office.merge.fusion import Observations, find_gone, fuse
@@ -20,8 +22,9 @@ from office.merge.sources import Source, read_sources
 
 GROWTH_DAYS = 180.0  # sizes measured this long before the latest are of a smaller tree
 UNKNOWN_CONFIDENCE = 0.5  # weighs a rating that states none
-_NUMBERS = """rowid, coalesce(julianday(first_seen), 9e9), coalesce(julianday(last_seen), 0), views,
-    photo NOT NULL, species NOT NULL, top_altitude_m, height_m, crown_m, error_m, latitude, longitude"""
+_NUMBERS = f"""rowid, coalesce(julianday(first_seen), 9e9), coalesce(julianday(last_seen), 0), views,
+    photo NOT NULL, species NOT NULL, coalesce(label IN {SEASON_NAMES}, 0),
+    top_altitude_m, height_m, crown_m, error_m, latitude, longitude"""
 
 
 class _Numbers(NamedTuple):
@@ -33,6 +36,7 @@ class _Numbers(NamedTuple):
     views: Floats
     has_photo: Floats
     has_species: Floats
+    leaf_off: Floats
     top_altitude_m: Floats
     height_m: Floats
     crown_m: Floats
@@ -43,7 +47,7 @@ class _Numbers(NamedTuple):
 
 def rebuild(merged: sqlite3.Connection, step: Callable[[], None]) -> None:
     """`step` is called once for each source that has trees."""
-    for table in ("mapped_trees", "gone_trees", "history", "aliases"):
+    for table in ("mapped_trees", "gone_trees", "history", "aliases", "doubts"):
         merged.execute(f"DELETE FROM {table}")
     _renumber_surveys(merged)
     sources = sorted(read_sources(merged), key=_age)
@@ -57,7 +61,10 @@ def rebuild(merged: sqlite3.Connection, step: Callable[[], None]) -> None:
     del parts
 
     observed = TreePoints(at_m, numbers.error_m, numbers.crown_m)
-    tree, trees = fuse(observed, [rows for rows in spans if rows.stop > rows.start], step)
+    by_key = dict(survey_coverages(merged))
+    filled = [n for n, size in enumerate(sizes) if size]
+    coverages = [united([by_key[key] for key in sources[n].frames if key in by_key]) for n in filled]
+    tree, trees, astray = fuse(observed, [spans[n] for n in filled], coverages, step)
     _temp_table(merged, "belonging", observation=numbers.rowid, merged=tree + 1)
     _write_trees(merged, numbers, tree, trees)
     _write_aliases(merged)
@@ -65,14 +72,20 @@ def rebuild(merged: sqlite3.Connection, step: Callable[[], None]) -> None:
     merged.execute("DROP TABLE temp.belonging")
 
     observations = Observations(
-        np.repeat(np.arange(len(sources)), sizes), tree, numbers.last_day, numbers.views
+        np.repeat(np.arange(len(sources)), sizes),
+        tree,
+        numbers.last_day,
+        numbers.first_day,
+        numbers.views,
+        astray,
     )
     maps = list(zip(sources, spans, strict=True))
-    gone = find_gone(merged, maps, observations, observed, trees, _best(tree, numbers.last_day))
+    gone, doubts = find_gone(merged, maps, observations, observed, trees, _best(tree, numbers.last_day))
     merged.executemany(
         "INSERT INTO gone_trees SELECT *, ?2 FROM mapped_trees WHERE landmark = ?1 + 1", sorted(gone.items())
     )
     merged.execute("DELETE FROM mapped_trees WHERE landmark IN (SELECT landmark FROM gone_trees)")
+    merged.executemany("INSERT OR REPLACE INTO doubts VALUES (?,?,?)", doubts)
 
 
 def _renumber_surveys(merged: sqlite3.Connection) -> None:
@@ -122,7 +135,9 @@ def _write_trees(merged: sqlite3.Connection, numbers: _Numbers, tree: Ints, tree
         first=observation_with(-numbers.first_day),
         last=observation_with(numbers.last_day),
         species_from=observation_with(numbers.has_species, numbers.last_day),
-        photo_from=observation_with(numbers.has_photo, np.floor(numbers.last_day + 0.5), numbers.views),
+        photo_from=observation_with(
+            numbers.has_photo, -numbers.leaf_off, np.floor(numbers.last_day + 0.5), numbers.views
+        ),
     )
 
     def of(chosen: str, value: str) -> str:
@@ -144,6 +159,7 @@ def _write_history(merged: sqlite3.Connection, observation: Floats, tree: Ints) 
     """Fills `history` with one rating for each tree and day.
 
     Returns the row of the temporary table `ratings` that gives each tree its health: its latest rated day's.
+    A day on which it was only green out of season counts if there is no other.
     """
     merged.execute(
         """CREATE TEMP TABLE ratings AS
@@ -158,14 +174,15 @@ def _write_history(merged: sqlite3.Connection, observation: Floats, tree: Ints) 
         merged.execute(
             f"""SELECT rowid, observation, coalesce(julianday(seen), 0),
                 CASE health WHEN 'healthy' THEN 1 WHEN 'damaged' THEN 2 WHEN 'dead' THEN 3 ELSE 0 END,
-                views * coalesce(health_confidence, {UNKNOWN_CONFIDENCE})
-            FROM ratings"""
+                views * coalesce(health_confidence, {UNKNOWN_CONFIDENCE}), label IS NOT ?
+            FROM ratings""",
+            (STILL_GREEN.name,),
         )
     )
     by_rowid = np.argsort(observation)
     own = by_rowid[np.searchsorted(observation, ratings[:, 1], sorter=by_rowid)]
     order = np.argsort(own, kind="stable")  # rowids follow the order of merging, so they must break no tie
-    row, _, when, grade, weight = ratings[order].T
+    row, _, when, grade, weight, firm = ratings[order].T
     tree = tree[own[order]]
     date = np.floor(when + 0.5).astype(np.int64)  # a Julian day begins at noon
     rated = grade > 0
@@ -182,7 +199,7 @@ def _write_history(merged: sqlite3.Connection, observation: Floats, tree: Ints) 
         FROM picked JOIN ratings ON ratings.rowid = rating ORDER BY day"""
     )
     merged.execute("DROP TABLE temp.picked")
-    latest: Floats = row[picked[_best(tree[picked], rated[picked], date[picked])]]
+    latest: Floats = row[picked[_best(tree[picked], rated[picked], firm[picked], date[picked])]]
     return latest
 
 
@@ -220,8 +237,10 @@ def _keep_regrades(merged: sqlite3.Connection) -> None:
             AND julianday(last_seen) - julianday(rulings.seen) > 1
             AND NOT EXISTS (
                 SELECT 1 FROM history WHERE history.landmark = mapped_trees.landmark
-                    AND history.health != 'unrated' AND julianday(history.seen) - julianday(rulings.seen) > 1
-            )"""
+                    AND history.health != 'unrated' AND history.label IS NOT ?
+                    AND julianday(history.seen) - julianday(rulings.seen) > 1
+            )""",
+        (STILL_GREEN.name,),
     )
 
 

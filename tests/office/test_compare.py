@@ -64,9 +64,10 @@ def test_a_new_tree_is_not_faint_beside_those_of_many_years(tmp_path):
     assert said == {"new": 1, "unchanged": len(TREES) - 1}
 
 
-def test_a_clear_cut_is_gone_and_an_empty_survey_elsewhere_says_nothing(tmp_path):
-    a = logged(tmp_path / "a.db", TREES)
-    assert {row["change"] for row in table(a, logged(tmp_path / "b.db", []))} == {"gone"}
+def test_a_survey_that_found_nothing_says_nothing_here_or_elsewhere(tmp_path):
+    a, empty = logged(tmp_path / "a.db", TREES), logged(tmp_path / "b.db", [])
+    assert {row["change"] for row in table(a, empty)} == {"not looked at"}
+    assert "b.db found too few of the known trees" in command("compare", a, empty).stderr
     elsewhere = logged(tmp_path / "c.db", [], east_m=(500, 600))
     assert {row["change"] for row in table(a, elsewhere) + table(elsewhere, a)} == {"not looked at"}
 
@@ -106,10 +107,13 @@ def test_chance_matches_of_a_register_on_another_datum_are_not_saved(tmp_path):
     at_m = np.random.default_rng(0).uniform(0, 90, (25, 2))
     log = logged(tmp_path / "a.db", at_m)
     before = log.read_bytes()
-    result = command("compare", log, registered(tmp_path / "r.csv", at_m + np.array([14, -11]), "A"))
+    result = command("compare", log, registered(tmp_path / "r.csv", at_m + np.array([58, -11]), "A"))
     assert ",matched," in result.stdout
     assert "check its CRS" in result.stderr
     assert log.read_bytes() == before
+    result = command("compare", log, registered(tmp_path / "r.csv", at_m + np.array([14, -11]), "A"))
+    assert "about 18 m from the survey" in result.stderr
+    assert [tree.asset_id for tree in treescout.read_trees(log)] == [f"A{n}" for n in range(25)]
 
 
 ENTRIES = [

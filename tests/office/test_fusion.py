@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 from edge.geometry.geodesy import positions_at
+from office.coverage import united
 from office.matching import TreePoints, to_ecef
 from office.merge.fusion import fuse
 
@@ -14,6 +15,7 @@ def test_blocks_of_a_plantation_that_only_abut_are_not_drawn_over_one_another(se
     blocks = [corner + grid + rng.uniform(-1.6, 1.6, grid.shape) + rng.normal(0, 1, 2) for corner in corners]
     at_m = to_ecef(positions_at((60.2, 24.9), np.vstack(blocks)))
     maps = [slice(n * len(grid), (n + 1) * len(grid)) for n in range(len(blocks))]
-    tree, trees = fuse(TreePoints(at_m, np.full(len(at_m), 2.2), np.full(len(at_m), 4.0)), maps, lambda: None)
+    observed = TreePoints(at_m, np.full(len(at_m), 2.2), np.full(len(at_m), 4.0))
+    tree, trees, _ = fuse(observed, maps, [united([])] * len(maps), lambda: None)
     assert len(trees) >= len(at_m) - 10
     assert np.linalg.norm(trees.at_m[tree] - at_m, axis=1).max() < 1

@@ -17,6 +17,7 @@ from tests.edge.log.test_schema import released
 from tests.forests import command, forest, logged, places_m, rows, rule
 
 TREES = forest()
+FELLED = TREES[:, 0] > 45
 
 
 def noisy(at_m, seed, offset_m=(0, 0)):
@@ -189,7 +190,7 @@ def test_a_tree_that_a_later_survey_lacks_leaves_every_output_until_it_is_seen_a
 @pytest.mark.parametrize(
     ("day", "sensor", "gone"),
     [
-        ("2026-07-01", "orthomosaic", len(TREES)),
+        ("2026-07-01", "orthomosaic", FELLED.sum()),
         ("2026-07-01", "street", 0),
         ("2026-06-03", "aerial", 0),
         ("2025-06-01", "aerial", 0),
@@ -197,11 +198,11 @@ def test_a_tree_that_a_later_survey_lacks_leaves_every_output_until_it_is_seen_a
     ],
 )
 def test_only_a_survey_of_the_same_kind_and_well_after_can_tell_of_a_clear_cut(tmp_path, day, sensor, gone):
-    merge([logged(tmp_path / "b.db", [], day=day)], tmp_path / "m.db")
+    merge([logged(tmp_path / "b.db", TREES[~FELLED], day=day)], tmp_path / "m.db")
     with writing(tmp_path / "m.db") as database:
         database.execute("UPDATE surveys SET sensor = ?", (sensor,))
     merged = merge([logged(tmp_path / "a.db", TREES)], tmp_path / "m.db")
-    assert (merged.gone, sum(merged.trees.values()), merged.seen_again) == (gone, len(TREES) - gone, 0)
+    assert (merged.gone, sum(merged.trees.values())) == (gone, len(TREES) - gone)
 
 
 def test_a_merged_log_gives_the_photos_that_were_reviewed_as_examples(tmp_path):

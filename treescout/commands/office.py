@@ -89,7 +89,7 @@ def print_merged(merged: "Merged", elapsed_s: float) -> None:
     ]
     if merged.gone:
         lines.insert(1, f"Gone:   {merged.gone:,} more, which a later survey no longer found")
-    click.echo("\n".join(lines), err=True)
+    click.echo("\n".join([*(f"Warning: {warning}" for warning in merged.warnings), *lines]), err=True)
 
 
 @click.command()

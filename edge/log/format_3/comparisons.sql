@@ -20,7 +20,6 @@ CREATE TABLE asset_columns (
 CREATE TABLE doubts (
     key TEXT NOT NULL,                -- surveys.key
     cause TEXT NOT NULL,              -- one of the notes in office.absence
-    trees INTEGER NOT NULL,           -- the known trees that it did not find there
-    area BLOB NOT NULL,               -- WKB, in longitude and latitude
+    trees INTEGER NOT NULL,           -- how many trees that leaves in doubt
     PRIMARY KEY (key, cause)
 );
