@@ -24,6 +24,8 @@ from edge.mapping.landmarks import VISIT_S
 Texts = NDArray[Any]
 """An array of str, with None for what is unknown."""
 
+# They differ in lightness too, for those who confuse red and green.
+HEALTH_COLOURS = {"healthy": "#1b7f4b", "damaged": "#ee7d11", "dead": "#33303a", "unrated": "#2563c9"}
 PHOTO_BITS = 32  # a photo's key in a merged log is its source's number, then this many bits of its old key
 
 Visit = tuple[int, str, Health, str | None, float | None, int]

@@ -19,8 +19,7 @@ from edge.files.atomic import written_whole
 from edge.inference.verdicts import HEALTHS
 from edge.log.database import reading
 from office.coverage import Coverage, read_coverage
-from office.gis_export import HEALTH_COLOURS
-from office.inventory import Inventory, Rating, gone_count, health_history, read_inventory
+from office.inventory import HEALTH_COLOURS, Inventory, Rating, gone_count, health_history, read_inventory
 from office.points import to_python
 from office.report.work_list import Outbreak, Stop, stops, work_list, work_list_gpx
 

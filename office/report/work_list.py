@@ -9,7 +9,7 @@ from scipy.sparse import coo_matrix
 from scipy.sparse.csgraph import connected_components
 
 from edge.arrays import Floats, Ints
-from office.gis_export import waypoints_gpx
+from office.gis_export.waypoints import waypoints_gpx
 from office.inventory import Inventory, Rating
 from office.matching import PointIndex, to_ecef
 

@@ -13,7 +13,8 @@ from pyproj import CRS
 
 from edge.geometry.geodesy import positions_at
 from edge.log.database import writing
-from office.gis_export import waypoints_gpx, write_layer
+from office.gis_export import write_layer
+from office.gis_export.waypoints import waypoints_gpx
 from office.points import PointLayer
 from tests.forests import ORIGIN, command, logged, rows, rule
 

@@ -8,8 +8,7 @@ from click.testing import CliRunner
 import treescout
 from edge.log.database import reading, writing
 from edge.log.trees import Ruling, correct
-from office.gis_export import HEALTH_COLOURS
-from office.inventory import Rating, read_inventory
+from office.inventory import HEALTH_COLOURS, Rating, read_inventory
 from office.report.work_list import WIDEST_M, work_list
 from tests.office.planting import HOSTILE, planted
 from tests.surveys import flight
