@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import Callable, Generator, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, fields
+from functools import partial
 from operator import attrgetter
 from os import PathLike
 from pathlib import Path, PurePosixPath
@@ -21,8 +22,10 @@ from edge.files.atomic import free_name
 from edge.files.cells import guarded
 from edge.inference.predictor import Predictor
 from edge.inference.scaling import scaled_size, sharp_size
+from edge.inference.season import OUT_OF_SEASON, SEASON_NOTE
 from edge.inference.session import Provider
 from edge.inference.verdicts import verdicts
+from edge.settings import Season
 from edge.sources.media import DRAWN_MARKER
 from edge.sources.preparation import scaled_and_sharp
 from edge.sources.standalone import ModelChoice, ModelChooser, StandalonePicture, open_pictures
@@ -85,6 +88,8 @@ class Detected:
     """Where an earlier table at `out` was moved."""
     runs_on: list[str]
     """The precision and provider, and why."""
+    notes: list[str]
+    """Why trees are unrated."""
 
 
 class _Pixels(NamedTuple):
@@ -107,6 +112,7 @@ class _Result(NamedTuple):
     choice: ModelChoice
     boxes: list[Box]
     jpeg: bytes
+    out_of_season: bool
 
 
 def detect(
@@ -116,6 +122,7 @@ def detect(
     gsd: float | None = None,
     out: str | PathLike[str] | None = None,
     draw: str | PathLike[str] | None = None,
+    season: Season = "auto",
     provider: Provider = "auto",
     progress: Callable[[int, int], None] | None = None,
 ) -> Detected:
@@ -126,18 +133,20 @@ def detect(
     boxes: list[Box] = []
     choices: list[ModelChoice] = []
     unreadable: list[InputError] = []
+    out_of_season = False
     with open_pictures(Path(source)) as (pictures, faults), outputs:
         named = Path(model) if isinstance(model, PathLike) else model
         given = Predictor(named, provider=provider) if named else None
         tells_species = given is not None and any(label.species for label in given.labels)
         jobs = _jobs(pictures, ModelChooser(pictures, given, gsd, provider))
-        results = outputs.enter_context(closing(map_in_order(_detect_in, jobs)))
+        results = outputs.enter_context(closing(map_in_order(partial(_detect_in, season), jobs)))
         for done, result in enumerate(results, 1):
             if isinstance(result, InputError):
                 unreadable.append(result)
             else:
                 outputs.add(result.boxes, result.picture.stem, result.jpeg, tells_species)
                 boxes += result.boxes
+                out_of_season |= result.out_of_season
                 choices.append(result.choice)
                 faults += _scale_faults(result.picture, result.choice)
             if progress:
@@ -154,6 +163,7 @@ def detect(
         faults=list(dict.fromkeys([*map(str, unreadable), *faults])),
         set_aside=outputs.set_aside,
         runs_on=list(dict.fromkeys(choice.predictor.detector.session.description for choice in choices)),
+        notes=[SEASON_NOTE] if out_of_season else [],
     )
 
 
@@ -178,12 +188,12 @@ def _read(picture: StandalonePicture, choice: ModelChoice) -> _Pixels | InputErr
         return error
 
 
-def _detect_in(job: _Job) -> _Result | InputError:
-    picture, predictor = job.picture, job.choice.predictor
+def _detect_in(season: Season, job: _Job) -> _Result | InputError:
+    picture, predictor = job.picture, job.choice.predictor.in_season(season)
     pixels = job.pixels or _read(picture, job.choice)
     if isinstance(pixels, InputError):
         return pixels
-    found = predictor.predict(pixels.scaled, pixels.sharp, picture.size, as_source=True)
+    found = predictor.predict(pixels.scaled, pixels.sharp, picture.size, as_source=True, pose=picture.pose)
     said = verdicts(found.votes, predictor.labels)
     classes = predictor.spec.labels
     boxes = []
@@ -196,7 +206,8 @@ def _detect_in(job: _Job) -> _Result | InputError:
             Box(picture.name, left, top, right, bottom, label, score, said.health[row], said.species[row])
         )
     in_drawing = found.xyxy / (picture.size * 2) * (pixels.drawn.shape[1::-1] * 2)
-    return _Result(picture, job.choice, boxes, annotated_jpeg(pixels.drawn, in_drawing, said.health))
+    jpeg = annotated_jpeg(pixels.drawn, in_drawing, said.health)
+    return _Result(picture, job.choice, boxes, jpeg, OUT_OF_SEASON.name in said.label)
 
 
 def _scale_faults(picture: StandalonePicture, choice: ModelChoice) -> list[str]:

@@ -21,6 +21,7 @@ from edge.errors import InputError, TreeScoutError
 from edge.geometry.pose import View
 from edge.inference.predictor import Predictor
 from edge.log.summary import ALREADY_LOGGED, Progress, Skipped, Summary, combined
+from edge.log.trees import season_note
 from edge.log.writer import OpenLog, SurveyPlan, SurveyWriter, open_log
 from edge.settings import Settings
 from edge.sources.card import Card, RecordingFiles, find_recordings
@@ -64,7 +65,7 @@ def _map(frame: Frame, predictor: Predictor, writer: SurveyWriter) -> None:
     if writer.holds(frame.posed):  # the source sees only committed frames
         writer.tally.skip(Skipped(ALREADY_LOGGED))
     else:
-        rate_health = partial(predictor.rate, frame.sharp, frame.size, frame.sightings)
+        rate_health = partial(predictor.rate, frame.sharp, frame.size, frame.sightings, pose=frame.posed.pose)
         writer.add(frame.posed, frame.sightings, rate_health)
 
 
@@ -119,6 +120,7 @@ class Run(ExitStack):
         advice = info.unrated or predictor.advice
         if info.unrated:
             predictor = predictor.unrated()
+        predictor = predictor.in_season(settings.season)
         if self._log is None:
             self._log = self.enter_context(open_log(self._path, settings.terrain, info.live))
         plan = SurveyPlan(
@@ -137,7 +139,7 @@ class Run(ExitStack):
             recording_s=info.duration_s,
             model=predictor.description,
             sidecars=tuple(info.sidecars),
-            notes=(*info.notes, *filter(None, [advice])),
+            notes=(*info.notes, *filter(None, [advice, season_note(self._log.database)])),
         )
 
 

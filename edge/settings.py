@@ -3,13 +3,14 @@
 import datetime
 import re
 from pathlib import Path
-from typing import Literal
+from typing import Literal, TypeAlias
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
 
 from edge.errors import TreeScoutError, first_fault
 
 MOSAIC_OPTIONS = ("area", "date", "bands", "crs")
+Season: TypeAlias = Literal["auto", "leaf-on", "leaf-off"]
 
 
 class Settings(BaseModel):
@@ -31,6 +32,7 @@ class Settings(BaseModel):
     clock_offset: float | None = Field(default=None, ge=-2e9, le=2e9)
     time_zone: float | None = Field(default=None, ge=-14, le=14)
     time_lapse: float | None = Field(default=None, ge=0.01, le=10_000)
+    season: Season = "auto"
     every_frame: bool = False
     provider: Literal["auto", "cpu", "cuda", "tensorrt"] = "auto"
 

@@ -16,15 +16,17 @@ import numpy as np
 from edge.arrays import Floats, Image, Mask
 from edge.errors import InputError
 from edge.geometry.camera import Camera
-from edge.geometry.pose import View
+from edge.geometry.pose import Pose, View
 from edge.inference.detections import Detections, Sightings, areas
 from edge.inference.detector import Detector
-from edge.inference.health import HealthRater
+from edge.inference.health import STREET_CROWN, HealthRater, upper_parts
 from edge.inference.model_folder import Label, Model, find_model
 from edge.inference.photos import Photo, cut_photo
 from edge.inference.scaling import Size, search_scale, street_factor
+from edge.inference.season import is_leaf_off, leaf_off_votes, with_season_labels
 from edge.inference.session import Provider
 from edge.inference.verdicts import NO_SPECIES, is_species
+from edge.settings import Season
 
 DOUBTFUL = 0.85  # of the model's threshold: boxes down to this are kept, for other views to confirm or not
 FARTHEST_PX = 40  # a smaller street box, at the model's scale, blurs several trees far down the row
@@ -65,6 +67,7 @@ class Predictor:
         classes = _detector_labels(self.spec.labels)
         self.labels = [*classes, *(self.rater.spec.labels if self.rater else [])]
         """The columns of all votes: the detector's classes, and then the health network's."""
+        self._season: Season = "leaf-on"
         # Beside a health network, a class that names neither a grade nor a species has no vote.
         self._voting = np.array([bool(each.health) or is_species(each) or not self.rater for each in classes])
 
@@ -93,6 +96,12 @@ class Predictor:
         unrated.rater = None
         unrated._voting = np.array([is_species(label) for label in self.labels[: len(self._voting)]])
         return unrated
+
+    def in_season(self, season: Season) -> "Predictor":
+        """A copy that leaves autumn and winter crowns unrated. Its last labels are the season's."""
+        seasonal = copy.copy(self)
+        seasonal._season, seasonal.labels = season, with_season_labels(self.labels)
+        return seasonal
 
     def scale_factor(self, size: Size, gsd_m: float | None, camera: Camera | None = None) -> float:
         """By how much to scale a picture for the detector. Only an aerial model needs its `gsd_m`."""
@@ -125,19 +134,27 @@ class Predictor:
         return Sightings(score, self._detector_votes(found), xyxy=found.xyxy / _box_scale(scaled, size))
 
     def rate(
-        self, sharp: Image, size: Size, sightings: Sightings, wanted: Mask
+        self, sharp: Image, size: Size, sightings: Sightings, wanted: Mask, pose: Pose | None = None
     ) -> tuple[Floats, Mapping[int, Photo]]:
         """Rates the wanted sightings of a frame, and cuts a photo of each.
 
-        Returns the votes of all the sightings, and the photos by the index of their sighting.
+        Returns the votes of all the sightings, and the photos by the index of their sighting. `pose` gives
+        the place and the date, for the season.
         """
         assert sightings.xyxy is not None
         xyxy = sightings.xyxy * _box_scale(sharp, size)
         votes = self._with_health_votes(sightings.votes, sharp, xyxy, wanted)
+        votes = self._with_season_votes(votes, sharp, xyxy, pose)
         return votes, {n: cut_photo(sharp, xyxy[n], self.view) for n in np.flatnonzero(wanted).tolist()}
 
     def predict(
-        self, scaled: Image, sharp: Image, size: Size, lowest: float | None = None, as_source: bool = False
+        self,
+        scaled: Image,
+        sharp: Image,
+        size: Size,
+        lowest: float | None = None,
+        as_source: bool = False,
+        pose: Pose | None = None,
     ) -> Predictions:
         """Detects and rates every tree of a picture that stands alone, outside a survey.
 
@@ -147,6 +164,7 @@ class Predictor:
         shares = found.xyxy.astype(float) / (scaled.shape[1::-1] * 2)
         in_sharp, every = shares * (sharp.shape[1::-1] * 2), np.ones(len(found), bool)
         votes = self._with_health_votes(self._detector_votes(found), sharp, in_sharp, every)
+        votes = self._with_season_votes(votes, sharp, in_sharp, pose)
         return Predictions(shares * (size * 2), found.score, found.class_scores, votes)
 
     def _detector_votes(self, found: Detections) -> Floats:
@@ -162,8 +180,16 @@ class Predictor:
         # From above, colour is the evidence, and every crown of a monochrome picture would look dead.
         if self.view == "aerial" and _is_monochrome(image):
             return votes
-        votes[wanted, len(self._voting) :] = self.rater(image, xyxy, wanted)
+        first = len(self._voting)
+        votes[wanted, first : first + len(self.rater.spec.labels)] = self.rater(image, xyxy, wanted)
         return votes
+
+    def _with_season_votes(self, votes: Floats, image: Image, xyxy: Floats, pose: Pose | None) -> Floats:
+        if not is_leaf_off(self._season, pose):
+            return votes
+        street = self.view == "street"
+        crowns = upper_parts(xyxy, STREET_CROWN if street else 1)
+        return leaf_off_votes(votes, self.labels, image, crowns, against_sky=street)
 
 
 def choose_models(choice: str | Path | None, view: View | None = None) -> tuple[Model, Model | None]:

@@ -6,21 +6,24 @@ solving again and merging need to know nothing of dates.
 
 from collections.abc import Sequence
 from datetime import datetime, timezone
-from typing import Literal, TypeAlias
 
 import numpy as np
 
 from edge.arrays import Floats, Image, Mask
+from edge.geometry.pose import Pose
 from edge.inference.model_folder import Label
 from edge.inference.verdicts import verdicts
-
-Season: TypeAlias = Literal["auto", "leaf-on", "leaf-off"]
+from edge.settings import Season
 
 OUT_OF_SEASON = Label(name="out of season")
 STILL_GREEN = Label(name="green out of season", health="healthy")
 """Also a bare crown over a lawn, at times. So it never replaces a grade from the leaf-on season."""
 SEASON_LABELS = (OUT_OF_SEASON, STILL_GREEN)
 SEASON_NAMES = tuple(label.name for label in SEASON_LABELS)
+SEASON_NOTE = (
+    "Discoloured and bare trees that were seen only out of the leaf-on season are unrated. If they should "
+    "have been green, survey again into a new log with --season leaf-on"
+)
 
 # Degrees from the equator, and the first and last days of the year on which lowland broadleaves are in full,
 # green leaf there, in the north. They are round figures that err towards a short season.
@@ -44,13 +47,13 @@ YELLOW_HUE = 0.75  # of the way from red to yellow: birches and larches turn yel
 NEIGHBOURS, FEWEST_NEIGHBOURS, GREEN_SHARE = 24, 3, 2 / 3  # of a crown that stands in an evergreen wood
 
 
-def is_leaf_off(season: Season, latitude: float, time_s: float | None) -> bool:
+def is_leaf_off(season: Season, pose: Pose | None) -> bool:
     """With no place or no date, it is taken to be the leaf-on season."""
     if season != "auto":
         return season == "leaf-off"
-    if time_s is None or not np.isfinite([latitude, time_s]).all() or not 0 < time_s < 1e10:
+    if not pose or not np.isfinite(latitude := pose.latitude) or not 0 < (pose.time_s or 0) < 1e10:
         return False
-    date = datetime.fromtimestamp(time_s, timezone.utc).timetuple()
+    date = datetime.fromtimestamp(pose.time_s or 0, timezone.utc).timetuple()
     day = date.tm_yday if latitude >= 0 else (date.tm_yday + 182) % 365 + 1
     degrees, *ends = np.transpose(LEAF_ON_DAYS)
     first, last = (np.interp(abs(latitude), degrees, days) for days in ends)
@@ -58,7 +61,7 @@ def is_leaf_off(season: Season, latitude: float, time_s: float | None) -> bool:
 
 
 def with_season_labels(labels: Sequence[Label]) -> list[Label]:
-    """The labels of `leaf_off_votes`. A model that gives no grades needs no more."""
+    """A model that gives no grades needs no more."""
     return [*labels, *(SEASON_LABELS if any(label.health for label in labels) else ())]
 
 
@@ -69,9 +72,9 @@ def leaf_off_votes(
 
     `crowns_xyxy` are all of the image's crowns, in its pixels, whether they were rated or not.
     """
-    graded = np.array([bool(label.health) for label in labels], bool)
-    if not graded.any():
+    if OUT_OF_SEASON not in labels or not votes.any():
         return votes
+    graded = np.array([bool(label.health) for label in labels])
     healthy = np.array([label.health == "healthy" for label in labels])
     healthy_votes, sick_votes = votes[:, healthy].sum(1), votes[:, graded & ~healthy].sum(1)
     blue, green, red = _crown_colours(image, crowns_xyxy, against_sky).T + 1
@@ -81,8 +84,10 @@ def leaf_off_votes(
     flagged &= sick_votes > healthy_votes
     flagged[flagged] = _among_green(crowns_xyxy, np.flatnonzero(flagged), is_green)
 
-    moved = np.column_stack([sick_votes + healthy_votes * ~is_green, healthy_votes * is_green])
-    return np.column_stack([votes * (flagged[:, None] | ~graded), moved * ~flagged[:, None]])
+    moved = votes * ~graded
+    moved[:, labels.index(OUT_OF_SEASON)] = sick_votes + healthy_votes * ~is_green
+    moved[:, labels.index(STILL_GREEN)] = healthy_votes * is_green
+    return np.where(flagged[:, None], votes, moved)
 
 
 def _crown_colours(image: Image, xyxy: Floats, against_sky: bool) -> Floats:
@@ -105,13 +110,13 @@ def _among_green(xyxy: Floats, rows: Floats, is_green: Mask) -> Mask:
     return among
 
 
-def rated_out_of_season(votes: Floats, labels: Sequence[Label]) -> Mask:
-    """Which rows of votes make one of the season's labels their tree's."""
-    return np.array([label in SEASON_NAMES for label in verdicts(votes, labels).label], bool)
-
-
-def season_note(count: int) -> str:
-    return (
-        f"It is not the leaf-on season there, so discoloured and bare trees are unrated: {count:,} of them. "
-        "If the trees should be green now, give --season leaf-on"
+def holds_against(votes: Floats, others: Floats, labels: Sequence[Label]) -> Mask:
+    """Which rows of votes give a grade that the same row of `others` cannot replace, for its season."""
+    own, other = verdicts(votes, labels), verdicts(others, labels)
+    return np.array(
+        [
+            health != "unrated" and rival in SEASON_NAMES and rival != label
+            for health, label, rival in zip(own.health, own.label, other.label, strict=True)
+        ],
+        bool,
     )

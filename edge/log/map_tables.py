@@ -38,7 +38,7 @@ class MapTables:
     def __init__(self, database: sqlite3.Connection, tidy_photos: bool = True) -> None:
         self._database, self._tidy_photos = database, tidy_photos
         record = Record(database)
-        self._labels, self._surveys = record.labels(), record.surveys()
+        self.labels, self._surveys = record.labels(), record.surveys()
         self._starts = [survey.first_sighting for survey in self._surveys]
         self.previewed: set[int] = set()
         """The landmarks that are logged as trees while they are still in view."""
@@ -48,7 +48,7 @@ class MapTables:
     def near(self, positions: Floats, reach_m: float) -> Landmarks:
         cells = _sql_list(cells_near(positions, reach_m).tolist())
         rows = self._database.execute(f"SELECT state FROM landmarks WHERE cell IN ({cells})")
-        width = SCALARS + len(self._labels)
+        width = SCALARS + len(self.labels)
         packed = b"".join([state.ljust(8 * width, b"\0") for (state,) in rows])
         return Landmarks.from_matrix(np.frombuffer(packed, "<f8").reshape(-1, width))
 
@@ -112,7 +112,7 @@ class MapTables:
 
     def publish(self, trees: Landmarks) -> None:
         landmarks = trees.landmark.astype(int).tolist()
-        write_trees(self._database, trees, self.tree_ids(landmarks), self._labels)
+        write_trees(self._database, trees, self.tree_ids(landmarks), self.labels)
         if self.published is not None:
             self.published.update(landmarks)
 

@@ -15,6 +15,7 @@ import numpy as np
 from edge.arrays import Floats
 from edge.errors import TreeScoutError
 from edge.inference.model_folder import Label
+from edge.inference.season import OUT_OF_SEASON, SEASON_NOTE
 from edge.inference.verdicts import HEALTHS, Health, verdicts
 from edge.mapping.landmarks import Landmarks
 
@@ -60,6 +61,12 @@ def tree_photo(database: sqlite3.Connection, tree_id: str) -> bytes | None:
 def health_counts(database: sqlite3.Connection) -> dict[Health, int]:
     counts = dict(database.execute("SELECT health, count(*) FROM trees GROUP BY health"))
     return {health: counts.get(health, 0) for health in HEALTHS}
+
+
+def season_note(database: sqlite3.Connection) -> str | None:
+    """Why trees are unrated, if any are for the season."""
+    query = "SELECT 1 FROM trees WHERE health = 'unrated' AND label = ?"
+    return SEASON_NOTE if database.execute(query, (OUT_OF_SEASON.name,)).fetchone() else None
 
 
 def write_trees(

@@ -1,10 +1,13 @@
 """Landmarks: what one or more passes learnt of a tree, in a form that can be fused without its sightings."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from edge.arrays import Columns, Floats, Mask
+from edge.inference.model_folder import Label
+from edge.inference.season import holds_against
 
 GPS_MEMORY_S = 60.0  # a receiver's error is mostly new after this long
 GPS_SHARED = 0.5  # the share of its variance that passes never average away: multipath, the datum, the mount
@@ -135,14 +138,24 @@ def _aligned_bits(a: Landmarks, b: Landmarks) -> tuple[Floats, Floats]:
     return aligned(a), aligned(b)
 
 
-def _current_appearance(these: Landmarks, others: Landmarks) -> tuple[Floats, Floats]:
-    """Votes and photo quality, or zero if a later visit has its own: last month must not outvote today."""
+def _current_appearance(
+    these: Landmarks, others: Landmarks, labels: Sequence[Label]
+) -> tuple[Floats, Floats]:
+    """Votes and photo quality, or zero if a later visit has its own: last month must not outvote today.
+
+    But a visit out of the leaf-on season gives way to a grade from any other.
+    """
     outdated = others.last_seen_s - these.last_seen_s > VISIT_S
+    if (apart := abs(others.first_seen_s - these.first_seen_s) > VISIT_S).any():
+        outdated &= ~holds_against(these.votes, others.votes, labels)
+        outdated |= apart & holds_against(others.votes, these.votes, labels)
     votes = these.votes * ~(outdated & others.votes.any(1))[:, None]
     return votes, these.photo_quality * ~(outdated & (others.photo_quality > 0))
 
 
-def fused(a: Landmarks, b: Landmarks, b_from_a_m: Floats) -> tuple[Landmarks, Floats]:
+def fused(
+    a: Landmarks, b: Landmarks, b_from_a_m: Floats, labels: Sequence[Label]
+) -> tuple[Landmarks, Floats]:
     """Fuses each pair. Returns them still at `a`'s position, and the step east and north to the new one."""
     together = same_pass(a, b)
     # Within one pass, or with a lone box, none of the GPS's error averages away.
@@ -157,7 +170,8 @@ def fused(a: Landmarks, b: Landmarks, b_from_a_m: Floats) -> tuple[Landmarks, Fl
     gps_a, gps_b = (1 - share) * np.sqrt(a.gps_variance), share * np.sqrt(b.gps_variance)
     b_later = (b.survey > a.survey) | ((b.survey == a.survey) & (b.frame > a.frame))
     fewest_views = np.minimum(a.fewest_views, b.fewest_views)  # 1 for an orthomosaic's tree, which stays sure
-    (votes_a, quality_a), (votes_b, quality_b) = _current_appearance(a, b), _current_appearance(b, a)
+    votes_a, quality_a = _current_appearance(a, b, labels)
+    votes_b, quality_b = _current_appearance(b, a, labels)
     b_better, bits = quality_b > quality_a, _aligned_bits(a, b)
 
     def size(of_a: Floats, of_b: Floats) -> Floats:

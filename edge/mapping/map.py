@@ -8,6 +8,7 @@ import numpy as np
 
 from edge.arrays import Floats, Ints, Mask, stacked
 from edge.geometry.geodesy import offsets_m, positions_at
+from edge.inference.model_folder import Label
 from edge.mapping.landmarks import GPS_SHARED, Landmarks, fused, same_pass, shared_frames
 from edge.mapping.registration import best_pairs, vote_on_offset
 from edge.mapping.sensors import Sensor
@@ -24,6 +25,9 @@ JOIN_ROUNDS = 3  # a landmark joins one other a round
 
 class LandmarkStore(Protocol):
     """Holds the map's landmarks, so that they need not stay in memory."""
+
+    labels: list[Label]
+    """What each column of the landmarks' votes means."""
 
     def near(self, positions: Floats, reach_m: float) -> Landmarks:
         """All the landmarks within reach of any of the positions, and perhaps some more."""
@@ -69,7 +73,7 @@ class LandmarkMap:
             a, b = self._pairs(pool, at_m, fresh, shifted)
             if not len(a):
                 break
-            both, step_m = fused(pool[a], pool[b], at_m[b] - at_m[a])
+            both, step_m = fused(pool[a], pool[b], at_m[b] - at_m[a], self._store.labels)
             gone = np.maximum(pool.landmark[a], pool.landmark[b])
             absorbed.update(zip(gone.astype(int).tolist(), both.landmark.astype(int).tolist(), strict=True))
             rest, joined = np.ones(len(pool), bool), np.ones(len(a), bool)

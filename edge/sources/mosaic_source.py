@@ -21,7 +21,7 @@ from edge.files.fingerprint import key_of, sampled_key
 from edge.files.rasters import tiles_of
 from edge.geometry.geodesy import offsets_m
 from edge.geometry.map_window import ORTHOMOSAIC, MapWindow
-from edge.geometry.pose import View
+from edge.geometry.pose import Pose, View
 from edge.inference.detections import Sightings
 from edge.inference.predictor import Predictor
 from edge.inference.scaling import MAX_ENLARGEMENT, SHARP_FACTOR, resized
@@ -88,7 +88,7 @@ class MosaicSource:
             known = (
                 f"its tags date it {day}. If it was flown on another day"
                 if day
-                else "it has no date. To rank it among other surveys"
+                else "it has no date. To rank it among other surveys and tell its season"
             )
             self._notes.append(f"{path}: {known}, give --date")
         self._area = Area(settings.area, self._mosaic) if settings.area else None
@@ -97,6 +97,7 @@ class MosaicSource:
         self._key = key_of([*files, place, self._area.key if self._area else b""])
         latitude, longitude = self._mosaic.positions(np.array([self._mosaic.size]) / 2)[0].tolist()
         self._grid = TileGrid((latitude, longitude))
+        self._centre = Pose(latitude, longitude, self._time_s)
         self.outside = Skipped("outside --area", 0)
         """The windows that are left unread, which is known once it has started."""
 
@@ -170,7 +171,7 @@ class MosaicSource:
         centres = (found.xyxy[:, :2] + found.xyxy[:, 2:]) / 2
         # No other view will confirm a doubtful box.
         kept = (found.score >= SURE_SCORE) & self._is_searched(window, known, centres)
-        votes, photos = predictor.rate(sharp, window.scaled, found, kept)
+        votes, photos = predictor.rate(sharp, window.scaled, found, kept, self._centre)
         pixels = window.to_source(centres)
         pixel_m = self._mosaic.metres_a_pixel(np.array(window.bounds[:2]))
         sizes_m = (found.xyxy[:, 2:] - found.xyxy[:, :2]) * window.step * pixel_m

@@ -16,7 +16,7 @@ import numpy as np
 
 from edge.arrays import Floats, Image, Mask
 from edge.errors import InputError, TreeScoutError
-from edge.geometry.pose import View
+from edge.geometry.pose import Pose, View
 from edge.inference.predictor import Predictor
 from edge.inference.scaling import Size, guess_view, scaled_size
 from edge.inference.session import Provider
@@ -29,6 +29,7 @@ from edge.sources.video_reader import lost_frames
 from edge.telemetry.attitude import view_of
 from edge.telemetry.dji_srt import read_srt
 from edge.telemetry.photos import photos_track
+from edge.telemetry.track import Track
 
 SAMPLE_S = 1.0  # between a video's pictures
 LEAST_HEIGHT_M = 15.0  # lower, the take-off point says nothing of the range to the crowns
@@ -57,6 +58,8 @@ class StandalonePicture:
     """Decodes it, given the width at which it is likely to be wanted."""
     shares_decoder: bool = False
     """True of a video's frames, which must therefore be read in order and by one thread."""
+    pose: Pose | None = None
+    """Where and when it was taken, which tells the season."""
 
     @property
     def group(self) -> Hashable:
@@ -78,21 +81,26 @@ def _photos(source: Path) -> tuple[list[StandalonePicture], list[str]]:
     stills, lost = list_photos(source)
     track = photos_track([still.pose for still in stills])
     pictures = []
-    for still, pitch_deg, height_m in zip(stills, track.pitch_deg, track.height_m, strict=True):
+    for still, pitch_deg, height_m, pose in zip(
+        stills, track.pitch_deg, track.height_m, _poses(track), strict=True
+    ):
         scale = _gsd_m(still.size, still.lens.fx if still.lens else None, pitch_deg, height_m)
         if still.map_gsd_m:
             pitch_deg, scale = -90.0, (still.map_gsd_m, True)
         stem, read = PurePosixPath(still.name).with_suffix(""), partial(DecodedPhoto, still.path, still.size)
-        pictures.append(StandalonePicture(still.name, stem, still.size, pitch_deg, *scale, read))
+        pictures.append(StandalonePicture(still.name, stem, still.size, pitch_deg, *scale, read, pose=pose))
     return pictures, [skipped.fault for skipped in lost if skipped.fault]
 
 
 def _video_samples(video: Video) -> list[StandalonePicture]:
     pitch_deg = height_m = np.full(len(video), np.nan)
+    chosen = _one_frame_a_second(video.times_s, video.is_intra)
+    poses: dict[int, Pose | None] = {}
     if subtitles := sibling(video.path, ".srt"):
         with suppress(InputError):  # they are only a hint here
             track = read_srt(subtitles).at(video.times_s)
             pitch_deg, height_m = track.pitch_deg, track.height_m
+            poses = dict(zip(chosen, _poses(track.take(np.array(chosen, int))), strict=True))
 
     def read(n: int, width: int) -> Picture:
         alone = video.read_elsewhere(n)
@@ -103,10 +111,21 @@ def _video_samples(video: Video) -> list[StandalonePicture]:
         scale = _gsd_m(video.size, None, pitch_deg[n], height_m[n])
         drawn = PurePosixPath(f"{stem}-{time_s:07.2f}s")
         return StandalonePicture(
-            f"{name}@{time_s:.3f}", drawn, video.size, pitch_deg[n], *scale, partial(read, n), True
+            f"{name}@{time_s:.3f}",
+            drawn,
+            video.size,
+            pitch_deg[n],
+            *scale,
+            partial(read, n),
+            True,
+            poses.get(n),
         )
 
-    return [sample(n) for n in _one_frame_a_second(video.times_s, video.is_intra)]
+    return [sample(n) for n in chosen]
+
+
+def _poses(track: Track) -> list[Pose | None]:
+    return [track.pose(row) if placed else None for row, placed in enumerate(track.placed)]
 
 
 def _one_frame_a_second(times_s: Floats, is_intra: Mask) -> list[int]:

@@ -22,6 +22,7 @@ from treescout.commands.reporting import by_health, counted, progress_bar
 @click.option(
     "--draw", type=click.Path(file_okay=False, path_type=Path), help="A folder for annotated pictures."
 )
+@options.season
 @options.provider
 def detect(**chosen: Any) -> None:
     """Find the trees in a photo, a folder or a video. No GPS is needed."""
@@ -32,6 +33,7 @@ def detect(**chosen: Any) -> None:
     grades = by_health(dict(Counter(box.health for box in found.boxes).most_common()))
     pictures = counted(found.pictures, "picture")
     lines = [f"Warning: {fault}" for fault in found.faults]
+    lines += [f"Note:   {note}" for note in found.notes]
     lines.append(f"Trees:  {len(found.boxes):,} in {pictures}{': ' if grades else ''}{grades}")
     lines += [f"Model:  {model}" for model in found.models]
     lines += [f"Run:    {each}" for each in found.runs_on]

@@ -36,6 +36,12 @@ provider = click.option(
     default="auto",
     help="What runs the networks.",
 )
+season = click.option(
+    "--season",
+    type=click.Choice(["auto", "leaf-on", "leaf-off"], case_sensitive=False),
+    default="auto",
+    help="With the leaves off, discoloured and bare trees stay unrated. auto goes by the place and date.",
+)
 as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON, for a script.")
 
 _OF_A_SURVEY = (
@@ -56,6 +62,7 @@ _OF_A_SURVEY = (
         metavar="SECONDS",
         help="Added to the camera's clock to get the telemetry's, where the files do not show it.",
     ),
+    season,
     click.option("--every-frame", is_flag=True, help="Detect on every frame, not only on keyframes."),
     provider,
     click.option(
