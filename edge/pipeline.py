@@ -1,11 +1,11 @@
 """The one loop that turns frames into trees, for recordings, live cameras and orthomosaics.
 
-    camera ──► frames ─┐
-                       ├─► posed frame ─► keyframe? ─► detector ─► sightings ─► mapper ─► health ─► log
-    GPS, IMU ► track ──┘
+    camera ──► frames ─┐                            ┌─► features ─► solved poses ─► surface ─► mosaic ─┐
+                       ├─► posed frame ─► keyframe? ┤                    │             │               ├─► log
+    GPS, IMU ► track ──┘                            └─► detector ─► sightings ─────► mapper ─► health ─┘
 
-A source (`edge.sources`) does everything up to the keyframe. The writer (`edge.log.writer`) runs the mapper,
-which chooses the crops whose health is rated.
+A source (`edge.sources`) does everything up to the keyframe. The writer (`edge.log.writer`) solves a flight's
+poses (`edge.log.flights`) and runs the mapper, which chooses the crops whose health is rated.
 """
 
 import threading
@@ -66,7 +66,7 @@ def _map(frame: Frame, predictor: Predictor, writer: SurveyWriter) -> None:
         writer.tally.skip(Skipped(ALREADY_LOGGED))
     else:
         rate_health = partial(predictor.rate, frame.sharp, frame.size, frame.sightings, pose=frame.posed.pose)
-        writer.add(frame.posed, frame.sightings, rate_health)
+        writer.add(frame.posed, frame.sightings, rate_health, frame.imagery)
 
 
 class Monitor(Protocol):

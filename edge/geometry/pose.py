@@ -45,7 +45,7 @@ class ImageMotion:
     forward: float
     """The camera's travel along this frame's own level axes, in units of its height above the scene."""
     ties: tuple[tuple[float, ...], ...] = ()
-    """Tie points: x and y in the previous keyframe, then in this one, at the recording's own size."""
+    """Only from logs of format 2: features' pixels in the previous keyframe, and then in this one."""
 
     def yaw_deg(self, travel_east_north_m: Floats) -> float:
         """This frame's true yaw, given the same travel as the GPS saw it."""
@@ -74,3 +74,7 @@ class PosedFrame:
     """The best estimate of an aerial camera's height above the canopy."""
     keyframe: bool | None = None
     """Whether it is far enough from the last keyframe to adjust poses by. None lets the mapper decide."""
+    fault: str | None = None
+    """Why its picture could show no tree, such as "too dark". It then has no sightings."""
+    solved: bool = False
+    """Its pose and camera were solved from the pictures, and are not as logged."""

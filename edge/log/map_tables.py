@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 
 from edge.arrays import Floats, Ints, Mask
-from edge.log.observations import Record, Survey
+from edge.log.observations import BLOCK_ROWS, Record, Survey
 from edge.log.photos import drop_spare_wide_photos, thin_wide_photos
 from edge.log.trees import write_trees
 from edge.mapping.landmarks import SCALARS, Landmarks
@@ -44,19 +44,53 @@ class MapTables:
         """The landmarks that are logged as trees while they are still in view."""
         self.published: set[int] | None = None
         """If it is a set, the landmarks whose trees are written are added to it."""
+        self.provisional_from: int | None = None
+        """The first sighting of a flight whose trees `withdraw` must be able to take off the map again."""
 
     def near(self, positions: Floats, reach_m: float) -> Landmarks:
         cells = _sql_list(cells_near(positions, reach_m).tolist())
         rows = self._database.execute(f"SELECT state FROM landmarks WHERE cell IN ({cells})")
+        return self._unpacked([state for (state,) in rows])
+
+    def _unpacked(self, states: list[bytes]) -> Landmarks:
         width = SCALARS + len(self.labels)
-        packed = b"".join([state.ljust(8 * width, b"\0") for (state,) in rows])
+        packed = b"".join([state.ljust(8 * width, b"\0") for state in states])
         return Landmarks.from_matrix(np.frombuffer(packed, "<f8").reshape(-1, width))
+
+    def holds(self, landmarks: Ints) -> Mask:
+        query = f"SELECT landmark FROM landmarks WHERE landmark IN ({_sql_list(landmarks.tolist())})"
+        return np.isin(landmarks, [each for (each,) in self._database.execute(query)])
+
+    def withdraw(self, first_sighting: int) -> None:
+        """Takes the last survey's provisional trees off the map, and puts back those that they changed."""
+        database = self._database
+        for table in ("mapped_trees", "landmarks", "members"):
+            database.execute(f"DELETE FROM {table} WHERE landmark >= ?", (first_sighting,))
+            database.execute(f"DELETE FROM {table} WHERE landmark IN (SELECT landmark FROM shelved)")
+        shelved = database.execute("SELECT * FROM shelved")
+        while rows := shelved.fetchmany(BLOCK_ROWS):
+            earlier = self._unpacked([state for _, state, _ in rows])
+            self._save_landmarks(earlier)
+            self.publish(earlier[earlier.confirmed])
+            members = [(landmark, int(each)) for landmark, _, ids in rows if ids for each in ids.split(",")]
+            database.executemany("INSERT INTO members VALUES (?,?)", members)
+        self.keep_provisional()
+
+    def keep_provisional(self) -> None:
+        self._database.execute("DELETE FROM shelved")
 
     def store(self, joined: Joined, sighting: Ints, landmark: Ints, photographed: Mask) -> None:
         database, landmarks, absorbed = self._database, joined.landmarks, joined.absorbed
         ids = landmarks.landmark.astype(int).tolist()
         touched = f"WHERE landmark IN ({_sql_list([*ids, *absorbed])})"
         photos_before = dict(database.execute(f"SELECT landmark, photo FROM landmarks {touched}"))
+        if self.provisional_from:
+            database.execute(
+                f"""INSERT OR IGNORE INTO shelved SELECT landmark, state,
+                    (SELECT group_concat(sighting) FROM members WHERE members.landmark = landmarks.landmark)
+                FROM landmarks {touched} AND landmark < ?""",
+                (self.provisional_from,),
+            )
         self._retire(absorbed, [old for old in absorbed if old in photos_before])
         self.previewed.difference_update(ids, absorbed)
         database.execute(f"DELETE FROM mapped_trees {touched}")
@@ -130,7 +164,7 @@ class MapTables:
         self._database.execute("DELETE FROM aliases WHERE alias = ?", (new,))
 
     def clear(self) -> None:
-        for table in ("mapped_trees", "landmarks", "members", "unfinished"):
+        for table in ("mapped_trees", "landmarks", "members", "unfinished", "shelved"):
             self._database.execute(f"DELETE FROM {table}")
 
     @contextmanager

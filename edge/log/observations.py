@@ -149,7 +149,7 @@ class Record:
         """For a calibration, which changes the camera and, through its clock, the pose."""
         self._database.execute(
             f"UPDATE frames SET (camera, {_POSE}) = (?{',?' * 10}) WHERE frame = ?",
-            (self._camera_id(frame.camera), *_pose_row(frame.pose), number),
+            (self.camera_id(frame.camera), *_pose_row(frame.pose), number),
         )
 
     def frame(self, key: str) -> PosedFrame | None:
@@ -163,6 +163,11 @@ class Record:
             (survey.number, *between),
         )
         return {row[0]: self._frame(row[1:]) for row in rows}
+
+    def each_frame(self, survey: Survey) -> Iterator[PosedFrame]:
+        """In order, without their sightings."""
+        query = f"SELECT {_FRAME} FROM frames WHERE survey = ? ORDER BY frame"
+        return map(self._frame, self._database.execute(query, (survey.number,)))
 
     def cameras(self, survey: Survey) -> list[tuple[str, Camera]]:
         """The names and lenses that the survey used."""
@@ -183,12 +188,15 @@ class Record:
 
     def frames(self, survey: Survey, after: int = 0) -> Iterator[RecordedFrame]:
         """In order, with their sightings, from the first whose number is above `after`."""
-        labels = len(self.labels())
-        frames = self._database.execute(
-            f"SELECT first_sighting, sightings, {_FRAME} FROM frames"
-            " WHERE survey = ? AND frame > ? ORDER BY frame",
-            (survey.number, after),
-        )
+        return self._recorded("survey = ? AND frame > ? ORDER BY frame", survey.number, after)
+
+    def recorded(self, key: str) -> RecordedFrame:
+        return next(self._recorded("key = ?", key))
+
+    def _recorded(self, where: str, *parameters: object) -> Iterator[RecordedFrame]:
+        (labels,) = self._database.execute("SELECT count(*) FROM labels").fetchone()
+        query = f"SELECT first_sighting, sightings, {_FRAME} FROM frames WHERE {where}"
+        frames = self._database.execute(query, parameters)
         for first, count, *rest in frames:
             rows = self._database.execute(
                 """SELECT score, "left", top, "right", bottom, bearing_deg, range_m, jpeg NOT NULL, votes
@@ -213,7 +221,7 @@ class Record:
         motion: tuple[object, ...] = (None,) * 4
         if moved := frame.motion:
             motion = (moved.turn_deg, moved.right, moved.forward, json.dumps(moved.ties))
-        names = (frame.key, frame.name, self._camera_id(frame.camera), frame.camera_name)
+        names = (frame.key, frame.name, self.camera_id(frame.camera), frame.camera_name)
         return (*names, frame.drop_m, frame.keyframe, *motion, *_pose_row(frame.pose))
 
     def _frame(self, row: Sequence[Any]) -> PosedFrame:
@@ -242,7 +250,7 @@ class Record:
             self._cameras[camera_id] = Camera.model_validate_json(lens)
         return self._cameras[camera_id]
 
-    def _camera_id(self, camera: Camera | None) -> int | None:
+    def camera_id(self, camera: Camera | None) -> int | None:
         if camera is None:
             return None
         if camera not in self._camera_ids:

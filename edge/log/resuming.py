@@ -9,7 +9,7 @@ from edge.files.atomic import free_name
 from edge.log.database import DamagedLogError, LogHeldError, check_sound, set_aside, writing
 from edge.log.map_tables import Bookmark, MapTables, drop_bookmark, read_bookmark
 from edge.log.observations import Record, Survey
-from edge.log.solving import refuse_merged, solve_again
+from edge.log.solving import finish_flight, new_flight, refuse_merged, solve_again
 
 PATIENCE_S = 60.0  # a recording can wait for a reader that had the log first
 LIVE_PATIENCE_S = 2.0  # a camera cannot
@@ -59,7 +59,22 @@ def close_cut_surveys(database: sqlite3.Connection, resumed: Survey | None) -> B
             own = bookmark
         else:
             tables.adopt(bookmark.in_view)
-            tables.drop_spare_photos(survey.first_sighting)
             drop_bookmark(database, survey)
             record.mark(survey, survey.complete, "map")
+            _finish_cut_flight(database, survey, bookmark)
+            tables.drop_spare_photos(survey.first_sighting)
     return own
+
+
+def _finish_cut_flight(database: sqlite3.Connection, survey: Survey, bookmark: Bookmark) -> None:
+    """A recording's imagery stays, for the frames that running it again will add."""
+    if not (flight := new_flight(database, survey)):
+        return
+    if flight.has_imagery and (bookmark.apart or survey.number != Record(database).surveys()[-1].number):
+        solve_again(database)
+    elif flight.has_imagery:
+        flight.replay_all()
+        finish_flight(database, flight, survey)
+    MapTables(database).keep_provisional()
+    if survey.details.get("live"):
+        flight.drop_imagery()

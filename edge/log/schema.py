@@ -35,6 +35,7 @@ def create(database: sqlite3.Connection, application_id: int) -> None:
     """Makes the current format at once, so that starting a survey never waits for sqlite-utils to load."""
     tables = _sql("schema", "unfinished", "corrections", "format_3/*", "views")
     database.executescript(
+        "PRAGMA auto_vacuum = INCREMENTAL;"  # so that the file shrinks when a flight's imagery is dropped
         f"BEGIN; PRAGMA application_id = {application_id}; {tables}"
         f"PRAGMA user_version = {FORMAT_VERSION}; COMMIT;"
     )

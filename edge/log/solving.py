@@ -11,13 +11,14 @@ from edge.errors import InputError, TreeScoutError
 from edge.geometry.camera import Camera, Mount, Rig, fitted_lens
 from edge.geometry.map_window import ORTHOMOSAIC
 from edge.geometry.pose import PosedFrame
+from edge.log.flights import Flight
 from edge.log.map_tables import MapTables, read_bookmark
 from edge.log.observations import Record, RecordedFrame, Survey
 from edge.mapping.evidence import Ground
 from edge.mapping.landmarks import Landmarks
 from edge.mapping.mapper import Mapper, MosaicMapper
 from edge.mapping.measurement import Trajectory
-from edge.mapping.sensors import GPS_ERROR_M, SENSORS
+from edge.mapping.sensors import AERIAL, GPS_ERROR_M, SENSORS
 from edge.telemetry.clocks import shifted_frames
 
 SAME_LENS = 0.03  # of the focal length: about what a calibration changes
@@ -31,17 +32,23 @@ def open_ground(terrain: Path | None) -> Ground | None:
     return Terrain(terrain).altitudes_m
 
 
-def new_mapper(tables: MapTables, survey: Survey) -> Mapper:
-    if survey.sensor == ORTHOMOSAIC:
-        return MosaicMapper(tables, survey.number)
+def survey_ground(survey: Survey) -> Ground | None:
     terrain = survey.details.get("terrain")
     if terrain and not Path(terrain).is_file():
         raise InputError(
             terrain, "this log's tree heights came from it: run locate on the log with --terrain"
         )
-    return Mapper(
-        tables, SENSORS[survey.sensor], survey.number, open_ground(Path(terrain) if terrain else None)
-    )
+    return open_ground(Path(terrain) if terrain else None)
+
+
+def new_mapper(tables: MapTables, survey: Survey) -> Mapper:
+    if survey.sensor == ORTHOMOSAIC:
+        return MosaicMapper(tables, survey.number)
+    return Mapper(tables, SENSORS[survey.sensor], survey.number, survey_ground(survey))
+
+
+def new_flight(database: sqlite3.Connection, survey: Survey) -> Flight | None:
+    return Flight(database, survey) if survey.sensor == AERIAL.name else None
 
 
 def replay(frames: Iterable[RecordedFrame], mapper: Mapper, step: Callable[[], None] = lambda: None) -> None:
@@ -51,8 +58,13 @@ def replay(frames: Iterable[RecordedFrame], mapper: Mapper, step: Callable[[], N
         step()
 
 
-def solve_again(database: sqlite3.Connection, step: Callable[[], None] = lambda: None) -> int:
-    """Replaces the map, but not its trees' ids. Returns how many frames were lost."""
+def solve_again(
+    database: sqlite3.Connection, step: Callable[[], None] = lambda: None, sorted_survey: Survey | None = None
+) -> int:
+    """Replaces the map, but not its trees' ids. Returns how many frames were lost.
+
+    The frames of `sorted_survey` were logged in another order, so they are tied to each other again.
+    """
     record, tables, lost = Record(database), MapTables(database, tidy_photos=False), 0
     for survey in record.surveys():
         if bookmark := read_bookmark(database, survey):
@@ -60,12 +72,46 @@ def solve_again(database: sqlite3.Connection, step: Callable[[], None] = lambda:
     with tables.keeping_ids():
         tables.clear()
         for survey in record.surveys():
-            mapper = new_mapper(tables, survey)
-            replay(record.frames(survey), mapper, step)
-            mapper.finish()
+            flight = new_flight(database, survey)
+            if flight:
+                flight.replay_all(bool(sorted_survey and sorted_survey.key == survey.key), step)
+            if flight and len(flight.solver):
+                lost += _map_flight(flight, tables, survey)
+            else:
+                mapper = new_mapper(tables, survey)
+                replay(record.frames(survey), mapper, step)
+                mapper.finish()
+                lost += mapper.lost_frames
             record.mark(survey, survey.complete, "map")
-            lost += mapper.lost_frames
     return lost
+
+
+def finish_flight(database: sqlite3.Connection, flight: Flight, survey: Survey) -> int:
+    """Replaces the provisional trees of the log's last survey. Returns how many frames were lost."""
+    tables = MapTables(database, tidy_photos=False)
+    with tables.keeping_ids():
+        tables.withdraw(survey.first_sighting)
+        lost = _map_flight(flight, tables, survey)
+    tables.drop_spare_photos(0)
+    return lost
+
+
+def _map_flight(flight: Flight, tables: MapTables, survey: Survey) -> int:
+    """On the surface if it can. Where the pictures hardly match, the boxes may still hold the poses."""
+    flight.refine()
+    flight.save_tiles()
+    if not (flight.has_tiles and flight.mostly_tied):
+        tables.provisional_from, tables.published = survey.first_sighting, set()
+        mapper = new_mapper(tables, survey)
+        replay(flight.refined(), mapper)
+        mapper.finish()
+        found, tables.provisional_from, tables.published = tables.published, None, None
+        if found or not flight.has_tiles:
+            tables.keep_provisional()
+            return mapper.lost_frames
+        tables.withdraw(survey.first_sighting)
+    flight.place_trees(tables, survey_ground(survey))
+    return flight.lost_frames
 
 
 def refuse_merged(log: Path, database: sqlite3.Connection) -> None:

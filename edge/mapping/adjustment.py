@@ -1,7 +1,4 @@
-"""Bundle adjustment of a window of frames and the trees that they saw, with the logged poses as priors.
-
-In the air, tie points between consecutive frames also hold the poses where trees are few or vague.
-"""
+"""Bundle adjustment of a window of frames and the trees that they saw, with the logged poses as priors."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -20,9 +17,6 @@ OUTLIER_SIGMAS = 3.0  # where an edge's weight has halved
 ROUNDS = 5
 SETTLED_RAD, SETTLED_M = 0.012, 1.5  # after a smaller step than this, the next would be lost in the noise
 MEDIAN_SIGMAS = 0.6745  # the median size of a standard normal error
-
-TIE_NOISE_RAD = 0.005  # a pixel of the small picture that features are found in, and a roughly known lens
-SHORTEST_BASE_M = 2.0  # under it, the two rays' plane is set by GPS jitter
 
 
 @dataclass(frozen=True)
@@ -116,15 +110,11 @@ def adjust(
     prior = np.block([[pose_prior, -pull], [-pull.T, effect.T @ pull + bias.information]])
 
     origins, state = np.array([observation.origin_m for observation in observations]), tracks.state
-    ties = gather_tie_points(observations) if pose_terms > 3 else None
     for _ in range(ROUNDS):
         reduced = _eliminate_trees(
             origins, corrections, edges, frame, track, tracks, state, noise_scale, size_discount
         )
         information, gradient = reduced.information, reduced.gradient
-        if ties:
-            tied = tie_equations(ties, origins, corrections)
-            information, gradient = information + tied[0], gradient + tied[1]
         system = prior.copy()
         system[:size, :size] += information
         target = np.concatenate([information @ corrections.ravel() - gradient, bias.information @ bias.mean])
@@ -195,58 +185,3 @@ def _group_sums(values: Floats, group: Ints, groups: int) -> Floats:
     width = values[0].size
     index = (group[:, None] * width + np.arange(width)).ravel()
     return np.bincount(index, values.ravel(), groups * width).reshape(groups, *values.shape[1:])
-
-
-@dataclass(frozen=True)
-class TiePoints:
-    frame: Ints
-    """The later frame of each."""
-    before: Floats
-    after: Floats
-    """Rays in the world, as logged."""
-
-
-def gather_tie_points(observations: Sequence[Observation]) -> TiePoints | None:
-    frames, befores, afters = [], [], []
-    for frame, (before, after) in enumerate(pairwise(observations), 1):
-        motion, apart_m = after.frame.motion, np.linalg.norm(after.origin_m - before.origin_m)
-        if (
-            motion
-            and motion.ties
-            and before.frame.camera
-            and after.frame.camera
-            and apart_m > SHORTEST_BASE_M
-        ):
-            pixels = np.array(motion.ties)
-            frames.append(np.full(len(pixels), frame))
-            befores.append(before.frame.camera.unproject(pixels[:, :2]) @ before.world_from_camera.T)
-            afters.append(after.frame.camera.unproject(pixels[:, 2:]) @ after.world_from_camera.T)
-    if not frames:
-        return None
-    return TiePoints(np.concatenate(frames), np.concatenate(befores), np.concatenate(afters))
-
-
-def tie_equations(ties: TiePoints, origins_m: Floats, corrections: Floats) -> tuple[Floats, Floats]:
-    """Information and gradient, by `corrections.ravel()`, of each tie's two rays lying in one plane."""
-    turns, origins_m = from_rotation_vectors(corrections[:, :3]), origins_m + corrections[:, 3:]
-    later, earlier = ties.frame, ties.frame - 1
-    before = (turns[earlier] @ ties.before[..., None])[..., 0]
-    after = (turns[later] @ ties.after[..., None])[..., 0]
-    base = origins_m[later] - origins_m[earlier]
-    length = np.linalg.norm(base, axis=1, keepdims=True)
-    base, normal = base / length, np.cross(before, after)
-    error = (base * normal).sum(1, keepdims=True)
-    by_shift = (normal - error * base) / length
-    jacobian, row = np.zeros((len(error), *corrections.shape)), np.arange(len(error))
-    jacobian[row, earlier] = np.hstack([np.cross(before, np.cross(after, base)), -by_shift])
-    jacobian[row, later] = np.hstack([np.cross(after, np.cross(base, before)), by_shift])
-
-    # A pair's ties are all far off while its poses are, so outliers are judged against the pair's own.
-    usual = np.bincount(later, abs(error[:, 0]))[later] / np.bincount(later)[later]
-    weight = (
-        1
-        / (2 * TIE_NOISE_RAD**2 + usual[:, None] ** 2 / 4)
-        / (1 + (error / (usual[:, None] + TIE_NOISE_RAD) / 2) ** 2)
-    )
-    jacobian = jacobian.reshape(len(error), -1)
-    return jacobian.T @ (weight * jacobian), jacobian.T @ (weight * error)[:, 0]

@@ -6,8 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from edge.arrays import Columns, Floats, Ints, Mask
+from edge.geometry.pose import Pose
 from edge.mapping.landmarks import FEWEST_VIEWS, FRAME_BITS, Landmarks
-from edge.mapping.measurement import Observation
+from edge.mapping.measurement import Edges, Observation
 from edge.mapping.sensors import AERIAL, BEARINGS, GPS_ERROR_M, STREET, SURE_SCORE, Sensor
 from edge.mapping.tracking import TrackBatch
 
@@ -21,6 +22,7 @@ NEW_ASPECT_RAD = np.radians(6.0)  # two views closer than this partly repeat one
 OPTIMISM = 1.5  # the covariance takes a tree's box errors for independent
 SLIDING_SWEEP_RAD = 0.08  # rays that turn only this much leave the range in doubt by a crown's width
 TALLEST_M = 120.0  # no tree is taller: past this, the altitude and the terrain disagree on where zero is
+TAKE_OFF_HEIGHT_M = 15.0  # a recording that starts this low starts over its take-off point
 
 Ground = Callable[[Floats], Floats]
 """The terrain's altitude at rows of latitude and longitude."""
@@ -54,8 +56,13 @@ def crop_quality(observation: Observation, sensor: Sensor) -> Floats:
         along_axis = np.maximum(edges.ray @ observation.world_from_camera[:, 2], 0.5)
         width = abs(edges.half_size_rad[:, 1]) / along_axis**2 + 1e-9  # in the picture
         return np.asarray((observation.score + 2) * width * np.where(edges.partial, CUT_STREET_QUALITY, 1.0))
+    return crown_quality(observation.score, edges)
+
+
+def crown_quality(score: Floats, edges: Edges) -> Floats:
+    """`crop_quality` for a view from the air."""
     size = np.sqrt(abs(edges.half_size_rad).mean(1) + 1e-9)
-    result: Floats = (observation.score + 0.1) * size * np.where(edges.partial, CUT_QUALITY, 1.0)
+    result: Floats = (score + 0.1) * size * np.where(edges.partial, CUT_QUALITY, 1.0)
     return result
 
 
@@ -71,7 +78,9 @@ class CropChooser:
         wanted = np.zeros(len(track), bool)
         cuts = observation.edges.partial
         # A new tree that is cut or doubtful is often never seen again.
-        unpromising = (track >= observation.first_sighting) & (cuts | (observation.score < SURE_SCORE))
+        # From the air a doubtful one may be a sick tree, which its crop alone will save.
+        doubtful = (observation.score < SURE_SCORE) & (self._sensor is not AERIAL)
+        unpromising = (track >= observation.first_sighting) & (cuts | doubtful)
         rows = np.flatnonzero((track >= 0) & ~unpromising)
         quality = crop_quality(observation, self._sensor)
         candidates = [column.tolist() for column in (rows, track[rows], quality[rows], cuts[rows])]
@@ -94,17 +103,31 @@ class CropChooser:
         self._crops = {each: self._crops[each] for each in self._crops.keys() & set(tracks.tolist())}
 
 
-def _pooled_votes(evidence: Evidence, row: Ints, tracks: int) -> Floats:
-    """Sums each track's votes. A view counts only as far as its direction differs from the one before."""
-    order = np.flatnonzero(evidence.votes.any(1))
+def pooled_votes(votes: Floats, ray: Floats, row: Ints, trees: int) -> Floats:
+    """Sums each tree's votes. A view counts only as far as its direction differs from the one before."""
+    order = np.flatnonzero(votes.any(1))
     order = order[np.argsort(row[order], kind="stable")]
-    row, ray = row[order], evidence.ray[order]
+    row, ray = row[order], ray[order]
     weight = np.ones(len(order))
     turned = np.linalg.norm(np.diff(ray, axis=0), axis=1)
     weight[1:] = np.where(row[1:] == row[:-1], np.clip(turned / NEW_ASPECT_RAD, 0.02, 1), 1)
-    votes = np.zeros((tracks, evidence.votes.shape[1]))
-    np.add.at(votes, row, evidence.votes[order] * weight[:, None])
-    return votes
+    pooled = np.zeros((trees, votes.shape[1]))
+    np.add.at(pooled, row, votes[order] * weight[:, None])
+    return pooled
+
+
+def take_off_altitude_m(first: Pose, ground: Ground | None) -> float | None:
+    """From the terrain under a flight's first frame, since a drone's own altitude can be a hundred metres out."""
+    if not ground or first.height_m is None or first.height_m >= TAKE_OFF_HEIGHT_M:
+        return None
+    altitude_m = float(ground(np.array([[first.latitude, first.longitude]]))[0])
+    return None if np.isnan(altitude_m) else altitude_m
+
+
+def heights_above(ground: Ground, positions: Floats, top_altitude_m: Floats) -> Floats:
+    """NaN where no tree could be so."""
+    height_m = top_altitude_m - ground(positions)
+    return np.where((height_m > 0) & (height_m < TALLEST_M), height_m, np.nan)
 
 
 def summarise_tracks(
@@ -115,8 +138,8 @@ def summarise_tracks(
     evidence = _of_tracks(batch, evidence)
     count, row = len(tracks), np.searchsorted(tracks.track, evidence.track)
     views = np.bincount(row, evidence.keyframe, count)
-    first, last = _greatest(-evidence.sighting, row, count), _greatest(evidence.sighting, row, count)
-    best = _greatest(evidence.quality * evidence.photographed, row, count)
+    first, last = greatest(-evidence.sighting, row, count), greatest(evidence.sighting, row, count)
+    best = greatest(evidence.quality * evidence.photographed, row, count)
     lag = evidence.frame[last][row] - evidence.frame
 
     positions = newest.positions(tracks.state[:, :2])
@@ -132,8 +155,7 @@ def summarise_tracks(
         chances = np.where(views > 1, chances, views)  # a lone box is no evidence against the tree it joins
         crown = 2 * radius
         if ground:
-            height = top_altitude - ground(positions)
-            height[~((height > 0) & (height < TALLEST_M))] = np.nan
+            height = heights_above(ground, positions, top_altitude)
     elif sensor is STREET:
         height, crown = np.maximum(up + half_height, 2 * half_height), 2 * radius
         spread[:, :2, :2] += _range_covariance(evidence.ray[first, :2], evidence.ray[last, :2], crown)
@@ -172,7 +194,7 @@ def summarise_tracks(
         ),
         photo=np.where(evidence.photographed[best], evidence.sighting[best], np.nan),
         photo_quality=evidence.quality[best] * evidence.photographed[best],
-        votes=_pooled_votes(evidence, row, count),
+        votes=pooled_votes(evidence.votes, evidence.ray, row, count),
     )
     return landmarks, evidence
 
@@ -217,7 +239,7 @@ def _range_covariance(first_ray: Floats, last_ray: Floats, crown_m: Floats) -> F
     return covariance
 
 
-def _greatest(values: Floats, group: Ints, groups: int) -> Ints:
+def greatest(values: Floats, group: Ints, groups: int) -> Ints:
     """The index of each group's greatest value."""
     greatest: Ints = np.lexsort((values, group))[np.bincount(group, minlength=groups).cumsum() - 1]
     return greatest

@@ -14,7 +14,7 @@ from edge.geometry.map_window import MapWindow
 from edge.geometry.pose import PosedFrame
 from edge.inference.detections import Sightings
 from edge.mapping.association import RayFollower
-from edge.mapping.evidence import CropChooser, Evidence, Ground, crop_quality, summarise_tracks
+from edge.mapping.evidence import CropChooser, Evidence, Ground, crop_quality, summarise_tracks, take_off_altitude_m
 from edge.mapping.landmarks import VAGUEST_M, Landmarks
 from edge.mapping.map import CENTRE_NOISE, Joined, LandmarkMap, LandmarkStore
 from edge.mapping.measurement import Observation, Trajectory
@@ -25,7 +25,6 @@ from edge.mapping.yaw_recovery import AerialYawRecovery, NoYawRecovery, StreetYa
 STANDSTILL_M = 0.03  # a frame that has moved less than this repeats the one before
 MOST_BETWEEN_KEYFRAMES = 60  # frames that may vote on health: any more are a hover's jitter
 NEW_PASS_S = 60.0  # after such a pause the GPS's error has changed, and tracks cannot go on
-TAKE_OFF_HEIGHT_M = 15.0  # a recording that starts this low starts over its take-off point
 MOSAIC_PHOTO_QUALITY = 0.1  # as `crop_quality` rates a crown from 100 m: a stitched picture is no sharper
 
 YAW_RECOVERY: dict[Sensor, Callable[[Tracker], YawRecovery]] = {
@@ -102,8 +101,8 @@ class Mapper:
         Crops are chosen only from keyframes, and only if there is a picture to cut them from.
         """
         observation = self._trajectory.observe(frame, sightings, first_sighting)
-        if observation.serial == 0:
-            self._take_off_m = self._take_off_altitude_m(frame)
+        if observation.serial == 0 and self._sensor is AERIAL:
+            self._take_off_m = take_off_altitude_m(frame.pose, self._ground)
         if self._starts_new_pass(observation):
             self.finish()
 
@@ -163,15 +162,6 @@ class Mapper:
         yield
         self._catching_up = False
         self._map.offset_votes = memory
-
-    def _take_off_altitude_m(self, frame: PosedFrame) -> float | None:
-        """From the terrain, since a drone's own altitude can be a hundred metres out."""
-        pose = frame.pose
-        low = pose.height_m is not None and pose.height_m < TAKE_OFF_HEIGHT_M
-        if not (self._ground and self._sensor is AERIAL and low):
-            return None
-        altitude_m = float(self._ground(np.array([[pose.latitude, pose.longitude]]))[0])
-        return None if math.isnan(altitude_m) else altitude_m
 
     def _starts_new_pass(self, observation: Observation) -> bool:
         if not self._tracker.frames:

@@ -79,7 +79,7 @@ class NoYawRecovery:
 
 
 class AerialYawRecovery:
-    """Finds a drone's yaw from how the picture, or the pattern of crowns, moves between frames.
+    """Finds a drone's yaw from how the pattern of crowns moves, for frames that pictures did not solve.
 
     Any two frames that overlap can be made to fit, so a yaw is proven only by a third frame that lies where
     the GPS says. Until then, a survey that has been lost before makes no trees.
@@ -96,6 +96,8 @@ class AerialYawRecovery:
     def follow(self, observation: Observation) -> tuple[Ints, list[TrackBatch]]:
         tracker, before = self._tracker, self._before
         self._before = observation
+        if observation.frame.solved:
+            return self._follow_solved(observation, before), []
         if before is None or not tracker.frames:
             self._locked = self._proven = False
             drop_m = observation.frame.drop_m or observation.frame.pose.height_m or USUAL_DROP_M
@@ -103,9 +105,8 @@ class AerialYawRecovery:
         if before is None or not tracker.frames or observation.station == before.station:
             return self._take(tracker.fit(observation.yawed(self.yaw_offset_deg))), []
 
-        pictured = observation.frame.motion if before.frame.keyframe else None
-        fit = self._best_fit(observation) if self._locked and not pictured else None
-        motion = None if fit and self._is_good(fit) else pictured or box_motion(before, observation)
+        fit = self._best_fit(observation) if self._locked else None
+        motion = None if fit and self._is_good(fit) else box_motion(before, observation)
         if motion and self._contradicts_gps(before, observation, motion):
             ended = self._restart(before, observation, motion)
             return self._take(self._best_fit(observation, motion)), [ended]
@@ -118,13 +119,16 @@ class AerialYawRecovery:
         if due >= FEWEST_DUE and self._is_good(fit):
             slip_m = fit.correction[3:] - tracker.frames[-1].correction[3:]
             self._check_against_gps(slip_m, before, observation)
-        elif pictured:
-            self._check_against_gps(self._shift_by(pictured, fit.observation)[3:], before, observation)
-            if due >= FEWEST_DUE:  # its few matches may be chance ones, which must not turn it
-                fit = tracker.fit(fit.observation, steady=True)
         elif due >= FEWEST_DUE:
             self.lost, self._locked, fit = True, False, fit.unmatched()
         return self._take(fit), []
+
+    def _follow_solved(self, observation: Observation, before: Observation | None) -> Ints:
+        tracker, drop_m = self._tracker, observation.frame.drop_m or USUAL_DROP_M
+        self.yaw_offset_deg, self.lost, self._locked, self._proven = 0.0, False, True, True
+        if not (tracker.frames and before and before.frame.solved):
+            tracker.canopy = canopy_below(observation.origin_m, drop_m)
+        return self._take(self._best_fit(observation) if tracker.frames else tracker.fit(observation))
 
     def _take(self, fit: FrameFit) -> Ints:
         track = self._tracker.take(fit)
@@ -176,11 +180,7 @@ class AerialYawRecovery:
         ended = tracker.flush()
         tracker.reset_mount_bias()
         drop_m, yaw_deg = motion.drop_m(travel), motion.yaw_deg(travel)
-        tracker.canopy = (
-            canopy_below(observation.origin_m, drop_m)
-            if observation.frame.motion
-            else Canopy(observation.origin_m[2] - drop_m, max(0.1 * drop_m, CANOPY_SPREAD_M))
-        )
+        tracker.canopy = Canopy(observation.origin_m[2] - drop_m, max(0.1 * drop_m, CANOPY_SPREAD_M))
         self._take(tracker.fit(before.yawed(yaw_deg - motion.turn_deg - before.logged_yaw_deg)))
         self.yaw_offset_deg = wrap_deg(yaw_deg - observation.logged_yaw_deg)
         self._locked, self._proven = True, False
@@ -193,8 +193,7 @@ class AerialYawRecovery:
         if due < FEWEST_DUE or found >= SURE_SHARE * due:
             return fit
         nudges = [self._shift_by(motion, observation)] if motion else []
-        if not observation.frame.motion:  # which is surer than any vote of boxes
-            nudges.append(self._tilt_to_tracks(observation))
+        nudges.append(self._tilt_to_tracks(observation))
         fits = [self._tracker.fit(observation, nudge) for nudge in nudges]
         clearly = [
             each

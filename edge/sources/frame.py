@@ -16,6 +16,7 @@ if TYPE_CHECKING:  # commands that only read pictures load neither the networks 
     from edge.inference.predictor import Predictor
     from edge.log.tiles import Patch
     from edge.log.writer import LoggedFrames, RatedFrame
+    from edge.reconstruction.imagery import Imagery
 
 
 class Picture(Protocol):
@@ -37,6 +38,8 @@ class Frame:
     """For crops: up to twice as fine as `scaled`, where the camera has the pixels."""
     sightings: Sightings | None = None
     """None until the detector has seen it."""
+    imagery: "Imagery | None" = None
+    """Of an aerial keyframe."""
 
     @property
     def size(self) -> Size:

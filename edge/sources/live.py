@@ -23,7 +23,7 @@ from edge.geometry.pose import ImageMotion, Pose, PosedFrame
 from edge.inference.predictor import Predictor
 from edge.log.summary import TOO_CLOSE, UNREADABLE, Skipped
 from edge.log.writer import LoggedFrames
-from edge.reconstruction.motion import Features
+from edge.reconstruction.motion import LevelFeatures
 from edge.sources.connection import FrameInfo
 from edge.sources.devices import NO_POSITION, Devices, LiveCamera, Posed, Unposed, running
 from edge.sources.frame import Frame, Picture, SourceInfo
@@ -52,7 +52,7 @@ class _CameraHistory:
         self.camera, self._aerial = camera, aerial
         self.last_keyframe: tuple[FrameInfo, Pose] | None = None
         """With the pose that was forecast for it."""
-        self._last_features: tuple[Pose, Features] | None = None
+        self._last_features: tuple[Pose, LevelFeatures] | None = None
         self._odometer = Odometer(0.0)
 
     def drop_m(self, pose: Pose) -> float | None:
@@ -73,9 +73,8 @@ class _CameraHistory:
         rule = posed.view(self._aerial).keyframe_rule(drop_m, still)
         return rule.is_due(_travel_m(last, pose), _angles_deg(pose) - _angles_deg(last))
 
-    def measure_motion(self, posed: Posed, grey: Image, still: bool) -> ImageMotion | None:
+    def measure_motion(self, pose: Pose, features: LevelFeatures) -> ImageMotion | None:
         """Call it for each aerial keyframe in turn, with its final pose."""
-        pose, features = posed.pose, posed.view(aerial=True).features(grey, still)
         before, self._last_features = self._last_features, (pose, features)
         if before is None:
             return None
@@ -202,7 +201,7 @@ class LiveSource:
         camera.look = DetectedFrame(
             scaled, shown_xyxy, capture.moment_s, time.monotonic() - capture.arrived_s
         )
-        grey = view.grey(picture) if keyframe and self._aerial else None
+        grey = view.grey(picture, capture.file is not None) if keyframe and self._aerial else None
         if keyframe:
             history.last_keyframe = capture, posed.pose
         self._count += 1
@@ -244,11 +243,14 @@ class LiveSource:
                 yield self._with_final_pose(waiting, posed)
 
     def _with_final_pose(self, waiting: _Waiting, posed: Posed) -> Frame:
-        history, last, motion = waiting.history, self._last_keyframe, None
+        history, last, motion, imagery = waiting.history, self._last_keyframe, None, None
         if waiting.grey is not None:
-            motion = history.measure_motion(posed, waiting.grey, waiting.capture.file is not None)
+            view, still = posed.view(aerial=True), waiting.capture.file is not None
+            features = view.features(waiting.grey, still)
+            motion = history.measure_motion(posed.pose, features)
+            imagery = view.imagery(features, waiting.frame.sharp, history.drop_m(posed.pose) or USUAL_DROP_M, still)
         if last is None or (last.camera_name, last.camera) != (history.camera.name, posed.camera):
-            motion = None  # the mapper takes it to be from the last keyframe of any camera
+            motion = None  # in the log it is from the last keyframe of any camera
         drop_m = history.drop_m(posed.pose)
         final = replace(
             waiting.frame.posed, pose=posed.pose, camera=posed.camera, motion=motion, drop_m=drop_m
@@ -258,7 +260,7 @@ class LiveSource:
         if self.keeper and waiting.picture:
             self.keeper.keep(final, waiting.picture)
         history.camera.used += 1
-        return replace(waiting.frame, posed=final)
+        return replace(waiting.frame, posed=final, imagery=imagery)
 
     def _tally(self) -> Iterator[Skipped | None]:
         """Hands on the skipped frames. The None at the end lets the reader's thread end a silent source."""

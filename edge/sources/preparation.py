@@ -18,14 +18,10 @@ from edge.geometry.keyframes import KeyframeRule, rule_for_pictures
 from edge.geometry.pose import ImageMotion
 from edge.geometry.rotations import world_from_camera
 from edge.inference.scaling import Size, resized, scaled_size, sharp_size
-from edge.reconstruction.motion import (
-    PHOTO_FEATURES,
-    VIDEO_FEATURES,
-    Features,
-    find_features,
-    grey_size,
-    measure_motion,
-)
+from edge.reconstruction.features import find_features
+from edge.reconstruction.imagery import Imagery, effort_for, take_imagery
+from edge.reconstruction.motion import LevelFeatures, measure_motion
+from edge.reconstruction.poses import DROP_RANGE_M, USUAL_DROP_M
 from edge.sources.frame import Picture
 
 NOT_LOOKING_DOWN = "not looking down"
@@ -33,8 +29,6 @@ NOT_LOOKING_DOWN = "not looking down"
 SHALLOWEST_DEG = 20.0  # nearer the horizon, the range to the picture's centre means little
 ROADSIDE_M = 20.0  # the range at which a model that wants a ground resolution is shown a street
 
-DROP_RANGE_M = (5.0, 1000.0)  # outside it, the measurement or the altitude is wrong
-USUAL_DROP_M = 60.0  # before anything is measured: low for a survey, so that the first frames overlap
 LEAST_PARALLAX = 0.03  # travel over height; less is mostly the gimbal's wobble
 LEAST_BASELINE_M = 1.5  # less is mostly GPS jitter
 LEAST_MEASUREMENTS = 3  # their median ignores one bad pair, and lags a hillside by one frame
@@ -102,18 +96,22 @@ class ViewGeometry:
         """A `Frame`'s two pictures. Crops are cut only from keyframes, so others need no finer one."""
         return scaled_and_sharp(picture, self.size, self._factor(scaler, drop_m), keyframe)
 
-    def needed_width_px(self, scaler: Scaler, drop_m: float) -> int:
+    def needed_width_px(self, scaler: Scaler, drop_m: float, stills: bool) -> int:
         """How wide the frame must be decoded for `scaled` and `grey`."""
         sharp = sharp_size(self.size, scaled_size(self.size, self._factor(scaler, drop_m)))
-        return max(sharp[0], grey_size(self.camera)[0])
+        return max(sharp[0], effort_for(stills).size(self.camera)[0] * self.aerial)
 
-    def grey(self, picture: Picture) -> Image:
+    def grey(self, picture: Picture, stills: bool = False) -> Image:
         """The small picture that `features` takes."""
-        return picture.grey(grey_size(self.camera))
+        return picture.grey(effort_for(stills).size(self.camera))
 
-    def features(self, grey: Image, stills: bool) -> Features:
-        count = PHOTO_FEATURES if stills else VIDEO_FEATURES
-        return find_features(grey, self.camera, self.level_from_camera, count)
+    def features(self, grey: Image, stills: bool) -> LevelFeatures:
+        return LevelFeatures(find_features(grey, effort_for(stills).features), self.camera, self.level_from_camera)
+
+    def imagery(self, features: LevelFeatures, sharp: Image, drop_m: float, stills: bool) -> Imagery:
+        """What the flight's reconstruction needs of a keyframe."""
+        gsd_m = self.gsd_m(drop_m) * self.camera.width / sharp.shape[1]
+        return take_imagery(features.features, sharp, gsd_m, stills)
 
     def _factor(self, scaler: Scaler, drop_m: float) -> float:
         return scaler.scale_factor(self.size, self.gsd_m(drop_m), self.camera)
@@ -136,7 +134,7 @@ class Odometer:
     def drop_m(self, up_m: float) -> float:
         return float(min(max(up_m - self._level_m, DROP_RANGE_M[0]), DROP_RANGE_M[1]))
 
-    def measure(self, before: Features, after: Features, travel_m: Floats, up_m: float) -> ImageMotion | None:
+    def measure(self, before: LevelFeatures, after: LevelFeatures, travel_m: Floats, up_m: float) -> ImageMotion | None:
         """`travel_m` is east and north between the two frames by GPS, and `up_m` is the later one's."""
         motion = measure_motion(before, after)
         self.update(motion, travel_m, up_m)

@@ -20,7 +20,7 @@ from edge.geometry.pose import ImageMotion, PosedFrame, View
 from edge.inference.scaling import scaled_size
 from edge.log.summary import ALREADY_LOGGED, TOO_CLOSE, UNREADABLE, Skipped
 from edge.log.writer import LoggedFrames
-from edge.reconstruction.motion import Features
+from edge.reconstruction.motion import LevelFeatures
 from edge.settings import Settings
 from edge.sources.card import RecordingFiles, settings_for
 from edge.sources.frame import Frame, Picture, SourceInfo
@@ -210,7 +210,7 @@ class _Playback:
         intra = None if self._reader.stills else self._reader.cheap[self._indices]
         self._search = KeyframeSearch(self._path_m, angles_deg, intra)
         self._odometer = Odometer(self._up_m[0] - USUAL_DROP_M)
-        self._features: dict[int, Features] = {}
+        self._features: dict[int, LevelFeatures] = {}
         self._last_keyframe: int | None = None
         self._last_fault = ""
 
@@ -252,7 +252,10 @@ class _Playback:
         drop_m = self._drop_m(row) if self._odometer.known else None
         name, pose = self._reader.name(index), self._track.pose(row)
         posed = PosedFrame(key, name, pose, view.camera, motion=motion, drop_m=drop_m, keyframe=keyframe)
-        return Frame(posed, scaled, sharp)
+        if not (keyframe and self._aerial):
+            return Frame(posed, scaled, sharp)
+        imagery = view.imagery(self._features[row], sharp, self._drop_m(row), self._reader.stills)
+        return Frame(posed, scaled, sharp, imagery=imagery)
 
     # What the poses say.
 
@@ -288,7 +291,7 @@ class _Playback:
         return self._decoder.read(self._indices[row], self._width_px(row))
 
     def _width_px(self, row: int) -> int:
-        return self._view(row).needed_width_px(self._scaler, self._drop_m(row))
+        return self._view(row).needed_width_px(self._scaler, self._drop_m(row), self._reader.stills)
 
     def _prefetch_after(self, row: int, every_frame: bool) -> None:
         """Starts to decode the likely next frames, as long as they are photos or intra frames.
@@ -316,10 +319,10 @@ class _Playback:
             return None
         return self._odometer.measure(earlier, features, self._travel_m(before, after), self._up_m[after])
 
-    def _features_of(self, row: int) -> Features:
+    def _features_of(self, row: int) -> LevelFeatures:
         if row not in self._features:
-            view = self._view(row)
-            self._features[row] = view.features(view.grey(self._picture(row)), self._reader.stills)
+            view, stills = self._view(row), self._reader.stills
+            self._features[row] = view.features(view.grey(self._picture(row), stills), stills)
         return self._features[row]
 
     # The drop to the canopy, which the first frame needs before any motion has been measured.
