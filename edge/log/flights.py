@@ -85,7 +85,11 @@ class FlightTables:
 
     def save_imagery(self, key: str, imagery: Imagery) -> None:
         packed, features = np.empty(len(imagery.features), _FEATURE), imagery.features
-        packed["xy"], packed["angle"], packed["descriptor"] = features.xy, features.angle, features.descriptors
+        packed["xy"], packed["angle"], packed["descriptor"] = (
+            features.xy,
+            features.angle,
+            features.descriptors,
+        )
         packed["colour"] = imagery.colours
         row = key, imagery.still, packed.tobytes(), imagery.thumbnail
         self._database.execute("INSERT OR REPLACE INTO imagery VALUES (?,?,?,?)", row)
@@ -195,7 +199,9 @@ class Flight:
 
     def tiles(self) -> Iterator[tuple[int, int, Tile]]:
         """Made from the imagery, with the poses as they now are."""
-        scene = Scene(self._tables, self.solver, np.setdiff1d(np.arange(len(self.solver)), list(self._faulty)))
+        scene = Scene(
+            self._tables, self.solver, np.setdiff1d(np.arange(len(self.solver)), list(self._faulty))
+        )
         for column, row in scene.squares(TILE_M):
             if tile := scene.make_tile(column, row):
                 yield column, row, tile
@@ -235,7 +241,9 @@ class Flight:
             if ground:
                 above_m = heights_above(ground, trees.positions, trees.top_altitude_m)
                 trees.height_m[:] = np.where(np.isnan(trees.height_m), above_m, trees.height_m)
-            new = ~tables.holds(trees.landmark.astype(int))  # a crown on a border can be found from both sides
+            new = ~tables.holds(
+                trees.landmark.astype(int)
+            )  # a crown on a border can be found from both sides
             if new.any():
                 joined, member = on_map.join(trees[new]), new[mapped.tree]
                 landmark = joined.present_ids(trees.landmark[mapped.tree[member]].astype(int))
@@ -254,7 +262,9 @@ class Flight:
     def _solved_sightings(self, number: int) -> SolvedSightings:
         stored = self._record.recorded(self._tables.key(number))
         solved = self.solver.solved(number)
-        return SolvedSightings(stored.frame, solved, stored.sightings, stored.first_sighting, stored.photographed)
+        return SolvedSightings(
+            stored.frame, solved, stored.sightings, stored.first_sighting, stored.photographed
+        )
 
     # Solved poses in other forms.
 
@@ -266,7 +276,9 @@ class Flight:
         assert frame.camera
         (latitude, longitude), up_m = self._position(placement), float(placement.position_m[2])
         yaw, pitch, roll = yaw_pitch_roll(placement.world_from_camera)
-        pose = replace(frame.pose, latitude=latitude, longitude=longitude, yaw_deg=yaw, pitch_deg=pitch, roll_deg=roll)
+        pose = replace(
+            frame.pose, latitude=latitude, longitude=longitude, yaw_deg=yaw, pitch_deg=pitch, roll_deg=roll
+        )
         if pose.altitude_m is not None:
             pose = replace(pose, altitude_m=up_m + (self.solver.altitude_of_zero_m or 0.0))
         if pose.height_m is not None or pose.altitude_m is None:

@@ -44,8 +44,7 @@ class MapTables:
         """The landmarks that are logged as trees while they are still in view."""
         self.published: set[int] | None = None
         """If it is a set, the landmarks whose trees are written are added to it."""
-        self.provisional_from: int | None = None
-        """The first sighting of a flight whose trees `withdraw` must be able to take off the map again."""
+        self._provisional_from: int | None = None
 
     def near(self, positions: Floats, reach_m: float) -> Landmarks:
         cells = _sql_list(cells_near(positions, reach_m).tolist())
@@ -60,6 +59,10 @@ class MapTables:
     def holds(self, landmarks: Ints) -> Mask:
         query = f"SELECT landmark FROM landmarks WHERE landmark IN ({_sql_list(landmarks.tolist())})"
         return np.isin(landmarks, [each for (each,) in self._database.execute(query)])
+
+    def begin_provisional(self, survey: Survey) -> None:
+        """From now on, what is stored can be taken off the map again. Every photo is kept meanwhile."""
+        self._provisional_from, self._tidy_photos = survey.first_sighting, False
 
     def withdraw(self, first_sighting: int) -> None:
         """Takes the last survey's provisional trees off the map, and puts back those that they changed."""
@@ -76,20 +79,25 @@ class MapTables:
             database.executemany("INSERT INTO members VALUES (?,?)", members)
         self.keep_provisional()
 
+    def has_provisional_trees(self) -> bool:
+        query = "SELECT 1 FROM mapped_trees WHERE landmark >= ? OR landmark IN (SELECT landmark FROM shelved)"
+        return self._database.execute(query, (self._provisional_from,)).fetchone() is not None
+
     def keep_provisional(self) -> None:
         self._database.execute("DELETE FROM shelved")
+        self._provisional_from = None
 
     def store(self, joined: Joined, sighting: Ints, landmark: Ints, photographed: Mask) -> None:
         database, landmarks, absorbed = self._database, joined.landmarks, joined.absorbed
         ids = landmarks.landmark.astype(int).tolist()
         touched = f"WHERE landmark IN ({_sql_list([*ids, *absorbed])})"
         photos_before = dict(database.execute(f"SELECT landmark, photo FROM landmarks {touched}"))
-        if self.provisional_from:
+        if self._provisional_from:
             database.execute(
                 f"""INSERT OR IGNORE INTO shelved SELECT landmark, state,
                     (SELECT group_concat(sighting) FROM members WHERE members.landmark = landmarks.landmark)
                 FROM landmarks {touched} AND landmark < ?""",
-                (self.provisional_from,),
+                (self._provisional_from,),
             )
         self._retire(absorbed, [old for old in absorbed if old in photos_before])
         self.previewed.difference_update(ids, absorbed)

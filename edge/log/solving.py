@@ -86,9 +86,15 @@ def solve_again(
     return lost
 
 
-def finish_flight(database: sqlite3.Connection, flight: Flight, survey: Survey) -> int:
-    """Replaces the provisional trees of the log's last survey. Returns how many frames were lost."""
+def finish_flight(
+    database: sqlite3.Connection, flight: Flight, survey: Survey, published: set[int] | None = None
+) -> int:
+    """Replaces the provisional trees of the log's last survey. Returns how many frames were lost.
+
+    `published` is as in `MapTables`.
+    """
     tables = MapTables(database, tidy_photos=False)
+    tables.published = published
     with tables.keeping_ids():
         tables.withdraw(survey.first_sighting)
         lost = _map_flight(flight, tables, survey)
@@ -101,12 +107,11 @@ def _map_flight(flight: Flight, tables: MapTables, survey: Survey) -> int:
     flight.refine()
     flight.save_tiles()
     if not (flight.has_tiles and flight.mostly_tied):
-        tables.provisional_from, tables.published = survey.first_sighting, set()
+        tables.begin_provisional(survey)
         mapper = new_mapper(tables, survey)
         replay(flight.refined(), mapper)
         mapper.finish()
-        found, tables.provisional_from, tables.published = tables.published, None, None
-        if found or not flight.has_tiles:
+        if not flight.has_tiles or tables.has_provisional_trees():
             tables.keep_provisional()
             return mapper.lost_frames
         tables.withdraw(survey.first_sighting)

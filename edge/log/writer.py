@@ -17,13 +17,23 @@ from edge.inference.detections import Sightings
 from edge.inference.model_folder import Label
 from edge.inference.photos import Photo
 from edge.log.database import Disk, commit, reading
+from edge.log.flights import has_pictures
 from edge.log.map_tables import Bookmark, MapTables, drop_bookmark, save_bookmark
 from edge.log.observations import Record, sort_frames
 from edge.log.resuming import close_cut_surveys, sound_log
-from edge.log.solving import new_mapper, open_ground, replay, solve_again, terrain_faults
+from edge.log.solving import (
+    finish_flight,
+    new_flight,
+    new_mapper,
+    open_ground,
+    replay,
+    solve_again,
+    terrain_faults,
+)
 from edge.log.summary import ALREADY_LOGGED, Summary, Tally
 from edge.log.tiles import Patch, paint_over
 from edge.log.trees import Tree, all_trees, health_counts
+from edge.reconstruction.imagery import Imagery
 from edge.settings import Settings
 from edge.threads import STOP
 
@@ -61,6 +71,7 @@ class SurveyPlan:
             "settings": self.settings.model_dump(mode="json", exclude_defaults=True),
             "terrain": terrain and str(terrain.resolve()),
             "models": self.models,
+            "live": self.live,
         }
 
 
@@ -143,13 +154,22 @@ class SurveyWriter:
         self._tables = MapTables(self._database)
         self._mapper = new_mapper(self._tables, self._survey)
         self._bookmark = bookmark or Bookmark(record.last_frame(), memory=self._mapper.memory)
+        self._flight = flight = new_flight(self._database, self._survey)
+        if flight:
+            for frame in record.posed_frames(self._survey, (0, self._bookmark.after_frame)).values():
+                flight.replay(frame)
         if bookmark:
+            frames = record.frames(self._survey, bookmark.after_frame)
+            if flight:
+                frames = (replace(each, frame=flight.replay(each.frame)) for each in frames)
             with self._mapper.catching_up(bookmark.memory):
-                replay(record.frames(self._survey, bookmark.after_frame), self._mapper)
+                replay(frames, self._mapper)
             self._tables.previewed = set(bookmark.in_view.members[:, 0].tolist() if bookmark.in_view else ())
         elif is_new:
             save_bookmark(self._database, self._survey, self._bookmark)
         self._tables.published = set()
+        if flight and len(flight.solver):
+            self._tables.begin_provisional(self._survey)
         self._next_sighting = record.next_sighting()
         self._logged_until_s = record.last_time_s(self._survey)
         self._mapper_lacks_earlier_frames = not is_new and bookmark is None
@@ -167,20 +187,33 @@ class SurveyWriter:
     def holds(self, frame: PosedFrame) -> bool:
         return self._record.frame(frame.key) is not None
 
-    def add(self, frame: PosedFrame, sightings: Sightings, rate: Rate | None = None) -> None:
+    def add(
+        self,
+        frame: PosedFrame,
+        sightings: Sightings,
+        rate: Rate | None = None,
+        imagery: Imagery | None = None,
+    ) -> None:
         """Records and maps a frame. Without `rate`, its sightings keep their votes and get no photos."""
-        self._add(frame, sightings, rate)
+        solved = frame
+        if self._flight and has_pictures(frame):
+            self._tables.begin_provisional(self._survey)
+            solved = self._flight.add(frame, imagery, self.disk.room_for_photos)
+        self._add(frame, sightings, rate, solved)
+        if self._flight and has_pictures(frame) and frame.keyframe:
+            self._flight.save_newest_pose()
         self.tally.used += 1
 
     def add_window(self, parts: Sequence[RatedFrame], patches: Sequence[Patch]) -> None:
         """Adds the frames that one window of an orthomosaic gave. The summary counts them as one."""
         for part in parts:
-            self._add(part.posed, part.sightings, part.rate)
+            self._add(part.posed, part.sightings, part.rate, part.posed)
         for patch in patches if self.disk.room_for_photos else ():
             paint_over(self._database, self._survey.number, patch)
         self.tally.used += 1
 
-    def _add(self, frame: PosedFrame, sightings: Sightings, rate: Rate | None) -> None:
+    def _add(self, frame: PosedFrame, sightings: Sightings, rate: Rate | None, solved: PosedFrame) -> None:
+        """The log keeps `frame` as it came, and the mapper is given it with its `solved` pose."""
         time_s = frame.pose.time_s
         fills_gap = time_s is not None and time_s < self._logged_until_s - CLOCK_SKEW_S
         if fills_gap or self._mapper_lacks_earlier_frames:
@@ -197,7 +230,9 @@ class SurveyWriter:
             photographed[list(photos)] = True
             return rated.votes, photographed
 
-        self._mapper.add(frame, sightings, self._next_sighting, rate_and_record, has_picture=rate is not None)
+        self._mapper.add(
+            solved, sightings, self._next_sighting, rate_and_record, has_picture=rate is not None
+        )
         self._next_sighting += len(sightings)
         self._unsaved = True
 
@@ -244,10 +279,14 @@ class SurveyWriter:
         self._tables.preview(None)
         drop_bookmark(self._database, self._survey)
         self._record.mark(self._survey, complete=self.tally.complete, solved_by="map")
-        lost = self._mapper.lost_frames
+        lost, flight = self._mapper.lost_frames, self._flight
         if self._bookmark.apart:
             sort_frames(self._database, self._survey)
-            lost = solve_again(self._database)
+            lost = solve_again(self._database, sorted_survey=self._survey)
+        elif flight and len(flight.solver):
+            lost = finish_flight(self._database, flight, self._survey, self._tables.published)
+        if flight and (self.tally.complete or self._plan.live):  # or else a later run may add frames
+            flight.drop_imagery()
         self._tables.drop_spare_photos(self._survey.first_sighting)
         if self.tally.skipped[ALREADY_LOGGED] and not self._record.frame_count(self._survey):
             self._record.drop_survey(self._survey)  # its frames were logged as parts of other recordings

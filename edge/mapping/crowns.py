@@ -46,7 +46,10 @@ STANDING_WORTH, FLAT_WORTH = 1.25, 0.3  # for a crown that stands above the grou
 STANDING_M, FLAT_M = 2.0, 1.0
 SMALLEST_SEEN_M = 1.5  # the radius under which a crown may not show in the surface
 ONE_CROWN = 0.6  # of the larger radius: centres this close are one tree
-PART_REACH, PART_SIZE = 0.95, 0.7  # of a wide crown's radius: where a part of it may lie, and its largest radius
+PART_REACH, PART_SIZE = (
+    0.95,
+    0.7,
+)  # of a wide crown's radius: where a part of it may lie, and its largest radius
 WHOLE_LEAD = 0.5  # of a part's support, which the whole needs to take it in
 
 TOP_SHARE, TOP_REACH = 0.9, 0.7  # the top is this quantile of the surface, within this share of the radius
@@ -66,17 +69,23 @@ class SolvedSightings:
     @cached_property
     def edges(self) -> Edges:
         assert self.sightings.xyxy is not None
-        return box_edges(self.sightings.xyxy, self.solved.camera, self.solved.placement.world_from_camera, True)
+        return box_edges(
+            self.sightings.xyxy, self.solved.camera, self.solved.placement.world_from_camera, True
+        )
 
     @property
     def blind(self) -> bool:
         """Whether its missing a tree says nothing."""
-        return (self.frame.fault is not None or not self.solved.tied) and not (self.sightings.score >= SURE_SCORE).any()
+        return (self.frame.fault is not None or not self.solved.tied) and not (
+            self.sightings.score >= SURE_SCORE
+        ).any()
 
     def shows(self, points_m: Floats) -> Mask:
         camera, placement = self.solved.camera, self.solved.placement
         x, y, depth = ((points_m - placement.position_m) @ placement.world_from_camera).T
-        inside: Mask = (abs(x) * camera.fx < depth * camera.width / 2) & (abs(y) * camera.fy < depth * camera.height / 2)
+        inside: Mask = (abs(x) * camera.fx < depth * camera.width / 2) & (
+            abs(y) * camera.fy < depth * camera.height / 2
+        )
         return inside
 
 
@@ -136,7 +145,9 @@ def _placed_boxes(frame: SolvedSightings, number: int, surface: Surface | None, 
 
 
 def _within(points_m: Floats, bounds_m: Floats, margin_m: float = 0.0) -> Mask:
-    inside: Mask = ((points_m[:, :2] >= bounds_m[:2] - margin_m) & (points_m[:, :2] < bounds_m[2:] + margin_m)).all(1)
+    inside: Mask = (
+        (points_m[:, :2] >= bounds_m[:2] - margin_m) & (points_m[:, :2] < bounds_m[2:] + margin_m)
+    ).all(1)
     return inside
 
 
@@ -149,15 +160,21 @@ class _Crowns(Columns):
 
 
 def _terms(boxes: _Boxes) -> Floats:
-    """What each box adds to its crown's sums: the normal equations of its ray and of its range, and its size."""
+    """What each box adds to its crown's sums: the normal equations of its ray and range, and its size."""
     along = boxes.ray[:, :, None] * boxes.ray[:, None]
     information = np.stack(
-        [(np.eye(3) - along) / boxes.sigma_m[:, None, None] ** 2, along / boxes.range_sigma_m[:, None, None] ** 2], 1
+        [
+            (np.eye(3) - along) / boxes.sigma_m[:, None, None] ** 2,
+            along / boxes.range_sigma_m[:, None, None] ** 2,
+        ],
+        1,
     )
     equations = np.concatenate([information, information @ boxes.centre_m[:, None, :, None]], 3)
     weight = (boxes.score + 0.01) * boxes.ray[:, 2] ** SLANT_POWER * np.where(boxes.cut, 0.1, 1)
     # The radius of a sphere at unit drop, and the camera's height: together they give it at any level.
-    size = weight[:, None] * np.column_stack([np.log(boxes.radius_rad / -boxes.ray[:, 2]), boxes.origin_m[:, 2]])
+    size = weight[:, None] * np.column_stack(
+        [np.log(boxes.radius_rad / -boxes.ray[:, 2]), boxes.origin_m[:, 2]]
+    )
     return np.column_stack([equations.reshape(-1, 24), size, weight, np.ones(len(boxes))])
 
 
@@ -269,14 +286,18 @@ def _owners(crowns: _Crowns, support: Floats, sick: Mask) -> Ints:
     first, end = (np.searchsorted(east_m, crowns.centre_m[:, 0] + side * reach_m) for side in (-1, 1))
     wide = np.repeat(np.arange(len(crowns)), end - first)
     other = order[np.arange(len(wide)) + np.repeat(end - np.cumsum(end - first), end - first)]
-    apart = np.linalg.norm(crowns.centre_m[wide, :2] - crowns.centre_m[other, :2], axis=1) / crowns.radius_m[wide]
+    apart = (
+        np.linalg.norm(crowns.centre_m[wide, :2] - crowns.centre_m[other, :2], axis=1) / crowns.radius_m[wide]
+    )
     size = crowns.radius_m[other] / crowns.radius_m[wide]
     near = (apart < PART_REACH) & (size <= 1) & (wide != other)
     wide, other, apart, size = wide[near], other[near], apart[near], size[near]
 
     part = size < PART_SIZE
     # A sick crown is a tree of its own, even in the box of a wide healthy one.
-    joined = np.where(part, ~(sick[other] & ~sick[wide] & (support[other] > LEAST_SUPPORT)), apart < ONE_CROWN)
+    joined = np.where(
+        part, ~(sick[other] & ~sick[wide] & (support[other] > LEAST_SUPPORT)), apart < ONE_CROWN
+    )
     lead = support[wide] / np.where(part, WHOLE_LEAD, 1.0) > support[other]
     joined &= lead | (apart < ONE_CROWN)
     winner, loser = np.where(lead, wide, other)[joined], np.where(lead, other, wide)[joined]
@@ -323,28 +344,42 @@ def map_crowns(
         return None
 
     member = kept[owner[crown]]
-    boxes, own, tree = boxes[member], (owner[crown] == crown)[member], (kept.cumsum() - 1)[owner[crown[member]]]
+    boxes, own, tree = (
+        boxes[member],
+        (owner[crown] == crown)[member],
+        (kept.cumsum() - 1)[owner[crown[member]]],
+    )
     crowns, top_m, ground_m = crowns[kept], top_m[kept], ground_m[kept]
     trees = _landmarks(frames, boxes, own, tree, crowns)
     # The surface misses a thin top, and the boxes then say more.
     top_m = np.fmax(top_m, crowns.centre_m[:, 2] + CENTRE_DEPTH * crowns.radius_m * np.isnan(top_m))
     height_m = top_m - ground_m
-    trees.height_m[:] = np.where(height_m > np.maximum(LOWEST_M, SQUATTEST * crowns.radius_m), height_m, np.nan)
+    trees.height_m[:] = np.where(
+        height_m > np.maximum(LOWEST_M, SQUATTEST * crowns.radius_m), height_m, np.nan
+    )
     return MappedCrowns(trees, np.column_stack([crowns.centre_m[:, :2], top_m]), boxes.sighting, tree)
 
 
-def _landmarks(frames: Sequence[SolvedSightings], boxes: _Boxes, own: Mask, tree: Ints, crowns: _Crowns) -> Landmarks:
+def _landmarks(
+    frames: Sequence[SolvedSightings], boxes: _Boxes, own: Mask, tree: Ints, crowns: _Crowns
+) -> Landmarks:
     """`own` is false for the boxes of parts and twins that a tree took in."""
     count = len(crowns)
     first, last = greatest(-boxes.sighting, tree, count), greatest(boxes.sighting, tree, count)
     best = greatest(boxes.photo_quality * np.where(own, 1, 0.01), tree, count)
-    times_s = np.array([math.nan if each.frame.pose.time_s is None else each.frame.pose.time_s for each in frames])
+    times_s = np.array(
+        [math.nan if each.frame.pose.time_s is None else each.frame.pose.time_s for each in frames]
+    )
     errors_m = np.array([each.solved.error_m for each in frames])[boxes.frame]
 
     trees = Landmarks.unknown(count, boxes.votes.shape[1])
     trees.landmark[:] = boxes.sighting[first]
     spread = OPTIMISM * crowns.covariance[:, :2, :2]
-    trees.variance_east[:], trees.variance_north[:], trees.covariance[:] = spread[:, 0, 0], spread[:, 1, 1], spread[:, 0, 1]
+    trees.variance_east[:], trees.variance_north[:], trees.covariance[:] = (
+        spread[:, 0, 0],
+        spread[:, 1, 1],
+        spread[:, 0, 1],
+    )
     # However vague, it is a tree. What is too vague for the map's rule is carried with the poses' error.
     worst = trees.worst_variance
     within = np.minimum(0.99 * VAGUEST_M**2 / worst, 1)

@@ -117,7 +117,7 @@ def pooled_votes(votes: Floats, ray: Floats, row: Ints, trees: int) -> Floats:
 
 
 def take_off_altitude_m(first: Pose, ground: Ground | None) -> float | None:
-    """From the terrain under a flight's first frame, since a drone's own altitude can be a hundred metres out."""
+    """From the terrain under a flight's first frame, since a drone's own altitude can be 100 m out."""
     if not ground or first.height_m is None or first.height_m >= TAKE_OFF_HEIGHT_M:
         return None
     altitude_m = float(ground(np.array([[first.latitude, first.longitude]]))[0])

@@ -14,7 +14,14 @@ from edge.geometry.map_window import MapWindow
 from edge.geometry.pose import PosedFrame
 from edge.inference.detections import Sightings
 from edge.mapping.association import RayFollower
-from edge.mapping.evidence import CropChooser, Evidence, Ground, crop_quality, summarise_tracks, take_off_altitude_m
+from edge.mapping.evidence import (
+    CropChooser,
+    Evidence,
+    Ground,
+    crop_quality,
+    summarise_tracks,
+    take_off_altitude_m,
+)
 from edge.mapping.landmarks import VAGUEST_M, Landmarks
 from edge.mapping.map import CENTRE_NOISE, Joined, LandmarkMap, LandmarkStore
 from edge.mapping.measurement import Observation, Trajectory

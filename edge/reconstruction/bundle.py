@@ -269,7 +269,7 @@ class _TieEquations:
         return limited
 
     def _root_weights(self, residual: Floats, depth: Floats) -> Floats:
-        """A pair's ties are all far off while its poses are, so outliers are judged against the pair's own."""
+        """A pair's ties are all far off while its poses are, so outliers are judged within the pair."""
         seen = self._observed.seen & (depth > 0.01)
         error2 = (residual * residual).sum(2)
         ranked = np.sort(np.where(seen, error2, np.inf), 2)

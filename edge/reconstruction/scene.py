@@ -1,4 +1,4 @@
-"""A solved flight's ground: which frames show each part of it, and its surface and mosaic a tile at a time."""
+"""A solved flight's ground: which frames show each part of it, and its surface and mosaic."""
 
 from dataclasses import dataclass
 from functools import lru_cache, partial
@@ -53,7 +53,7 @@ class Scene:
         self._points_m = lru_cache(MOST_PICTURES)(solver.points_m)
 
     def squares(self, side_m: float) -> list[tuple[int, int]]:
-        """Columns and rows of the squares that any frame may show, to and fro so that each follows a neighbour."""
+        """Columns and rows of the squares that any frame may show, each next to the one before."""
         cells = np.unique(np.floor(self._bounds_m / side_m).astype(int), axis=0).tolist()
         squares = {
             (column, row)

@@ -248,7 +248,9 @@ class LiveSource:
             view, still = posed.view(aerial=True), waiting.capture.file is not None
             features = view.features(waiting.grey, still)
             motion = history.measure_motion(posed.pose, features)
-            imagery = view.imagery(features, waiting.frame.sharp, history.drop_m(posed.pose) or USUAL_DROP_M, still)
+            imagery = view.imagery(
+                features, waiting.frame.sharp, history.drop_m(posed.pose) or USUAL_DROP_M, still
+            )
         if last is None or (last.camera_name, last.camera) != (history.camera.name, posed.camera):
             motion = None  # in the log it is from the last keyframe of any camera
         drop_m = history.drop_m(posed.pose)

@@ -21,7 +21,8 @@ from edge.inference.scaling import Size, resized, scaled_size, sharp_size
 from edge.reconstruction.features import find_features
 from edge.reconstruction.imagery import Imagery, effort_for, take_imagery
 from edge.reconstruction.motion import LevelFeatures, measure_motion
-from edge.reconstruction.poses import DROP_RANGE_M, USUAL_DROP_M
+from edge.reconstruction.poses import DROP_RANGE_M as DROP_RANGE_M
+from edge.reconstruction.poses import USUAL_DROP_M as USUAL_DROP_M
 from edge.sources.frame import Picture
 
 NOT_LOOKING_DOWN = "not looking down"
@@ -106,7 +107,9 @@ class ViewGeometry:
         return picture.grey(effort_for(stills).size(self.camera))
 
     def features(self, grey: Image, stills: bool) -> LevelFeatures:
-        return LevelFeatures(find_features(grey, effort_for(stills).features), self.camera, self.level_from_camera)
+        return LevelFeatures(
+            find_features(grey, effort_for(stills).features), self.camera, self.level_from_camera
+        )
 
     def imagery(self, features: LevelFeatures, sharp: Image, drop_m: float, stills: bool) -> Imagery:
         """What the flight's reconstruction needs of a keyframe."""
@@ -134,7 +137,9 @@ class Odometer:
     def drop_m(self, up_m: float) -> float:
         return float(min(max(up_m - self._level_m, DROP_RANGE_M[0]), DROP_RANGE_M[1]))
 
-    def measure(self, before: LevelFeatures, after: LevelFeatures, travel_m: Floats, up_m: float) -> ImageMotion | None:
+    def measure(
+        self, before: LevelFeatures, after: LevelFeatures, travel_m: Floats, up_m: float
+    ) -> ImageMotion | None:
         """`travel_m` is east and north between the two frames by GPS, and `up_m` is the later one's."""
         motion = measure_motion(before, after)
         self.update(motion, travel_m, up_m)

@@ -4,7 +4,8 @@ import pytest
 
 from edge.geometry.camera import Camera
 from edge.geometry.rotations import world_from_camera, wrap_deg
-from edge.reconstruction.motion import find_features, measure_motion
+from edge.reconstruction.features import find_features
+from edge.reconstruction.motion import LevelFeatures, measure_motion
 from tests.edge.sources.conftest import Plain
 
 
@@ -15,7 +16,9 @@ def plain():
 
 def features(picture, pitch=-90, roll=0):
     grey = cv2.cvtColor(picture, cv2.COLOR_BGR2GRAY)
-    return find_features(grey, Camera.from_fov(320, 240, 90), world_from_camera(0, pitch, roll))
+    return LevelFeatures(
+        find_features(grey, 500), Camera.from_fov(320, 240, 90), world_from_camera(0, pitch, roll)
+    )
 
 
 @pytest.mark.parametrize(
