@@ -29,7 +29,6 @@ CELL_M = 32.0  # a few dozen trees of a closed forest
 EARTH_RADIUS_M = 6_371_000.0
 SPHERE_ERROR = 1.01  # lengths on this sphere can exceed those on the ellipsoid by up to this factor
 _BITS = 20  # an axis: the Earth is 400,000 cells across
-_CORNERS = np.array(list(itertools.product((-1.0, 1.0), repeat=3)))
 
 
 class MapTables:
@@ -285,8 +284,11 @@ def cells_of(positions: Floats) -> Ints:
 
 
 def cells_near(positions: Floats, reach_m: float) -> Ints:
-    """The cells within reach of any of the positions. The reach must be under half a cell."""
-    return np.unique(_cells(_on_sphere(positions)[:, None] + SPHERE_ERROR * reach_m * _CORNERS))
+    """The cells within reach of any of the positions."""
+    reach_m *= SPHERE_ERROR
+    steps_m = np.linspace(-reach_m, reach_m, int(2 * reach_m / CELL_M) + 2)
+    around_m = np.array(list(itertools.product(steps_m, repeat=3)))
+    return np.unique(_cells(_on_sphere(positions)[:, None] + around_m))
 
 
 def _on_sphere(positions: Floats) -> Floats:
