@@ -1,6 +1,6 @@
 """Corrects a finished street survey's clocks and positions by what it saw, and makes the map again.
 
-The estimators are in `mapping/clock_recovery.py` and `mapping/pass_alignment.py`. A sound survey is only read.
+The estimators are in `mapping.clock_recovery` and `mapping.pass_alignment`. A sound survey is only read.
 """
 
 import sqlite3
@@ -186,8 +186,8 @@ class _Aligner:
                 moved[n] = replace(frame, pose=replace(frame.pose, latitude=latitude, longitude=longitude))
         self._replace(moved)
         self._result.notes.append(
-            f"{len(moved)} frames lay up to {np.hypot(*shifts_m.T).max():.0f} m from an earlier pass along the "
-            "same street, and were moved onto it. If that pass was the wrong one, the trees are as far out"
+            f"{len(moved)} frames lay up to {np.hypot(*shifts_m.T).max():.0f} m from an earlier pass along "
+            "the same street, and were moved onto it. If that pass was the wrong one, the trees are as far out"
         )
 
     def _report_doubles(self, parts: list[Stretch]) -> None:
@@ -195,6 +195,6 @@ class _Aligner:
             pose = self._drive.track.pose(doubled[0].frames.start)
             self._result.faults.append(
                 f"the passes do not align from {pose.latitude:.5f}, {pose.longitude:.5f} on, so about "
-                f"{sum(part.doubled for part in doubled)} trees may be logged twice. Check the camera's clock "
-                "(--clock-offset), or survey into a new log"
+                f"{sum(part.doubled for part in doubled)} trees may be logged twice. Check the camera's "
+                "clock (--clock-offset), or survey into a new log"
             )
