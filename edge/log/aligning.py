@@ -187,7 +187,7 @@ class _Aligner:
         self._replace(moved)
         self._result.notes.append(
             f"{len(moved)} frames lay up to {np.hypot(*shifts_m.T).max():.0f} m from an earlier pass along "
-            "the same street, and were moved onto it. If that pass was the wrong one, the trees are as far out"
+            "the same street, and were moved onto it. If that pass was wrong, the trees are as far out"
         )
 
     def _report_doubles(self, parts: list[Stretch]) -> None:
