@@ -33,8 +33,10 @@ class Coverage:
 
     @property
     def hectares(self) -> float:
-        areas_m2 = (WGS84.geometry_area_perimeter(shapely.normalize(part))[0] for part in self.area.geoms)
-        return sum(map(abs, areas_m2)) / 1e4
+        return hectares(self.area)
+
+    def within(self, outline: shapely.Geometry) -> "Coverage":
+        return _union([self.track & outline], [self.area & outline])
 
     def contains(self, positions: Floats, margin_m: Floats | float = 0.0) -> Mask:
         """Which rows of latitude and longitude lie inside, with the margin to spare on every side."""
@@ -45,6 +47,12 @@ class Coverage:
             longitude, latitude, _ = WGS84.fwd(positions[:, 1], positions[:, 0], *around)
             inside &= shapely.intersects_xy(self.area, longitude, latitude)
         return inside
+
+
+def hectares(area: shapely.Geometry) -> float:
+    """`area` is in longitude and latitude."""
+    areas_m2 = (WGS84.geometry_area_perimeter(shapely.normalize(part))[0] for part in _parts([area], 2))
+    return sum(map(abs, areas_m2)) / 1e4
 
 
 def read_coverage(database: sqlite3.Connection, without: Collection[str] = ()) -> Coverage:

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 from pyproj import CRS, Transformer
 
-from edge.arrays import Floats
+from edge.arrays import Floats, Mask
 from edge.errors import TreeScoutError
 from edge.files.gis import LONGITUDE_LATITUDE
 
@@ -63,7 +63,7 @@ class PointLayer:
         filled = {name: set(filter(None, self.columns[name])) for name in self.own}
         return [name for name, texts in filled.items() if texts and all(map(_NUMBER.fullmatch, texts))]
 
-    def __getitem__(self, rows: slice) -> "PointLayer":
+    def __getitem__(self, rows: slice | Mask) -> "PointLayer":
         columns = {name: column[rows] for name, column in self.columns.items()}
         return replace(self, positions=self.positions[rows], columns=columns, labels=self.labels[rows])
 

@@ -1,6 +1,8 @@
 """Reading GIS files, in any coordinate system."""
 
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -44,25 +46,18 @@ def parse_crs(text: str) -> CRS:
 
 def read_features(path: Path, layer: str | None = None) -> Features:
     """The named layer, or else the only one that has geometry."""
-    if path.suffix.lower() not in SUFFIXES:
-        raise InputError(path, f"not a kind of GIS file that can be read: {', '.join(SUFFIXES)}")
-    path.stat()  # a missing file gets the usual message, not GDAL's
-    try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")  # GDAL's remarks on heights and repeated ids
-            layer = _chosen_layer(path, layer)
-            about, keys, wkb, columns = pyogrio.raw.read(
-                path,
-                layer=layer,
-                return_fids=True,
-                force_2d=True,
-                datetime_as_string=True,
-                max_features=MOST_FEATURES + 1,
-            )
-            # A GeoPackage's key is no field, and is often the user's own id.
-            key = pyogrio.read_info(path, layer)["fid_column"] if path.suffix.lower() == ".gpkg" else ""
-    except (DataSourceError, DataLayerError, UnicodeDecodeError) as error:
-        raise InputError(path, f"cannot be read as a GIS layer: {str(error).splitlines()[0]}") from error
+    with _opening(path):
+        layer = _chosen_layer(path, layer)
+        about, keys, wkb, columns = pyogrio.raw.read(
+            path,
+            layer=layer,
+            return_fids=True,
+            force_2d=True,
+            datetime_as_string=True,
+            max_features=MOST_FEATURES + 1,
+        )
+        # A GeoPackage's key is no field, and is often the user's own id.
+        key = pyogrio.read_info(path, layer)["fid_column"] if path.suffix.lower() == ".gpkg" else ""
     if wkb is not None and len(wkb) > MOST_FEATURES:
         raise InputError(path, f"more than {MOST_FEATURES:,} features: split it")
     crs = CRS.from_user_input(about["crs"]) if about["crs"] else None
@@ -73,6 +68,27 @@ def read_features(path: Path, layer: str | None = None) -> Features:
     broken = 0 if shapes is None else int((shapely.is_missing(shapes) & wkb.astype(bool)).sum())
     fields = dict(zip(about["fields"], columns, strict=True)) | ({} if key in ("", "fid") else {key: keys})
     return Features(shapes, crs if known else None, fields, broken)
+
+
+def read_layers(path: Path, layer: str | None = None) -> dict[str, Features]:
+    """The named layer, or else all that have geometry, by name."""
+    with _opening(path):
+        names = [layer] if layer else [name for name, kind in pyogrio.list_layers(path) if kind]
+    return {name: read_features(path, name) for name in names}
+
+
+@contextmanager
+def _opening(path: Path) -> Iterator[None]:
+    """Turns GDAL's errors into one line that names the file."""
+    if path.suffix.lower() not in SUFFIXES:
+        raise InputError(path, f"not a kind of GIS file that can be read: {', '.join(SUFFIXES)}")
+    path.stat()  # a missing file gets the usual message, not GDAL's
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")  # GDAL's remarks on heights and repeated ids
+            yield
+    except (DataSourceError, DataLayerError, UnicodeDecodeError) as error:
+        raise InputError(path, f"cannot be read as a GIS layer: {str(error).splitlines()[0]}") from error
 
 
 def reprojected(path: Path, shapes: Shapes, source: CRS | None, target: CRS = LONGITUDE_LATITUDE) -> Shapes:

@@ -81,6 +81,7 @@ class Predictor:
         return {
             "description": self.description,
             "detector": self.detector.session.sha256,
+            "recall": self.spec.recall,
             "health": rater and {name: each.sha256 for name, each in rater.spec.variants.items()},
             "ran": {"detector": self.detector.session.record, "health": rater and rater.session.record},
         }

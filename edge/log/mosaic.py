@@ -121,10 +121,10 @@ class LogMosaic:
     def image(self, bounds_deg: BoundsDeg, size: Size) -> Image:
         """In Web Mercator, as web maps are."""
         west, south, east, north = bounds_deg
-        top_left, bottom_right = _mercator(np.array([[north, west], [south, east]]))
+        top_left, bottom_right = mercator(np.array([[north, west], [south, east]]))
         middle = (west + east) / 2
         return self.render(
-            lambda at: (_mercator(at, middle) - top_left) / (bottom_right - top_left) * size, size
+            lambda at: (mercator(at, middle) - top_left) / (bottom_right - top_left) * size, size
         )
 
     def around(self, latitude: float, longitude: float, side_m: float, side_px: int) -> Image:
@@ -138,7 +138,7 @@ class LogMosaic:
         """The x and y of the web map tiles that may show something at this zoom."""
         west, south, east, north = self.tile_bounds_deg().T
         first, last = (
-            _mercator(np.column_stack(each)) * 2**zoom // 1 for each in ((north, west), (south, east))
+            mercator(np.column_stack(each)) * 2**zoom // 1 for each in ((north, west), (south, east))
         )
         return sorted(
             {
@@ -152,7 +152,7 @@ class LogMosaic:
     def web_tile(self, zoom: int, x: int, y: int) -> Image:
         middle = (x + 0.5) / 2**zoom * 360 - 180
         return self.render(
-            lambda at: (_mercator(at, middle) * 2**zoom - (x, y)) * WEB_TILE_PX, (WEB_TILE_PX,) * 2
+            lambda at: (mercator(at, middle) * 2**zoom - (x, y)) * WEB_TILE_PX, (WEB_TILE_PX,) * 2
         )
 
     def render(self, to_pixels: Callable[[Floats], Floats], size: Size) -> Image:
@@ -224,7 +224,7 @@ def _near(longitude: Floats, middle: float) -> Floats:
     return middle + (longitude - middle + 180) % 360 - 180
 
 
-def _mercator(positions: Floats, middle: float | None = None) -> Floats:
+def mercator(positions: Floats, middle: float | None = None) -> Floats:
     """X and y in shares of the world's width, from its north-western corner."""
     latitude, longitude = positions.T
     north = np.arcsinh(np.tan(np.radians(latitude.clip(-MERCATOR_LIMIT_DEG, MERCATOR_LIMIT_DEG))))

@@ -69,8 +69,13 @@ def tree_photos(database: sqlite3.Connection, landmark: int) -> list[TreePhoto]:
         ORDER BY sighting IS (SELECT * FROM own) DESC, length(jpeg) DESC LIMIT {MOST_VIEWS}""",
         (landmark,),
     ).fetchall()
-    crown = "SELECT jpeg, 0, 0, 1, 1 FROM mapped_trees JOIN photos ON sighting = photo WHERE landmark = ?"
-    return [TreePhoto(row[0], row[1:]) for row in rows or database.execute(crown, (landmark,))]
+    return [TreePhoto(row[0], row[1:]) for row in rows] or crown_photo(database, landmark)
+
+
+def crown_photo(database: sqlite3.Connection, landmark: int) -> list[TreePhoto]:
+    """The small photo of a mapped tree's crown alone, or none."""
+    query = "SELECT jpeg FROM mapped_trees JOIN photos ON sighting = photo WHERE landmark = ?"
+    return [TreePhoto(jpeg, (0, 0, 1, 1)) for (jpeg,) in database.execute(query, (landmark,))]
 
 
 def wide_photos_to_merge(database: sqlite3.Connection) -> sqlite3.Cursor:

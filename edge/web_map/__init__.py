@@ -4,6 +4,7 @@ from pathlib import Path
 
 import cv2
 
+from edge.arrays import Image
 from edge.log.mosaic import LogMosaic
 
 FOLDER = Path(__file__).parent
@@ -16,7 +17,11 @@ TILE_QUALITY = 75
 
 def webp_tile(mosaic: LogMosaic, zoom: int, x: int, y: int) -> bytes | None:
     """A web map's tile, transparent where no survey shows the ground. None if it shows none."""
-    tile = mosaic.web_tile(zoom, x, y)
+    return webp(mosaic.web_tile(zoom, x, y))
+
+
+def webp(tile: Image) -> bytes | None:
+    """None if it is wholly transparent."""
     if not tile[..., 3].any():
         return None
     return cv2.imencode(".webp", tile, (cv2.IMWRITE_WEBP_QUALITY, TILE_QUALITY))[1].tobytes()

@@ -209,4 +209,5 @@ class TunableFolder:
             staged.rename(out)
 
     def _manifest(self, **changes: float) -> Manifest:
-        return self._model.manifest.model_copy(update={"detector": self._spec.model_copy(update=changes)})
+        spec = self._spec.model_copy(update={**changes, "recall": None})  # measured at the old thresholds
+        return self._model.manifest.model_copy(update={"detector": spec})

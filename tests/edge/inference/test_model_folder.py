@@ -11,6 +11,7 @@ from pathlib import Path
 import pytest
 
 from edge.detect import detect
+from edge.inference.model_folder import BUNDLED_NAMES, find_model
 from edge.inference.predictor import Predictor
 
 
@@ -38,3 +39,8 @@ def test_only_format_2_has_self_tests_and_its_first_choice_passes_them(released)
     predictor = Predictor(folder / "model", provider="cpu")
     for session in predictor.detector.session, predictor.rater.session:
         assert (session.self_tested, session.reason) == (number == 2, "")
+
+
+@pytest.mark.parametrize("name", BUNDLED_NAMES)
+def test_a_bundled_detector_states_the_recall_that_reports_quote(name):
+    assert find_model(name).manifest.detector.recall
