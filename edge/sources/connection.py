@@ -12,11 +12,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeAlias
 
-from edge.errors import TreeScoutError
+from edge.errors import InputError, TreeScoutError
 from edge.geometry.camera import Camera
 from edge.geometry.pose import Pose
 from edge.inference.scaling import Size
 from edge.sources.frame import Picture
+from edge.sources.state import Unreadable
 
 SILENCE_S = 3.0  # a source that sends nothing for this long has frozen
 RETRY_S = 0.5  # between attempts to connect
@@ -171,9 +172,23 @@ class CameraFeed(Connection):
         self.newest: Capture | None = None
         self.faults: deque[str] = deque(maxlen=100)
         """A message for each unreadable frame. The survey removes those that it has reported."""
+        self._unreadable: Unreadable | None = None
         self._waiting: deque[Capture] = deque()
         self._dropped = 0
         self._news, self._lock = news, threading.Lock()
+
+    @property
+    def unreadable(self) -> Unreadable | None:
+        return self._unreadable
+
+    def refuse(self, error: InputError, arrived_s: float) -> None:
+        """Counts a frame that cannot be read."""
+        self.faults.append(str(error))
+        self._unreadable = self._with_one_more(error, arrived_s)
+
+    def _with_one_more(self, error: InputError, arrived_s: float) -> Unreadable:
+        count = self._unreadable.count if self._unreadable else 0
+        return Unreadable(count + 1, f"{Path(error.path).name}: {error.cause}", arrived_s)
 
     def take(self) -> tuple[Capture | None, int]:
         """The oldest waiting frame, if there is one, and how many were dropped since the last call."""

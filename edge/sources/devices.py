@@ -1,12 +1,13 @@
 """A unit's cameras and its receiver of poses: opening them, giving each frame a pose, and their state."""
 
 import math
+import statistics
 import threading
 import time
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from pathlib import Path
 from typing import Generic, TypeVar
@@ -21,7 +22,7 @@ from edge.sources.live_config import CameraConfig, LiveConfig
 from edge.sources.preparation import ViewGeometry
 from edge.sources.reader import NO_LENS, chosen_lens
 from edge.sources.receiver import Receiver, pose_of
-from edge.sources.state import LOOKS_AHEAD, CameraState, DetectedFrame, FixState, Snapshot
+from edge.sources.state import CameraState, DetectedFrame, FixState, Snapshot
 from edge.sources.stream import GstreamerStream, RtspStream, V4l2Stream
 from edge.sources.watched_folder import WatchedFolder
 from edge.telemetry.attitude import AERIAL_PITCH_DEG, NO_PITCH, on_airframe, view_of
@@ -30,6 +31,7 @@ from edge.telemetry.shutters import ShutterMatcher
 
 NO_POSITION = "no position"
 CLOCK_OFFSETS_S = (-30.0, 1.0)  # from the slowest tethered camera to the slowest receiver
+TIMED_FRAMES = 9  # the detector's pace is their median, so that one slow frame does not count
 
 Config = TypeVar("Config", bound=LiveConfig)
 
@@ -209,11 +211,21 @@ class LiveCamera:
     used: int = 0
     look: DetectedFrame | None = None
     """The last frame that the detector saw."""
+    detect_s: deque[float] = field(default_factory=lambda: deque(maxlen=TIMED_FRAMES))
+    """How long the latest frames took to scale and detect."""
 
     def state(self, now_s: float, aerial: bool) -> CameraState:
         feed, newest, fault = self.feed, self.feed.newest, self.feed.failure
         state = CameraState(
-            self.name, feed.name, feed.count, feed.rate_hz, feed.age_s, used=self.used, look=self.look
+            self.name,
+            feed.name,
+            feed.count,
+            feed.rate_hz,
+            feed.age_s,
+            used=self.used,
+            look=self.look,
+            unreadable=feed.unreadable,
+            detect_s=statistics.median_low(self.detect_s.copy()) if self.detect_s else None,
         )
         if newest:
             capture, picture = newest
@@ -225,9 +237,8 @@ class LiveCamera:
             if isinstance(posed, Unposed):
                 fault = fault or posed.fault
             else:
-                state, lens = replace(state, pose=posed.pose), posed.camera
-                if aerial and not posed.looks_down:
-                    fault = fault or LOOKS_AHEAD
+                state = replace(state, pose=posed.pose, looks_ahead=aerial and not posed.looks_down)
+                lens = posed.camera
             known_lens = None if isinstance(lens, Unposed) else lens
             state = replace(state, size=capture.size, picture=picture, lens=known_lens)
         return replace(state, fault=fault and f"{self.name or feed.name}: {fault}")
@@ -256,7 +267,8 @@ class Devices(Generic[Config]):
         self.model: str | None = None
         self.progress_s: dict[str, float] = {}
         """When each of its threads last came round."""
-        self.other_faults: tuple[str, ...] = ()
+        self.disk_fault: str | None = None
+        self.keeping_fault: str | None = None
         self.skipped: Counter[str] = Counter()
 
     @property
@@ -268,7 +280,7 @@ class Devices(Generic[Config]):
         now_s, receiver = time.monotonic(), self.receiver
         cameras = tuple(camera.state(now_s, self.view == "aerial") for camera in self.cameras)
         fix = receiver.state() if receiver else FixState("the photos", cameras[0].pose, cameras[0].age_s)
-        faults = *(camera.fault for camera in cameras), fix.fault, *self.other_faults
+        faults = *(camera.fault for camera in cameras), fix.fault, self.disk_fault, self.keeping_fault
         return Snapshot(
             cameras,
             fix,
@@ -278,6 +290,7 @@ class Devices(Generic[Config]):
             progress_s=min(self.progress_s.copy().values(), default=now_s),
             model=self.model,
             skipped=dict(self.skipped),
+            keeping_fault=self.keeping_fault,
         )
 
     def refuse_missing(self) -> None:

@@ -18,6 +18,7 @@ import numpy as np
 
 from edge.arrays import Floats, Image
 from edge.errors import InputError
+from edge.geometry.camera import Camera, Mount
 from edge.geometry.geodesy import step_m
 from edge.geometry.pose import ImageMotion, Pose, PosedFrame
 from edge.inference.predictor import Predictor
@@ -29,7 +30,7 @@ from edge.sources.devices import NO_POSITION, Devices, LiveCamera, Posed, Unpose
 from edge.sources.frame import Frame, Picture, SourceInfo
 from edge.sources.kept_frames import FrameKeeper
 from edge.sources.media import printable
-from edge.sources.preparation import DROP_RANGE_M, NOT_LOOKING_DOWN, USUAL_DROP_M, Odometer
+from edge.sources.preparation import DROP_RANGE_M, NOT_LOOKING_DOWN, USUAL_DROP_M, Odometer, ViewGeometry
 from edge.sources.state import DetectedFrame
 
 OVERTAKEN = "overtaken by a newer frame"
@@ -40,6 +41,7 @@ UNKNOWN_DELAY = (
 WAITING_BYTES = 96_000_000  # of pictures that wait for a fix: a second of 1080p at 100 km/h
 BEHIND_S = 1.0  # no frame joins a queue that would take the mapper longer than this
 TIMED_FRAMES = 32  # over which the mapper's pace is taken: enough to hold an adjustment
+TRIAL_FRAMES = 3  # are detected even if they are skipped, so that the pace is known before setting off
 FIX_POLL_S, IDLE_S = 0.02, 0.2
 TALLY_S = 0.5  # skipped frames are counted up and handed on this often
 LAST_FIX_S = 1.5  # how long a stop waits for the fix that places the last frames
@@ -174,8 +176,10 @@ class LiveSource:
         try:
             if reason := self._detect(history, predictor, camera.georeferencer.in_sequence(capture), picture):
                 self._skipped[reason] += 1
+                if len(camera.detect_s) < TRIAL_FRAMES:
+                    time_detector(predictor, camera, capture, picture)
         except InputError as error:
-            camera.feed.faults.append(str(error))
+            camera.feed.refuse(error, capture.arrived_s)
 
     def _detect(
         self, history: _CameraHistory, predictor: Predictor, capture: FrameInfo, picture: Picture
@@ -196,6 +200,7 @@ class LiveSource:
         view = posed.view(self._aerial)
         scaled, sharp = view.scaled(picture, predictor, history.drop_m(posed.pose) or USUAL_DROP_M, keyframe)
         sightings = predictor.detect(scaled, view.size)
+        camera.detect_s.append(time.monotonic() - now_s)
         assert sightings.xyxy is not None
         shown_xyxy = sightings.xyxy * scaled.shape[1] / capture.size[0]
         camera.look = DetectedFrame(
@@ -273,6 +278,17 @@ class LiveSource:
             while camera.feed.faults:
                 yield Skipped(UNREADABLE, fault=camera.feed.faults.popleft())
         yield None
+
+
+def time_detector(predictor: Predictor, camera: LiveCamera, capture: FrameInfo, picture: Picture) -> None:
+    """Times one frame, scaled as at survey height even if the drone is on the ground."""
+    aerial, lens = predictor.view == "aerial", camera.georeferencer.lens(capture)
+    if isinstance(lens, Unposed):
+        lens = Camera.from_fov(*capture.size, 80)
+    view = ViewGeometry(lens.model_copy(update={"mount": Mount()}), -90 if aerial else 0, 0, aerial)
+    started_s = time.monotonic()
+    predictor.detect(view.scaled(picture, predictor, USUAL_DROP_M)[0], view.size)
+    camera.detect_s.append(time.monotonic() - started_s)
 
 
 def _up_m(pose: Pose) -> float:

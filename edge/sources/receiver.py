@@ -3,11 +3,14 @@
 import math
 import time
 
+from edge.geometry.geodesy import step_m
 from edge.geometry.pose import Pose
 from edge.sources.connection import ClockSync, Connection
 from edge.sources.state import FixState
 from edge.telemetry.live_track import GAP_S, Angles, Fix, SensorBuffer
 from edge.telemetry.shutters import ShutterLog
+
+SPEED_OVER_S = 1.0  # for a receiver that states no speed
 
 
 class Receiver(Connection):
@@ -39,8 +42,17 @@ class Receiver(Connection):
             pose, fault = pose_of(fix, self.utc_s(fix.moment_s), fix.heading_deg), None
         else:
             pose, fault = None, f"{self.name}: {self.failure or 'no fix'}"
-        speed_m_s = _finite_or_none(fix.speed_m_s) if fix and pose else None
+        speed_m_s = self._speed_m_s(fix, now_s) if fix and pose else None
         return FixState(self.name, pose, self.age_s, self.rate_hz, speed_m_s, self._satellites, fault)
+
+    def _speed_m_s(self, fix: Fix, now_s: float) -> float | None:
+        if math.isfinite(fix.speed_m_s):
+            return fix.speed_m_s
+        before, _ = self.fixes.at(fix.moment_s - SPEED_OVER_S, now_s)
+        if before is None:
+            return None
+        moved_m = step_m(before.latitude, before.longitude, fix.latitude, fix.longitude)
+        return math.hypot(*moved_m) / SPEED_OVER_S
 
     def _add_fix(self, fix: Fix) -> None:
         latest = self.fixes.latest

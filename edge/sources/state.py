@@ -9,7 +9,8 @@ from edge.geometry.pose import Pose
 from edge.inference.scaling import Size
 from edge.sources.frame import Picture
 
-LOOKS_AHEAD = "not looking down, as an aerial survey needs"
+MOVING_M_S = 1.5  # a receiver at rest reports less
+AIRBORNE_M = 5.0  # from the take-off height. A barometer drifts by less
 
 
 @dataclass(frozen=True)
@@ -22,6 +23,16 @@ class DetectedFrame:
     moment_s: float
     delay_s: float
     """From the frame's arrival to its boxes."""
+
+
+@dataclass(frozen=True)
+class Unreadable:
+    """A camera's pictures that could not be read."""
+
+    count: int
+    cause: str
+    """The latest one's name, and what is wrong with it."""
+    arrived_s: float
 
 
 @dataclass(frozen=True)
@@ -44,6 +55,11 @@ class CameraState:
     look: DetectedFrame | None = None
     """The last frame that was used."""
     fault: str | None = None
+    looks_ahead: bool = False
+    """It is a drone's and is not looking down, so its frames are skipped."""
+    unreadable: Unreadable | None = None
+    detect_s: float | None = None
+    """How long the detector usually takes over one of its frames."""
 
 
 @dataclass(frozen=True)
@@ -56,6 +72,21 @@ class FixState:
     speed_m_s: float | None = None
     satellites: int | None = None
     fault: str | None = None
+
+    @property
+    def moving(self) -> bool:
+        return (self.speed_m_s or 0) > MOVING_M_S
+
+    @property
+    def airborne(self) -> bool:
+        """A drone that took off from a ridge may fly below its take-off point."""
+        return self.pose is not None and abs(self.pose.height_m or 0) > AIRBORNE_M
+
+    @property
+    def standing(self) -> bool:
+        """Whether it is known to be at rest on the ground."""
+        known = self.speed_m_s is not None or (self.pose is not None and self.pose.height_m is not None)
+        return known and not self.moving and not self.airborne
 
 
 @dataclass(frozen=True)
@@ -75,3 +106,5 @@ class Snapshot:
     """Its name, precision and provider."""
     skipped: Mapping[str, int] = field(default_factory=dict)
     """The number of frames skipped for each reason."""
+    keeping_fault: str | None = None
+    """Why frames are no longer being kept."""

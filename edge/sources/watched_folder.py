@@ -10,14 +10,17 @@ from pathlib import Path
 from edge.errors import InputError
 from edge.sources.connection import CameraFeed, Capture, ClockSync, FrameInfo
 from edge.sources.live_config import CameraConfig
-from edge.sources.media import PHOTO_SUFFIXES
+from edge.sources.media import PHOTO_SUFFIXES, UNREAD
 from edge.sources.photos import DecodedPhoto
+from edge.sources.state import Unreadable
 from edge.telemetry.photo_tags import read_tags
 from edge.telemetry.photos import photo_lens, photo_pose, photos_track
 
 POLL_S = 0.05
 LISTING_SHARE = 0.05  # of the time may go on listing, so a folder of many thousands is listed less often
 UNFINISHED_S = 5.0  # a photo that is unreadable and has not grown for this long is damaged
+SUSPECT_S = 1.0  # after this long the pilot is told of it, though it may yet be finished
+LISTED_SUFFIXES = (*PHOTO_SUFFIXES, *UNREAD)  # a camera that is set to raw must not seem silent
 FIRST_WIDTH_PX = 1500  # a photo is decoded to prove it whole; at this width most need no second decoding
 
 
@@ -46,6 +49,14 @@ class WatchedFolder(CameraFeed):
             self._known = self._list_photos()
         super().start()
 
+    @property
+    def unreadable(self) -> Unreadable | None:
+        now_s = time.monotonic()
+        for incoming in reversed(self._incoming.copy().values()):
+            if (error := incoming.error) and now_s - incoming.grown_s > SUSPECT_S:
+                return self._with_one_more(error, incoming.first_seen_s)
+        return self._unreadable
+
     def _read(self) -> None:
         wait_s = 0.0
         while not self._closing.wait(wait_s):
@@ -66,7 +77,7 @@ class WatchedFolder(CameraFeed):
             photos |= {
                 f"{folder}{os.sep}{name}"
                 for name in names
-                if name.lower().endswith(PHOTO_SUFFIXES) and name[0] != "."
+                if name.lower().endswith(LISTED_SUFFIXES) and name[0] != "."
             }
         return photos
 
@@ -77,6 +88,10 @@ class WatchedFolder(CameraFeed):
             incoming.size, incoming.grown_s, incoming.error = size, now_s, None
             return False
         last_try = now_s - incoming.grown_s > UNFINISHED_S
+        if kind := UNREAD.get(path.suffix.lower()):
+            if last_try and not self._has_readable_twin(path):
+                self.refuse(InputError(path, f"is {kind.partition(':')[0]}: set the camera to JPEG"), now_s)
+            return last_try
         if incoming.error and not last_try:
             return False
         try:
@@ -84,9 +99,13 @@ class WatchedFolder(CameraFeed):
         except InputError as error:
             incoming.error = error
             if last_try:
-                self.faults.append(str(error))
+                self.refuse(error, incoming.first_seen_s)
             return last_try
         return True
+
+    def _has_readable_twin(self, path: Path) -> bool:
+        suffixes = (*PHOTO_SUFFIXES, *map(str.upper, PHOTO_SUFFIXES))
+        return any(str(path.with_suffix(suffix)) in (self._known or ()) for suffix in suffixes)
 
     def _capture(self, path: Path, arrived_s: float) -> Capture:
         tags = read_tags(path)

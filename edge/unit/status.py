@@ -1,6 +1,6 @@
 """The report that a running unit serves at /status.json, and how `status` and `check` ask for it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, closing
 from dataclasses import dataclass
 from http import HTTPStatus
@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Literal, Protocol, TypeAlias
 from urllib.parse import parse_qs, urlsplit
 
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel, ValidationError, computed_field
 
 from edge.errors import InputError, TreeScoutError, first_fault
 from edge.files.fingerprint import key_of, sampled_key
@@ -45,6 +45,30 @@ class Finding:
     topic: str
     grade: Grade
     text: str
+    reason: str = ""
+    """A few words for the verdict, where the topic and text would be too many. Rows can share one."""
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """Whether the unit is fit to survey. The page, `status` and `check` all lead with it."""
+
+    grade: Grade
+    title: str
+    reasons: tuple[str, ...]
+    """Those of the worst grade only, so that a warning never buries a fault."""
+
+
+def verdict_of(findings: Sequence[Finding]) -> Verdict:
+    def reasons(grade: Grade) -> tuple[str, ...]:
+        lines = (row.reason or f"{row.topic}: {row.text}" for row in findings if row.grade == grade)
+        return tuple(dict.fromkeys(lines))
+
+    if faults := reasons("no-go"):
+        return Verdict("no-go", "NO-GO", faults)
+    if warnings := reasons("warn"):
+        return Verdict("warn", f"GO, with {len(warnings)} warning{'s' * (len(warnings) > 1)}", warnings)
+    return Verdict("go", "GO", ())
 
 
 class Report(BaseModel):
@@ -56,10 +80,8 @@ class Report(BaseModel):
     """It differs from `log` if another program held that file when the survey started."""
     settings: str
     """A digest of the settings, which shows whether the survey is running with the present unit.toml."""
-    faults: list[str] = []
-    """What stops trees from being logged."""
+    findings: list[Finding]
     stalled: bool = False
-    findings: list[Finding] = []
     cameras: list[str] = []
     look_ages_s: list[float | None] = []
     """For each camera, the time since the last frame that was used."""
@@ -72,6 +94,17 @@ class Report(BaseModel):
     missed_m: float = 0.0
     copying: bool = False
     """Whether logs are being copied to a marked drive, which must then stay plugged in."""
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def verdict(self) -> Verdict:
+        return verdict_of(self.findings)
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def faults(self) -> tuple[str, ...]:
+        """The reasons for a no-go."""
+        return self.verdict.reasons if self.verdict.grade == "no-go" else ()
 
 
 def settings_digest(config: UnitConfig) -> str:
@@ -110,9 +143,8 @@ def fetch_report(address: str) -> Report:
             connection.request("GET", "/status.json", headers=headers)
             response = connection.getresponse()
             if response.status == HTTPStatus.UNAUTHORIZED:
-                raise TreeScoutError(
-                    f"{where} needs its token: give a --config that you can read, or ?token="
-                )
+                cause = "has another token" if token else "needs its token"
+                raise TreeScoutError(f"{where} {cause}: give its own unit.toml as --config, or ?token=")
             return Report.model_validate_json(response.read(MOST_BYTES))
     except TimeoutError as error:
         raise TreeScoutError(f"no answer from {where}: its survey has frozen, or is out of reach") from error

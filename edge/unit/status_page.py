@@ -5,7 +5,6 @@ import re
 import threading
 import time
 from collections.abc import Callable, Hashable
-from dataclasses import replace
 from functools import cache
 from http import HTTPStatus
 from pathlib import Path
@@ -20,7 +19,7 @@ from edge.inference.scaling import resized
 from edge.log.database import reading
 from edge.log.trees import health_counts
 from edge.sources.state import CameraState, Snapshot
-from edge.unit import checks, paths
+from edge.unit import findings, paths
 from edge.unit.config import UnitConfig
 from edge.unit.route import RouteRecorder
 from edge.unit.status import Finding, Report, RunningUnit, settings_digest
@@ -33,6 +32,7 @@ BOX_BGR = (0, 255, 255)
 STALLED_S = 5.0  # the loop finishes several passes a second, even with nothing to do
 WORK_SHARE = 0.05  # of the time that each cached value may take to make
 LONGEST_CACHE_S = 15.0  # so that a large log on a small computer still gets a map that moves
+STARTING = Finding("Survey", "no-go", "still starting", "Still starting")
 
 T = TypeVar("T")
 
@@ -74,6 +74,7 @@ class StatusPage:
         }
         self._unit: RunningUnit | None = None
         self._stopped: str | None = None
+        self._watchdogs: dict[str, findings.PhotoWatchdog] = {}
         self._recorder, self._footprints = RouteRecorder(aerial=False), FootprintCache()
         self._reports: ThrottledCache[Report] = ThrottledCache(0.25)
         self._counts: ThrottledCache[dict[str, int] | None] = ThrottledCache(1.0)
@@ -82,13 +83,22 @@ class StatusPage:
 
     def watch(self, unit: RunningUnit) -> None:
         self._config, self._identity["log"] = unit.config, str(unit.config.log.resolve())
+        self._watchdogs = {
+            name: findings.PhotoWatchdog(unit.view == "aerial", unit.config.telemetry is not None)
+            for name, camera in unit.config.cameras.items()
+            if camera.source.kind == "watch"
+        }
         self._recorder, self._unit = RouteRecorder(unit.view == "aerial"), unit
         self.record_position()
 
     def record_position(self) -> None:
         """Adds the unit's present position to its route."""
         assert self._unit
-        self._recorder.update(self._unit.snapshot(), time.monotonic())
+        now, now_s = self._unit.snapshot(), time.monotonic()
+        self._recorder.update(now, now_s)
+        for camera in now.cameras:
+            if watchdog := self._watchdogs.get(camera.name):
+                watchdog.update(camera, now.fix, now_s)
 
     def stop(self, cause: str) -> None:
         self._stopped = cause
@@ -106,24 +116,20 @@ class StatusPage:
     def _report(self) -> Report:
         unit = self._unit
         if self._stopped:
-            return Report(**self._identity, state="stopped", faults=[self._stopped])
+            stopped = Finding("Survey", "no-go", f"stopped: {self._stopped}", f"Stopped: {self._stopped}")
+            return Report(**self._identity, state="stopped", findings=[stopped])
         if unit is None:
-            return Report(**self._identity, state="starting")
+            return Report(**self._identity, state="starting", findings=[STARTING])
         return self._reports.get(None, lambda: self._surveying(unit))
 
     def _surveying(self, unit: RunningUnit) -> Report:
         now, now_s, route = unit.snapshot(), time.monotonic(), self._recorder.route
-        rows = self._findings(unit, now)
-        faults = list(now.faults)
-        faults += [f"Disk: {row.text}" for row in rows if (row.topic, row.grade) == ("Disk", "no-go")]
-        if (stalled_s := now_s - now.progress_s) > STALLED_S:
-            faults.insert(0, f"The survey has stalled for {stalled_s:.0f} s")
+        stalled_s = now_s - now.progress_s
         return Report(
             **self._identity,
             state="surveying",
-            faults=[_short_fault(fault, now) for fault in faults],
             stalled=stalled_s > STALLED_S,
-            findings=rows,
+            findings=[self._survey_finding(stalled_s), *self._findings(unit, now)],
             cameras=[camera.name for camera in now.cameras],
             look_ages_s=[now_s - each.look.moment_s if each.look else None for each in now.cameras],
             trees=self._counts.get(None, self._count_trees),
@@ -138,19 +144,20 @@ class StatusPage:
     def _findings(self, unit: RunningUnit, now: Snapshot) -> list[Finding]:
         # The description reads like "street (INT8 on cpu)".
         name, provider = re.split(r" \((?=\w+ on )|$", (now.model or "").removesuffix(")"), maxsplit=1)
-        frame_s = {camera.name: camera.look.delay_s for camera in now.cameras if camera.look}
-        rate = checks.rate_finding(self._config, unit.view, now, {})
-        if frame_s and rate.grade != "no-go":
-            rate = checks.rate_finding(self._config, unit.view, now, frame_s)
-            if rate.grade == "no-go":  # one slow frame proves little
-                rate = replace(rate, grade="warn")
         return [
-            *checks.source_findings(self._config, now),
+            *findings.source_findings(self._config, unit.view, now, self._watchdogs),
             Finding("Model", "go", name),
-            checks.provider_finding(self._config, provider, _gpu_name()),
-            rate,
-            *checks.disk_findings(self._config, unit.view, now.cameras),
+            findings.provider_finding(self._config, provider, _gpu_name()),
+            findings.rate_finding(self._config, unit.view, now),
+            *findings.disk_findings(self._config, unit.view, now),
         ]
+
+    def _survey_finding(self, stalled_s: float) -> Finding:
+        if stalled_s > STALLED_S:
+            return Finding("Survey", "no-go", f"stalled for {stalled_s:.0f} s")
+        if self._identity["log"] != self._identity["configured_log"]:
+            return Finding("Survey", "warn", f"its log is in use, so it writes to {self._config.log.name}")
+        return Finding("Survey", "go", "running")
 
     def _count_trees(self) -> dict[str, int] | None:
         try:
@@ -175,15 +182,6 @@ class StatusPage:
         camera = next((camera for camera in cameras if name in (None, camera.name)), None)
         jpeg = camera and self._pictures.get((camera.name, live), lambda: _jpeg(camera, live))
         return Response(jpeg, "image/jpeg") if jpeg else as_text("No picture yet.", HTTPStatus.NOT_FOUND)
-
-
-def _short_fault(fault: str, now: Snapshot) -> str:
-    """A fault with "camera" or "GPS" in place of the source's address, which the findings still give."""
-    for camera in now.cameras:
-        if fault == camera.fault:
-            cause = fault.removeprefix(f"{camera.name or camera.source}: ")
-            return f"{camera.name} camera: {cause}".lstrip()
-    return f"GPS: {fault.removeprefix(f'{now.fix.source}: ')}" if fault == now.fix.fault else fault
 
 
 def _drive_is_mounted() -> bool:

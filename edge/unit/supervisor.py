@@ -66,7 +66,7 @@ class Supervisor:
             if connection.crash:
                 raise connection.crash
         full = None if self._writer.disk.room_for_photos else "the disk is nearly full: trees get no photo"
-        devices.other_faults = tuple(filter(None, [full, keeper.fault if keeper else None]))
+        devices.disk_fault, devices.keeping_fault = full, keeper.fault if keeper else None
         self._report(devices.snapshot().faults, now_s)
         if give_up_s and now_s - devices.started_s > give_up_s and (fault := devices.never_worked()):
             raise TreeScoutError(fault)

@@ -11,10 +11,9 @@ import click
 
 from edge.unit.paths import CONFIG
 from treescout.commands import options
-from treescout.commands.reporting import counted
 
 if TYPE_CHECKING:
-    from edge.unit.status import Finding
+    from edge.unit.status import Finding, Verdict
 
 COLOURS = {"go": "green", "warn": "yellow", "no-go": "red"}
 
@@ -40,22 +39,27 @@ def check(config: Path | None, wait: float, as_json: bool, **chosen: Any) -> Non
     """
     from edge.unit.checks import check
     from edge.unit.config import unit_config
+    from edge.unit.status import verdict_of
 
     if config is None and chosen["source"] is None:
         if not CONFIG.exists():
             raise click.UsageError(f"give a camera as SOURCE, or --config: there is no {CONFIG}")
         config = CONFIG
     findings = check(unit_config(config, **options.typed(chosen)), wait)
-    failed = [finding.topic for finding in findings if finding.grade == "no-go"]
+    verdict = verdict_of(findings)
+    go = verdict.grade != "no-go"
     if as_json:
-        click.echo(json.dumps({"go": not failed, "findings": list(map(asdict, findings))}, indent=2))
+        answer = {"go": go, "verdict": asdict(verdict), "findings": list(map(asdict, findings))}
+        click.echo(json.dumps(answer, indent=2))
     else:
+        print_verdict(verdict)
         print_findings(findings)
-        warnings = sum(finding.grade == "warn" for finding in findings)
-        go = f"GO, with {counted(warnings, 'warning')}" if warnings else "GO"
-        verdict = f"NO-GO: {', '.join(failed)}" if failed else go
-        click.secho(f"\n{verdict}", fg=COLOURS["no-go" if failed else "go"], bold=True)
-    sys.exit(bool(failed))
+    sys.exit(not go)
+
+
+def print_verdict(verdict: "Verdict") -> None:
+    lines = [verdict.title, *(f"  {reason}" for reason in verdict.reasons), ""]
+    click.secho("\n".join(lines), fg=COLOURS[verdict.grade], bold=True)
 
 
 def print_findings(findings: Sequence["Finding"]) -> None:

@@ -10,7 +10,7 @@ import click
 
 from edge.unit.paths import CONFIG
 from treescout.commands import options
-from treescout.commands.check import print_findings
+from treescout.commands.check import print_findings, print_verdict
 from treescout.commands.reporting import trees_line
 
 if TYPE_CHECKING:
@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 @click.option("--config", type=options.FILE, help=f"The unit.toml that it runs with.  [default: {CONFIG}]")
 @options.as_json
 def status(address: str | None, config: Path | None, as_json: bool) -> None:
-    """Show how a running survey is doing. It exits with 1 unless it runs with no fault.
+    """Show how a running survey is doing. No-go exits with 1.
 
     ADDRESS is the page of another unit, with its token.
     """
@@ -35,15 +35,14 @@ def status(address: str | None, config: Path | None, as_json: bool) -> None:
         click.echo(report.model_dump_json(indent=2))
     else:
         _print(report, address)
-    sys.exit(report.state != "surveying" or bool(report.faults))
+    sys.exit(report.verdict.grade == "no-go")
 
 
 def _print(report: "Report", address: str) -> None:
     surveying = report.state == "surveying"
     running = f" for {timedelta(seconds=round(report.running_s))}" if surveying else ""
-    click.secho(f"{report.unit}: {report.state}{running}", bold=True)
-    for fault in report.faults:
-        click.secho(f"FAULT  {fault}", fg="red", bold=True)
+    print_verdict(report.verdict)
+    click.echo(f"Unit:   {report.unit}, {report.state}{running}")
     if not surveying:
         return
     if report.trees is not None:

@@ -47,12 +47,8 @@ function showState() {
   if (lost) {
     const last = report?.state === "stopped" ? report.faults : [];
     showBanner("No contact", "no-go", [`for ${duration(silentMs / 1000)}`, ...last]);
-  } else if (report?.state === "starting") {
-    showBanner("Starting", "warn", []);
-  } else if (report?.faults.length) {
-    showBanner(report.state === "stopped" ? "Stopped" : "Fault", "no-go", report.faults);
   } else if (report) {
-    showBanner(report.frames_used ? "Surveying" : "Ready", "go", []);
+    showBanner(report.verdict.title, report.verdict.grade, report.verdict.reasons);
   }
 }
 

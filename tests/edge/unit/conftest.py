@@ -36,7 +36,7 @@ class PosedUnit:
     def __init__(self, config):
         self.config, self.stuck_s, now_s = config, None, time.monotonic()
         image = np.zeros((600, 800, 3), np.uint8)
-        image[:, 400:] = 120
+        image[:, 400:] = np.random.default_rng(0).integers(0, 255, (150, 100, 3)).repeat(4, 0).repeat(4, 1)
         look = DetectedFrame(image, np.array([[100.0, 100, 300, 300]]), now_s, 0.02)
         lens = Camera.from_fov(800, 600, 80)
         cameras = tuple(
@@ -45,7 +45,7 @@ class PosedUnit:
             )
             for name, each in config.cameras.items()
         )
-        fix = FixState("gpsd://127.0.0.1:1", satellites=12)
+        fix = FixState("gpsd://127.0.0.1:1", speed_m_s=0.0, satellites=12)
         self.state = Snapshot(
             cameras, fix, time.time(), (), now_s, now_s, "aerial (INT8 on cpu; no cuda (x))"
         )

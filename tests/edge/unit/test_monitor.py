@@ -75,7 +75,7 @@ def test_the_page_says_why_a_service_stopped(posed, systemd, monkeypatch):
     )
     with pytest.raises(TreeScoutError), monitoring(config):
         raise TreeScoutError("the disk is full")
-    assert [(each.state, each.faults) for each in reports] == [("stopped", ["the disk is full"])]
+    assert [(each.state, each.faults) for each in reports] == [("stopped", ("Stopped: the disk is full",))]
 
 
 def test_a_taken_port_costs_only_the_page_until_it_is_free(posed, attend, monkeypatch, caplog):

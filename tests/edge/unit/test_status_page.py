@@ -36,7 +36,7 @@ def test_a_phone_shows_the_survey_and_its_faults(posed, attend, page):
     page.on("request", lambda request: asked.append((request.method, request.url.removeprefix("blob:"))))
     page.set_viewport_size({"width": 360, "height": 640})
     page.goto(f"{url}?token={TOKEN}")
-    expect(page.locator("#state")).to_have_text("Surveying")
+    expect(page.locator("#state")).to_have_text("GO")
     for health, count in Counter(tree.health for tree in treescout.read_trees(unit.config.log)).items():
         expect(page.locator(f"#{health}")).to_have_text(str(count))
     for image in ("#frame", "#map"):
@@ -53,7 +53,7 @@ def test_a_phone_shows_the_survey_and_its_faults(posed, attend, page):
     unit.set_camera(fault=fault)
     unit.set(faults=(fault,))
     shown = page.locator("#faults li")
-    expect(shown).to_have_text("left camera: <img src=x>")
+    expect(shown).to_have_text("Camera left: <img src=x>")
     expect(shown).to_be_in_viewport(ratio=1)
     assert shown.evaluate("line => parseFloat(getComputedStyle(line).fontSize)") >= 32
     assert page.evaluate("document.documentElement.scrollWidth") <= 360
@@ -77,6 +77,7 @@ def test_the_frame_has_its_boxes_and_the_live_view_none(posed, attend):
 def test_the_map_has_the_track_its_gap_the_ground_and_the_trees(posed, attend):
     unit = posed()
     url = attend(unit)
+    unit.set_fix(speed_m_s=10.0)
     unit.move(0, 100)
     wait_until(lambda: fetch_report(url).travelled_m)
     unit.move(100, 100)
@@ -120,8 +121,9 @@ def test_status_prints_the_same_and_fails_on_a_fault(posed, attend, tmp_path):
     assert "Provider     INT8 on cpu; no cuda (x)\n" in status()[1]
     assert sum(json.loads(status(f"{url}?token={TOKEN}", "--json")[1])["trees"].values()) == total
     assert "needs its token" in status(url)[1]
+    assert "has another token" in status(f"{url}?token=wrong")[1]
     assert "should be like" in status("127.0.0.1:port")[1]
     unit.set_fix(pose=None, fault="gpsd://127.0.0.1:1: no fix")
     unit.set(faults=(unit.state.fix.fault,))
-    wait_until(lambda: "FAULT  GPS: no fix" in status()[1])
+    wait_until(lambda: status()[1].startswith("NO-GO\n  GPS: no fix\n"))
     assert status()[0] == 1

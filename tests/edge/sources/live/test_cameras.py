@@ -153,3 +153,26 @@ def test_a_watched_folder_gives_each_new_photo_once_it_is_whole(tmp_path, monkey
         wait_until(lambda: feed.faults and feed.count)
     assert (feed.count, feed.newest[0].file.name) == (1, "NEW.JPG")
     assert "cut.jpg" in feed.faults[0]
+    assert (feed.unreadable.count, feed.unreadable.cause[:8]) == (1, "cut.jpg:")
+
+
+def test_a_watched_folder_tells_of_a_cut_photo_before_giving_up_on_it(tmp_path, monkeypatch):
+    monkeypatch.setattr(watched_folder, "UNFINISHED_S", 600)
+    monkeypatch.setattr(watched_folder, "SUSPECT_S", 0.1)
+    jpeg = cv2.imencode(".jpg", numbered(5, (160, 120)))[1].tobytes()
+    with opened(f"watch:{tmp_path}") as feed:
+        (tmp_path / "slow.jpg").write_bytes(jpeg[:700])
+        assert "slow.jpg" in wait_until(lambda: feed.unreadable).cause
+        (tmp_path / "slow.jpg").write_bytes(jpeg)
+        wait_until(lambda: feed.count and feed.unreadable is None)
+
+
+def test_a_raw_photo_is_unreadable_unless_its_jpeg_comes_too(tmp_path, monkeypatch):
+    monkeypatch.setattr(watched_folder, "UNFINISHED_S", 0.3)
+    with opened(f"watch:{tmp_path}") as feed:
+        cv2.imwrite(str(tmp_path / "A.JPG"), numbered(5, (160, 120)))
+        for name in ("A.ARW", "B.ARW"):
+            (tmp_path / name).write_bytes(b"raw")
+        wait_until(lambda: feed.count and feed.faults)
+    assert feed.unreadable.count == 1
+    assert feed.unreadable.cause == "B.ARW: is a raw photo: set the camera to JPEG"
