@@ -1,4 +1,4 @@
-"""Model-labels the pictures that have no boxes, and grades every set's boxes: python aerial_labels.py DATA WORK
+"""Model-labels the pictures with no boxes, and grades all boxes: python aerial_labels.py DATA WORK
 
 The teacher of aerial_teacher.py draws the boxes, and ground where it is unsure counts neither way. A box's
 grade is its publisher's, or `healthy` if its crown is not much less green than its picture's others, or else
@@ -33,20 +33,29 @@ from training.datasets import read_folder, read_picture, rescale
 from training.detector.saved import TILING
 
 UNLABELLED = (
-    "Drone pictures from public repositories (no licence stated), NSF NEON tiles, Tuniu River (Yu-Huang Wang), "
-    "Garfield Park (CC0) and an OpenAerialMap orchard. Model-labelled."
+    "Drone pictures from public repositories (no licence stated), NSF NEON tiles, "
+    "Tuniu River (Yu-Huang Wang), Garfield Park (CC0) and an OpenAerialMap orchard. Model-labelled."
 )
 # Few of the pictures state a scale. These metres a pixel are judged from cars, roads and crowns.
 PICTURES = {
-    "unlabelled/images/neon-*": 0.1,
-    "unlabelled/images/campus-*": 0.11,
-    "unlabelled/images/japan-*": 0.12,
-    "unlabelled/images/bc-conifer__DJI_011*": 0.07,
-    "unlabelled/images/bc-conifer__DJI_012*": 0.16,
-    "unlabelled/images/sweden-*": 0.05,
-    "flight-tuniu-rtk-oblique/images/*": 0.11,
-    "flight-garfield-autumn/images/*_0[01]6?_RGB*": 0.06,
-    "orthomosaics/oam_orchard_10cm.tif": 0.08,
+    "neon-tiles": {"unlabelled/images/neon-*": 0.1},
+    "conifers": {
+        "unlabelled/images/bc-conifer__DJI_011*": 0.07,
+        "unlabelled/images/bc-conifer__DJI_012*": 0.16,
+        "unlabelled/images/sweden-*": 0.05,
+    },
+    "drones": {
+        "unlabelled/images/campus-*": 0.11,
+        "unlabelled/images/japan-*": 0.12,
+        "flight-tuniu-rtk-oblique/images/*": 0.11,
+        "flight-garfield-autumn/images/*_0[01]6?_RGB*": 0.06,
+        "orthomosaics/oam_orchard_10cm.tif": 0.08,
+    },
+}
+# Bare spruces and birches, model-labelled by eye, in hundredths of the picture's sides.
+BARE_CROWNS = {
+    "backsjon": [(48, 65, 58, 74), (43, 70, 51, 78), (62, 56, 71, 66), (57, 82, 66, 92), (84, 83, 95, 93)],
+    "lidhem": [(68.5, 30, 75, 40), (82, 22, 87.5, 36), (87, 11, 92, 22), (29, 8, 33, 21), (89, 1, 93, 11)],
 }
 # The teacher's score at which a box is a tree, and below which it is background.
 SURE, DOUBTFUL = 0.33, 0.18
@@ -103,17 +112,26 @@ def remembered(teacher: Teacher, work: Path, name: str, image: Image, gsd_m: flo
     return found[found.score >= DOUBTFUL]
 
 
-def unlabelled(teacher: Teacher, aerial: Path, work: Path, neon: bool) -> Iterator[Scene]:
+def with_sick(name: str, image: Image, found: Detections, sick: Floats, grades: Ints) -> Scene:
+    """The teacher's boxes, but for those on crowns that are known to be sick."""
+    others = taught(name, image, found[(intersection_over_union(found.xyxy, sick) < 0.2).all(1)])
+    return replace(others, xyxy=np.vstack([sick, others.xyxy]), classes=np.r_[grades, others.classes])
+
+
+def unlabelled(teacher: Teacher, aerial: Path, work: Path, patterns: dict[str, float]) -> Iterator[Scene]:
     """At 10 cm a pixel."""
-    for pattern, gsd_m in PICTURES.items():
-        for path in sorted(aerial.glob(pattern)) if ("neon" in pattern) == neon else ():
+    for pattern, gsd_m in patterns.items():
+        for path in sorted(aerial.glob(pattern)):
             image = rescale(read_picture(path), gsd_m / 0.1, gsd_m / 0.1)
-            scene = taught(path.stem, image, remembered(teacher, work, path.stem, image, 0.1))
-            if (
-                "garfield" in pattern
-            ):  # the teacher misses bare crowns, so only lawn and tarmac are background
-                blue, green, red = cv2.split(cv2.blur(image, (15, 15)).astype(int))
+            bare = [box for place, boxes in BARE_CROWNS.items() if place in path.name for box in boxes]
+            sick = np.reshape(bare, (-1, 4)) / 100 * np.tile(image.shape[1::-1], 2)
+            found = remembered(teacher, work, path.stem, image, 0.1)
+            scene = with_sick(path.stem, image, found, sick, np.full(len(sick), DEAD))
+            if "garfield" in pattern:  # the teacher misses its bare crowns, so only lawn is background
+                _, green, red = cv2.split(cv2.blur(image, (15, 15)))
                 scene.ignored |= cv2.dilate((red > green).astype(np.uint8), np.ones((15, 15))) > 0
+            if "lidhem" in path.name:  # its pale crowns are pines in the sun
+                scene.classes[scene.classes == UNKNOWN] = HEALTHY
             yield scene
 
 
@@ -128,8 +146,7 @@ def huoditang(teacher: Teacher, work: Path) -> Iterator[Scene]:
             yield Scene(own.name, own.image, sick, grades, np.ones(own.image.shape[:2], bool))
             continue
         found = remembered(teacher, work, own.name, own.image, gsd_m)
-        others = taught(own.name, own.image, found[(intersection_over_union(found.xyxy, sick) < 0.2).all(1)])
-        yield replace(others, xyxy=np.vstack([sick, others.xyxy]), classes=np.r_[grades, others.classes])
+        yield with_sick(own.name, own.image, found, sick, grades)
 
 
 def graded(name: str, scene: Scene) -> Scene:
@@ -147,9 +164,9 @@ def graded(name: str, scene: Scene) -> Scene:
 
 def main(data: Path, work: Path) -> None:
     teacher, aerial = Teacher(work), data / "aerial"
-    for name, neon in ("drones", False), ("neon-tiles", True):
+    for name, patterns in PICTURES.items():
         write_scenes(
-            work / f"graded-{name}", unlabelled(teacher, aerial, work, neon), gsd_m=0.1, credit=UNLABELLED
+            work / f"graded-{name}", unlabelled(teacher, aerial, work, patterns), gsd_m=0.1, credit=UNLABELLED
         )
     description = read_folder(work / "huoditang-train").description
     credit = f"{description.credit} The other crowns are model-labelled."

@@ -14,7 +14,7 @@ from pathlib import Path
 import cv2
 import numpy as np
 from aerial_health_crops import Crop, boxed, greenness, write
-from aerial_parks import colour, crown, cut_outs, noise
+from aerial_parks import colour, noise
 from aerial_woodlands import BENCHMARK_SITES
 from scenes import CLASSES, DEAD, HEALTHY, HIGH_DAMAGE, UNKNOWN, Scene, read_scenes, write_scenes
 
@@ -33,18 +33,23 @@ SIDE_PX, GSD_M = 384, 0.1
 BORDER_PX = 320
 # How many scenes each set gives.
 SCENES = {
-    "drones": 900,
-    "campo-grande-train": 450,
-    "huoditang": 450,
-    "larch-train": 300,
-    "neon-tiles": 250,
+    "drones": 1300,
+    "conifers": 400,
+    "campo-grande-train": 500,
+    "huoditang": 600,
+    "larch-train": 500,
+    "neon-tiles": 300,
     "neon-sites-train": 150,
-    "yellowstone": 150,
-    "oil-palm-train": 80,
-    "treeless": 220,
+    "yellowstone": 200,
+    "oil-palm-train": 100,
+    "treeless": 250,
 }
 # Thin branches are drawn this many times too large, and shrunk.
 FINE = 3
+# A real crown this wide has detail enough for a lobe of any wider one.
+LOBE_PX = 85
+# Ground whose brightness varies by less than this is lawn, soil or paving.
+OPEN_GROUND_CONTRAST = 22
 LUMA = np.array([0.114, 0.587, 0.299], np.float32)
 
 Patch = tuple[Floats, Floats]
@@ -155,6 +160,35 @@ def fronds(random: Random, side: int, green: Floats) -> Patch:
     return light[..., None] * green, mask
 
 
+def broadleaf(random: Random, source: Patch, side: int) -> Patch:
+    """A real crown at another size. A wide one is built of several lobes of the same tree, as old oaks are."""
+    lobe = side if side < 1.5 * len(source[1]) else round(side * random.uniform(0.5, 0.65))
+    layer = cv2.resize(np.dstack(source), (lobe, lobe), interpolation=cv2.INTER_AREA)
+    whole = np.zeros((side, side, 4), np.float32)
+    whole[..., :3] = source[0][source[1] > 0.5].mean(0)
+    angles = random.uniform(0, 7) + np.arange(6) * np.pi / 3
+    for reach, angle in [*((random.uniform(0.6, 1), each) for each in angles if lobe < side), (0, 0)]:
+        left, top = ((side - lobe) / 2 * (1 + reach * np.array([np.cos(angle), np.sin(angle)]))).astype(int)
+        under, turned = whole[top : top + lobe, left : left + lobe], np.rot90(layer, random.integers(4))
+        under[..., :3] += (turned[..., :3] - under[..., :3]) * turned[..., 3:]
+        under[..., 3] = np.maximum(under[..., 3], turned[..., 3])
+    return whole[..., :3], whole[..., 3]
+
+
+def real_green_crowns(work: Path) -> list[Patch]:
+    """Whole, round, well-lit ones."""
+    random, patches = np.random.default_rng(0), []
+    for name, pattern in ("drones", "*"), ("campo-grande-train", "*"), ("larch-train", "*0.jpg"):
+        for scene in read_scenes(work / f"graded-{name}", pattern):
+            boxes = scene.xyxy[scene.classes == HEALTHY]
+            for left, top, right, bottom in boxes[np.argsort(-areas(boxes))[:6]].astype(int):
+                pixels = scene.image[top:bottom, left:right].astype(np.float32)
+                whole = min(left, top, scene.image.shape[1] - right, len(scene.image) - bottom) > 2
+                if whole and min(pixels.shape[:2]) > max(40, 0.7 * max(pixels.shape)) and pixels.mean() > 50:
+                    patches.append((pixels, outline(random, pixels)))
+    return patches
+
+
 def real_sick_crowns(data: Path, work: Path) -> dict[int, list[Patch]]:
     """What is not green in the middle of each one's box, by grade."""
     found: dict[int, list[Image]] = {DEAD: [], HIGH_DAMAGE: []}
@@ -188,7 +222,7 @@ class Painter:
     """One scene. Each public method makes one change, and keeps the boxes true."""
 
     def __init__(
-        self, random: Random, scene: Scene, sick: dict[int, list[Patch]], foliage: list[Image]
+        self, random: Random, scene: Scene, sick: dict[int, list[Patch]], foliage: list[Patch]
     ) -> None:
         self._random, self._scene, self._sick, self._foliage = random, scene, sick, foliage
         self._canvas = cv2.copyMakeBorder(scene.image, *[BORDER_PX] * 4, cv2.BORDER_REFLECT).astype(
@@ -197,10 +231,10 @@ class Painter:
         self._untouched = list(
             random.permutation(np.flatnonzero((scene.classes == HEALTHY) | (scene.classes == UNKNOWN)))
         )
-        self._bright = float(np.percentile(scene.image[::4, ::4] @ LUMA, 90))
+        self._bright = float(np.percentile(scene.image[::4, ::4] @ LUMA, 90).clip(70, 185))
         angle = random.uniform(0, 2 * np.pi)
         self._sun = np.array([np.cos(angle), np.sin(angle)])
-        self._shade, self._throw = min(random.uniform(0.3, 1.1), 0.95), random.uniform(0.1, 0.9)
+        self._shade, self._throw = min(random.uniform(0.3, 1.1), 0.95), random.uniform(0.1, 0.6)
         self._added: list[Floats] = []
         self.painted: list[tuple[Floats, str]] = []
         """The box and class of each change, for the health network."""
@@ -232,7 +266,7 @@ class Painter:
         changed = tinted(random, pixels, bgr, gain)
         if grade == DEAD or (grade == HIGH_DAMAGE and random.random() < 0.4):
             twigs = cv2.resize(branches(random, min(max(mask.shape), 90)), mask.shape[::-1])[..., None]
-            changed = changed * (between(0.45, 0.85) + twigs * between(0.4, 0.9))
+            changed = changed * (between(0.45, 0.85) + twigs * between(0.2, 0.7))
         pixels += (changed - pixels) * mask[..., None]
         self._regrade(number, grade)
 
@@ -271,15 +305,15 @@ class Painter:
         side = int(np.clip(usual_px * random.lognormal(0, 0.2), 12, 280))
         if (centre := self._place(side, on_ground=True)) is None:
             return
-        green = colour(between(65, 125), between(0.25, 0.65), self._bright * between(0.45, 1))
+        green = colour(between(65, 125), between(0.25, 0.6), self._bright * between(0.45, 0.9))
         if side < 60 and random.random() < 0.35:
             self._soil(centre + random.normal(0, side / 8, 2), int(side * between(0.8, 1.7)))
-        source = self._foliage[random.integers(len(self._foliage))]
-        patch = (
-            fronds(random, side, green)
-            if kind == "palm"
-            else crown(random, source, side, self._sun * 0.25, green)
-        )
+        if kind == "palm":
+            patch = fronds(random, side, green)
+        else:
+            fitting = [each for each in self._foliage if len(each[1]) > min(side / 1.5, LOBE_PX)]
+            pixels, mask = broadleaf(random, fitting[random.integers(len(fitting))], side)
+            patch = pixels * (green / pixels[mask > 0.5].mean(0)) ** between(0.2, 0.9), mask
         self._paste(centre, patch, shadow=1)
         self._note(centre, patch[1], HEALTHY)
 
@@ -341,7 +375,12 @@ class Painter:
             smaller = np.minimum(areas(others), side**2)
             if (shared > np.where(kept | on_ground, 0.08 * smaller, 0.3 * areas(others))).any():
                 continue
-            if not (on_ground and scene.ignored[int(centre[1]), int(centre[0])]):
+            under = self._window(centre, (side, side))
+            if on_ground:
+                known = not scene.ignored[int(centre[1]), int(centre[0])]
+                if known and under[..., 1].std() < OPEN_GROUND_CONTRAST + side / 10:
+                    return centre
+            elif greenness(under) > 0.03 and under[..., 1].std() > 10:
                 return centre
         return None
 
@@ -372,7 +411,7 @@ class Painter:
     def _soil(self, centre: Floats, side: int) -> None:
         random, between = self._random, self._random.uniform
         pixels = self._window(centre, (side, int(side * between(0.7, 1.3))))
-        soil = tinted(random, pixels, colour(between(5, 48), between(0.1, 0.55), 200), between(0.55, 1.4))
+        soil = tinted(random, pixels, colour(between(5, 48), between(0.1, 0.45), 200), between(0.5, 1.2))
         soil *= 1 + between(0, 0.08) * noise(random, pixels.shape, 1.5)[..., None]
         pixels += (soil - pixels) * blob(random, pixels.shape, between(0.08, 0.6), between(0.02, 0.25))[
             ..., None
@@ -381,7 +420,7 @@ class Painter:
     def _note(self, centre: Floats, mask: Floats, grade: int) -> None:
         left, top, width, height = cv2.boundingRect((cv2.blur(mask, (3, 3)) > 0.2).astype(np.uint8))
         corner = centre - np.array(mask.shape[::-1]) / 2 + [left, top]
-        box = np.r_[corner, corner + [width, height]].clip(0, SIDE_PX)
+        box = np.r_[corner, corner + np.array([width, height])].clip(0, SIDE_PX)
         if (box[2:] - box[:2]).min() >= 5:
             self._scene.xyxy = np.vstack([self._scene.xyxy, box])
             self._scene.classes = np.r_[self._scene.classes, grade]
@@ -432,12 +471,7 @@ def painted_crops(scene: Scene, painter: Painter) -> Iterator[Crop]:
 def painted_scenes(data: Path, work: Path, share: float = 1) -> Iterator[Scene]:
     settings = Settings(gsd_m=GSD_M, crop_px=SIDE_PX, scale=1.3, colour=0, mosaic=0, mixup=0)
     sick = real_sick_crowns(data, work)
-    foliage = list(
-        cut_outs(
-            read_folder(work / "larch-train").files[::3] + read_folder(work / "campo-grande-train").files
-        )
-    )
-    foliage = [each for each in foliage if greenness(each) > 0.05]
+    foliage = real_green_crowns(work)
     for name, count in SCENES.items():
         sampler = CropSampler(
             load_examples(read_folder(work / f"graded-{name}"), settings, CLASSES), settings
