@@ -1,6 +1,6 @@
-"""How many of Huoditang's sick and dead crowns `detect` flags:  python benchmarks/sick_crowns.py SHARED [MODEL]
+"""Counts the sick crowns that `detect` flags:  python benchmarks/sick_crowns.py SHARED [MODEL [SENSITIVITY]]
 
-Only the flight that the aerial model did not learn from is used, as it was published and with default settings.
+It uses the one Huoditang flight that the aerial model did not learn from, as it was published.
 """
 
 import csv
@@ -17,7 +17,7 @@ TEST_FLIGHT = "flight17"
 SIDE_PX, LEAST_PX = 512, 24
 
 
-def main(shared: str, model: str = "aerial", gsd: str = "") -> None:
+def main(shared: str, model: str = "aerial", sensitivity: str = "normal") -> None:
     data = Path(shared) / "data/aerial/huoditang-dead-sick"
     rows = csv.DictReader((data / "index.csv").read_text().splitlines())
     names = [row["image"] for row in rows if row["flight"] == TEST_FLIGHT]
@@ -25,9 +25,7 @@ def main(shared: str, model: str = "aerial", gsd: str = "") -> None:
         (photos := Path(work, "photos")).mkdir()
         for name in names:
             shutil.copy(data / f"images/{name}.jpg", photos)
-        found = treescout.detect(
-            photos, model=model, gsd=float(gsd) if gsd else None, out=Path(work, "boxes.csv")
-        )
+        found = treescout.detect(photos, model=model, sensitivity=sensitivity, out=Path(work, "boxes.csv"))
     due = hits = strays = 0
     for name in names:
         labels = np.array((data / f"labels/{name}.txt").read_text().split(), float).reshape(-1, 5) * SIDE_PX
@@ -44,7 +42,7 @@ def main(shared: str, model: str = "aerial", gsd: str = "") -> None:
         due, hits = due + large.sum(), hits + inside.any(0)[large].sum()
         strays += (~inside.any(1)).sum()
     print(f"{hits} of {due} crowns of {LEAST_PX} px or more are flagged.")
-    print(f"{strays} of {len(found.boxes)} boxes are flagged outside any labelled crown. {found.scales}")
+    print(f"{strays} of {len(found.boxes)} boxes are flagged outside any labelled crown.")
 
 
 if __name__ == "__main__":

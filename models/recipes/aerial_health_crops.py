@@ -209,7 +209,14 @@ def write(crops: Iterator[Crop], relabelled: dict[str, str], folder: Path) -> No
 def main(data: Path, work: Path) -> None:
     for source in (larch, larch_neighbours, neon, campo_grande, huoditang, larch_ground, open_ground):
         write(source(data / "aerial"), model_labels(source.__name__), work / "crops" / source.__name__)
-    for name, ground_tries in ("drones", 100), ("conifers", 30), ("huoditang", 0), ("neon-tiles", 0), ("oil-palm-train", 0), ("treeless", 15):
+    for name, ground_tries in (
+        ("drones", 100),
+        ("conifers", 30),
+        ("huoditang", 0),
+        ("neon-tiles", 0),
+        ("oil-palm-train", 0),
+        ("treeless", 15),
+    ):
         write(green_crowns(work / f"graded-{name}", ground_tries), {}, work / "crops" / f"{name}-green")
 
 

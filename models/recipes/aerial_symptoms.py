@@ -1,9 +1,9 @@
 """Puts sick crowns, and things that only look sick, into every canopy: python aerial_symptoms.py DATA WORK
 
-Real sick crowns come from three cameras, and a network would learn the cameras. So each scene is a real picture
-in which some crowns are browned, greyed or stripped bare, and real dead crowns are pasted. The same brushes also
-paint crowns in other greens, and bare patches, mulch and rocks on the ground, so that their marks mean nothing.
-Open ground gets saplings, palms and wide broadleaves, which the real sets lack.
+Real sick crowns come from three cameras, and a network would learn the cameras. So each scene is a real
+picture in which some crowns are browned, greyed or stripped bare, and real dead crowns are pasted. The same
+brushes also paint crowns in other greens, and bare patches, mulch and rocks on the ground, so that their
+marks mean nothing. Open ground gets saplings, palms and wide broadleaves, which the real sets lack.
 """
 
 import csv
@@ -161,7 +161,7 @@ def fronds(random: Random, side: int, green: Floats) -> Patch:
 
 
 def broadleaf(random: Random, source: Patch, side: int) -> Patch:
-    """A real crown at another size. A wide one is built of several lobes of the same tree, as old oaks are."""
+    """A real crown at another size. A wide one has several lobes of the same tree, as old oaks do."""
     lobe = side if side < 1.5 * len(source[1]) else round(side * random.uniform(0.5, 0.65))
     layer = cv2.resize(np.dstack(source), (lobe, lobe), interpolation=cv2.INTER_AREA)
     whole = np.zeros((side, side, 4), np.float32)
