@@ -25,7 +25,7 @@ from edge.inference.scaling import scaled_size, sharp_size
 from edge.inference.season import OUT_OF_SEASON, SEASON_NOTE
 from edge.inference.session import Provider
 from edge.inference.verdicts import verdicts
-from edge.settings import Season
+from edge.settings import Season, Sensitivity, Settings, checked_settings
 from edge.sources.media import DRAWN_MARKER
 from edge.sources.preparation import scaled_and_sharp
 from edge.sources.standalone import ModelChoice, ModelChooser, StandalonePicture, open_pictures
@@ -123,12 +123,14 @@ def detect(
     out: str | PathLike[str] | None = None,
     draw: str | PathLike[str] | None = None,
     season: Season = "auto",
+    sensitivity: Sensitivity = "normal",
     provider: Provider = "auto",
     progress: Callable[[int, int], None] | None = None,
 ) -> Detected:
     """Finds the trees in a photo, a folder of photos or a video. The arguments are the command's options."""
     if gsd is not None and not GSD_RANGE_M[0] <= gsd <= GSD_RANGE_M[1]:
         raise TreeScoutError("--gsd: should be metres a pixel, from {:g} to {:g}".format(*GSD_RANGE_M))
+    settings = checked_settings(season=season, sensitivity=sensitivity)
     outputs = _Outputs(Path(out) if out else None, Path(draw) if draw else None)
     boxes: list[Box] = []
     choices: list[ModelChoice] = []
@@ -139,7 +141,7 @@ def detect(
         given = Predictor(named, provider=provider) if named else None
         tells_species = given is not None and any(label.species for label in given.labels)
         jobs = _jobs(pictures, ModelChooser(pictures, given, gsd, provider))
-        results = outputs.enter_context(closing(map_in_order(partial(_detect_in, season), jobs)))
+        results = outputs.enter_context(closing(map_in_order(partial(_detect_in, settings), jobs)))
         for done, result in enumerate(results, 1):
             if isinstance(result, InputError):
                 unreadable.append(result)
@@ -188,8 +190,9 @@ def _read(picture: StandalonePicture, choice: ModelChoice) -> _Pixels | InputErr
         return error
 
 
-def _detect_in(season: Season, job: _Job) -> _Result | InputError:
-    picture, predictor = job.picture, job.choice.predictor.in_season(season)
+def _detect_in(settings: Settings, job: _Job) -> _Result | InputError:
+    picture = job.picture
+    predictor = job.choice.predictor.in_season(settings.season).with_sensitivity(settings.sensitivity)
     pixels = job.pixels or _read(picture, job.choice)
     if isinstance(pixels, InputError):
         return pixels

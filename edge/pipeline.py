@@ -120,7 +120,7 @@ class Run(ExitStack):
         advice = info.unrated or predictor.advice
         if info.unrated:
             predictor = predictor.unrated()
-        predictor = predictor.in_season(settings.season)
+        predictor = predictor.in_season(settings.season).with_sensitivity(settings.sensitivity)
         if self._log is None:
             self._log = self.enter_context(open_log(self._path, settings.terrain, info.live))
         plan = SurveyPlan(

@@ -10,6 +10,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_valida
 from edge.errors import TreeScoutError, first_fault
 
 MOSAIC_OPTIONS = ("area", "date", "bands", "crs")
+Sensitivity: TypeAlias = Literal["low", "normal", "high"]
 Season: TypeAlias = Literal["auto", "leaf-on", "leaf-off"]
 
 
@@ -33,6 +34,7 @@ class Settings(BaseModel):
     time_zone: float | None = Field(default=None, ge=-14, le=14)
     time_lapse: float | None = Field(default=None, ge=0.01, le=10_000)
     season: Season = "auto"
+    sensitivity: Sensitivity = "normal"
     every_frame: bool = False
     provider: Literal["auto", "cpu", "cuda", "tensorrt"] = "auto"
 

@@ -10,7 +10,7 @@ from typing import Literal, TypeAlias
 from edge.log.database import reading
 from edge.log.summary import Progress, Summary
 from edge.log.trees import Tree, all_trees, tree_photo
-from edge.settings import Season, checked_settings
+from edge.settings import Season, Sensitivity, checked_settings
 
 AnyPath: TypeAlias = str | PathLike[str]
 
@@ -34,6 +34,7 @@ def run(
     time_zone: float | None = None,
     time_lapse: float | None = None,
     season: Season | None = None,
+    sensitivity: Sensitivity | None = None,
     every_frame: bool = False,
     provider: Literal["auto", "cpu", "cuda", "tensorrt"] | None = None,
     config: AnyPath | None = None,
@@ -65,6 +66,7 @@ def run(
         "time_zone": time_zone,
         "time_lapse": time_lapse,
         "season": season,
+        "sensitivity": sensitivity,
         "every_frame": every_frame or None,
         "provider": provider,
         "keep_frames": keep_frames,

@@ -7,7 +7,7 @@ out are in those pixels.
 
 import copy
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -26,13 +26,16 @@ from edge.inference.scaling import Size, search_scale, street_factor
 from edge.inference.season import is_leaf_off, leaf_off_votes, with_season_labels
 from edge.inference.session import Provider
 from edge.inference.verdicts import NO_SPECIES, is_species
-from edge.settings import Season
+from edge.settings import Season, Sensitivity
 
 DOUBTFUL = 0.85  # of the model's threshold: boxes down to this are kept, for other views to confirm or not
 FARTHEST_PX = 40  # a smaller street box, at the model's scale, blurs several trees far down the row
 MOST_BOXES = 2000  # a frame; past it, the best are kept. A closed forest from 120 m shows some 600
 GREY_LEVELS = 3  # decoding and resizing leave a grey picture's channels this far apart
 GREY_SAMPLES = 64  # pixels along the shorter side that are enough to tell whether a picture has colour
+
+# For each sensitivity: the factor on the odds that a crown is sick, and the factor on a sick crown's score.
+LEANINGS: dict[Sensitivity, tuple[float, float]] = {"low": (0.25, 1), "normal": (1, 1), "high": (8, 1.6)}
 
 HOW_TO_TEACH = (
     "The {name} model has no health grades, so its trees are unrated. Grade a few in `treescout review`, "
@@ -68,6 +71,7 @@ class Predictor:
         self.labels = [*classes, *(self.rater.spec.labels if self.rater else [])]
         """The columns of all votes: the detector's classes, and then the health network's."""
         self._season: Season = "leaf-on"
+        self._sick_odds, self._sick_gain = LEANINGS["normal"]
         # Beside a health network, a class that names neither a grade nor a species has no vote.
         self._voting = np.array([bool(each.health) or is_species(each) or not self.rater for each in classes])
 
@@ -104,6 +108,12 @@ class Predictor:
         seasonal._season, seasonal.labels = season, with_season_labels(self.labels)
         return seasonal
 
+    def with_sensitivity(self, sensitivity: Sensitivity) -> "Predictor":
+        """A copy that is more or less ready to call a crown sick."""
+        leaning = copy.copy(self)
+        leaning._sick_odds, leaning._sick_gain = LEANINGS[sensitivity]
+        return leaning
+
     def scale_factor(self, size: Size, gsd_m: float | None, camera: Camera | None = None) -> float:
         """By how much to scale a picture for the detector. Only an aerial model needs its `gsd_m`."""
         if self.spec.frame_px:
@@ -127,7 +137,7 @@ class Predictor:
         Boxes a little under the model's threshold are included, because other frames may confirm them.
         """
         threshold = min(max(self.spec.threshold, 0.01), 0.99)
-        found = self.detector(scaled, DOUBTFUL * threshold)
+        found = self._find(scaled, DOUBTFUL * threshold)
         if self.view == "street":
             found = found[areas(found.xyxy) >= FARTHEST_PX**2]
         found = found[:most]
@@ -145,7 +155,7 @@ class Predictor:
         assert sightings.xyxy is not None
         xyxy = sightings.xyxy * _box_scale(sharp, size)
         votes = self._with_health_votes(sightings.votes, sharp, xyxy, wanted)
-        votes = self._with_season_votes(votes, sharp, xyxy, pose)
+        votes = self._with_season_votes(self._leaning(votes), sharp, xyxy, pose)
         return votes, {n: cut_photo(sharp, xyxy[n], self.view) for n in np.flatnonzero(wanted).tolist()}
 
     def predict(
@@ -161,12 +171,27 @@ class Predictor:
 
         `lowest` replaces the model's threshold. For `as_source`, see `Detector`.
         """
-        found = self.detector(scaled, lowest, as_source)
+        found = self._find(scaled, self.spec.threshold if lowest is None else lowest, as_source)
         shares = found.xyxy.astype(float) / (scaled.shape[1::-1] * 2)
         in_sharp, every = shares * (sharp.shape[1::-1] * 2), np.ones(len(found), bool)
         votes = self._with_health_votes(self._detector_votes(found), sharp, in_sharp, every)
-        votes = self._with_season_votes(votes, sharp, in_sharp, pose)
+        votes = self._with_season_votes(self._leaning(votes), sharp, in_sharp, pose)
         return Predictions(shares * (size * 2), found.score, found.class_scores, votes)
+
+    def _find(self, scaled: Image, lowest: float, as_source: bool = False) -> Detections:
+        """A bare or thin crown hardly looks like a tree, so one that looks sick has its score raised."""
+        if self._sick_gain == 1 or not (sick := _is_sick(self.spec.labels)).any():
+            return self.detector(scaled, lowest, as_source)
+        found = self.detector(scaled, lowest / self._sick_gain, as_source)
+        score = (found.score * self._sick_gain ** found.class_scores[:, sick].sum(1)).clip(max=1)
+        return replace(found, score=score)[np.argsort(-score, kind="stable")[: np.sum(score >= lowest)]]
+
+    def _leaning(self, votes: Floats) -> Floats:
+        """Moves votes between the sick grades and the healthy one. The sum of the grades stays the same."""
+        graded = np.array([bool(label.health) for label in self.labels])
+        weighed = votes * graded * np.where(_is_sick(self.labels), self._sick_odds, 1)
+        kept = (votes @ graded / np.maximum(weighed.sum(1), np.finfo(float).tiny))[:, None]
+        return np.where(graded, weighed * kept, votes)
 
     def _detector_votes(self, found: Detections) -> Floats:
         votes = np.zeros((len(found), len(self.labels)))
@@ -217,6 +242,10 @@ def _detector_labels(labels: list[Label]) -> list[Label]:
     return [
         each if each.health or each.species else Label(name=each.name, species=NO_SPECIES) for each in labels
     ]
+
+
+def _is_sick(labels: Sequence[Label]) -> Mask:
+    return np.array([label.health in ("damaged", "dead") for label in labels], bool)
 
 
 def _box_scale(image: Image, size: Size) -> Floats:

@@ -24,7 +24,7 @@ from edge.sources.live_config import (
 TOKEN = re.compile(r"[A-Za-z0-9._~-]{12,200}")  # too long to guess, and the same in a URL and a cookie
 GIVE_UP_S = 30.0  # for a source typed as an option: longer than a camera takes to start its stream
 PATH_KEYS = ("log", "keep_frames", "camera", "terrain", "model")
-WORD_KEYS = ("mounting", "provider", "format", "season")
+WORD_KEYS = ("mounting", "provider", "format", "season", "sensitivity")
 OWN_SETTINGS = ("camera", "pitch", "facing", "fov", "clock_offset")  # each camera can have these for itself
 
 

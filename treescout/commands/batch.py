@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 AS_FOR_RUN = (
     *("camera", "model", "pitch", "facing", "fov", "terrain", "time_zone", "time_lapse"),
-    *("date", "bands", "crs", "season", "every_frame", "provider"),
+    *("date", "bands", "crs", "season", "sensitivity", "every_frame", "provider"),
 )
 
 

@@ -23,6 +23,7 @@ from treescout.commands.reporting import by_health, counted, progress_bar
     "--draw", type=click.Path(file_okay=False, path_type=Path), help="A folder for annotated pictures."
 )
 @options.season
+@options.sensitivity
 @options.provider
 def detect(**chosen: Any) -> None:
     """Find the trees in a photo, a folder or a video. No GPS is needed."""

@@ -36,6 +36,12 @@ provider = click.option(
     default="auto",
     help="What runs the networks.",
 )
+sensitivity = click.option(
+    "--sensitivity",
+    type=click.Choice(["low", "normal", "high"], case_sensitive=False),
+    default="normal",
+    help="high misses fewer sick trees and raises more false alarms; low flags only clear cases.",
+)
 season = click.option(
     "--season",
     type=click.Choice(["auto", "leaf-on", "leaf-off"], case_sensitive=False),
@@ -63,6 +69,7 @@ _OF_A_SURVEY = (
         help="Added to the camera's clock to get the telemetry's, where the files do not show it.",
     ),
     season,
+    sensitivity,
     click.option("--every-frame", is_flag=True, help="Detect on every frame, not only on keyframes."),
     provider,
     click.option(

@@ -91,3 +91,28 @@ def test_only_a_model_with_no_grades_says_how_to_teach():
 def test_a_model_of_the_other_view_is_refused():
     with pytest.raises(InputError, match="is for street views"):
         choose_models("street", "aerial")
+
+
+def test_sensitivity_decides_a_doubtful_grade_and_leaves_a_clear_one():
+    predictor = Predictor("larch", provider="cpu")
+    grades = [label.health for label in predictor.spec.labels]
+
+    def said(sensitivity, sick):
+        scores = np.zeros(len(grades))
+        scores[[grades.index("healthy"), grades.index("damaged")]] = 1 - sick, sick
+        return judge(predictor.with_sensitivity(sensitivity), scores).health[0]
+
+    assert [said(each, 0.3) for each in ("normal", "high")] == ["healthy", "damaged"]
+    assert [said(each, 0.7) for each in ("low", "normal")] == ["healthy", "damaged"]
+    assert [said("high", 0.02), said("low", 0.98)] == ["healthy", "damaged"]
+
+
+def test_high_sensitivity_keeps_a_faint_box_only_if_it_looks_sick():
+    predictor = Predictor("larch", provider="cpu")
+    grades = [label.health for label in predictor.spec.labels]
+    classes = np.eye(len(grades))[[grades.index("healthy"), grades.index("damaged")]]
+    faint = Detections(np.vstack([BOX, BOX / 2]), np.full(2, 0.7 * predictor.spec.threshold), classes)
+    predictor.detector = lambda image, lowest, as_source: faint[faint.score >= lowest]
+    assert not len(predictor.with_sensitivity("low").predict(IMAGE, IMAGE, (60, 60)))
+    found = predictor.with_sensitivity("high").predict(IMAGE, IMAGE, (60, 60))
+    assert verdicts(found.votes, predictor.labels).health == ["damaged"]
