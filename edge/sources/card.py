@@ -31,6 +31,9 @@ PAUSE_S = 600.0  # longer than a change of battery: the next photos are another 
 # A drone with several cameras saves a file from each. They share a number, though their times may differ.
 DJI_NAME = re.compile(r"DJI_(?:\d{14}_)?(\d{4})_(W|V|D|Z|S|F|T|R|MS_[A-Z]+)(?:_.*)?", re.IGNORECASE)
 WIDE_LENSES = ("W", "V", "D")
+# A date and a time, and at the end a letter for the front, rear or inside camera: 2026_0621_150000_F.
+DASHCAM_NAME = re.compile(r"\d{6}[\d_-]*[NEPM]?([FRI])[HL]?$", re.IGNORECASE)
+REAR = "a dashcam's rear or cabin camera: run its files by themselves, with --facing 180"
 OTHER_LENS = "another lens's twin"
 NOT_READ = "in a format that is not read"
 NAME_THE_MOSAIC = "is an orthomosaic: name the file itself, or use `treescout batch`"
@@ -164,7 +167,7 @@ def is_thermal_video(path: Path) -> bool:
 
 
 def _twins(paths: list[Path]) -> dict[Path, str]:
-    """The files that a drone's other cameras made alongside its wide colour camera, each with what it is."""
+    """The files of a drone's or dashcam's other cameras, beside its main one's, each with what it is."""
     named = {path: (name[1], name[2].upper()) for path in paths if (name := DJI_NAME.fullmatch(path.stem))}
     wide = {(path.parent, number) for path, (number, lens) in named.items() if lens in WIDE_LENSES}
     twins = {}
@@ -179,6 +182,14 @@ def _twins(paths: list[Path]) -> dict[Path, str]:
     videos = [path for path in paths if not media.is_photo(path)]
     if not all(map(is_thermal_video, videos)):
         twins |= dict.fromkeys(filter(is_thermal_video, videos), THERMAL)
+    # All of a dashcam's videos hold the same track, and would be taken to face the way that it leads.
+    facing = {
+        path: channel[1].upper()
+        for path in videos
+        if path not in named and (channel := DASHCAM_NAME.search(path.stem))
+    }
+    if "F" in facing.values():
+        twins |= {path: REAR for path, letter in facing.items() if letter != "F"}
     return twins
 
 
@@ -192,7 +203,7 @@ def _video_recordings(root: Path, names: dict[Path, str]) -> list[RecordingFiles
         first, paths = chapters[0], tuple(chapter.path for chapter in chapters)
         frames = sum(chapter.frames for chapter in chapters)
         recordings.append(RecordingFiles(names[first.path], first.path, paths, root, frames))
-        start_s = first.created_s or math.nan
+        start_s = first.start_s or math.nan
         end_s = start_s + sum(chapter.duration_s for chapter in chapters)
         spans.append(TimeSpan(first.path, first.size, (start_s, end_s)))
     all_spans = tuple(spans)
@@ -271,7 +282,7 @@ def settings_for(recording: RecordingFiles, settings: Settings) -> Settings:
     if not gopro_number(recording.path) or all(gopro_number(span.first_file) for span in recording.spans):
         return settings
     try:
-        logged = video_telemetry(Video(recording.path))
+        logged = video_telemetry(Video(recording.path), has_table=True)
     except InputError:  # its other chapters may still be read
         return settings
     sizes = [(logged.lens.width, logged.lens.height)] if logged.lens else []

@@ -25,7 +25,7 @@ def read_poses(source: Path) -> PoseTable:
     from edge.sources.video import read_chapter
 
     video = next(iter(siblings(source, VIDEO_SUFFIXES)), None)
-    return _of_cues(read_srt(source, read_chapter(video).created_s if video else None))
+    return _of_cues(read_srt(source, read_chapter(video).start_s if video else None))
 
 
 def _of_cues(cues: Cues) -> PoseTable:
@@ -37,7 +37,7 @@ def _of_cues(cues: Cues) -> PoseTable:
 def _of_video(path: Path, shared: bool = True) -> PoseTable:
     """With `shared`, a telemetry file nearby is used even if it does not have the video's name."""
     from edge.sources.video import Video
-    from edge.sources.video_poses import find_telemetry, is_named_for, video_telemetry
+    from edge.sources.video_poses import find_telemetry, is_named_for, no_positions, video_telemetry
 
     try:
         cues = video_telemetry(Video(path)).cues
@@ -49,7 +49,7 @@ def _of_video(path: Path, shared: bool = True) -> PoseTable:
     if table and (shared or is_named_for(table, path)):
         return read_telemetry(table)
     if cues is None:
-        raise NoPositionError(path, f"no positions: there is no {path.stem}.SRT beside it")
+        raise NoPositionError(path, no_positions(path))
     return _of_cues(cues)
 
 

@@ -8,7 +8,7 @@ import os
 import re
 import threading
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import chain, islice, pairwise
@@ -23,9 +23,9 @@ from av.video.reformatter import VideoReformatter
 
 from edge.arrays import Image
 from edge.errors import InputError
-from edge.files.cells import EARLIEST_DATE_S, parse_time
 from edge.inference.scaling import Size
 from edge.sources.frame import Picture
+from edge.sources.video_clock import read_clock
 
 SELF_CONTAINED_CODECS = ("h264", "hevc")  # a new decoder needs only their extradata
 REORDER_PROBE_PACKETS = 20  # a stream that reorders its frames does so within this many
@@ -175,7 +175,7 @@ class Video:
         self.duration_s = float(self.times_s[-1]) + interval_s
         self.lost = self._lost_frames(len(rows), interval_s)
         """How many frames the header promises beyond the end of the file."""
-        self.created_s = created_s(self.container.metadata)
+        self.clock = read_clock(self.path, self.container)
 
     def _listed_frames(self) -> tuple[list[tuple[int, bool]], list[int]]:
         """Each whole frame's timestamp and whether it is intra; and those that an edit list hides."""
@@ -291,21 +291,14 @@ def _pts(packet: Any) -> int:
     return int(packet.dts if packet.pts is None else packet.pts)
 
 
-def created_s(metadata: Mapping[str, str]) -> float | None:
-    """The creation time, read as UTC as the standard asks. None if it is absent or the clock was unset."""
-    with suppress(ValueError):
-        seconds, _ = parse_time(metadata.get("creation_time", ""))
-        return seconds if seconds >= EARLIEST_DATE_S else None
-    return None
-
-
 @dataclass(frozen=True)
 class Chapter:
     """What a video file's header says. An unreadable file gets the defaults, and is reported later."""
 
     path: Path
-    created_s: float | None = None
+    start_s: float | None = None
     duration_s: float = 0.0
+    """How long it took to record."""
     size: tuple[int, int] = (0, 0)
     frames: int = 0
 
@@ -313,14 +306,10 @@ class Chapter:
 def read_chapter(path: Path) -> Chapter:
     try:
         with av.open(str(path.absolute()), options={"skip_frame": "all"}, **LENIENT_TAGS) as video:
-            stream = video.streams.video[0]
-            if stream.duration and stream.time_base:
-                length_s = float(stream.duration * stream.time_base)
-            else:
-                length_s = (video.duration or 0) / av.time_base
-            frames = stream.frames or round(length_s * float(stream.average_rate or 0))
+            stream, clock = video.streams.video[0], read_clock(path, video)
+            frames = stream.frames or round(clock.played_s * float(stream.average_rate or 0))
             size = (stream.width, stream.height) if stream.codec_context else (0, 0)
-            return Chapter(path, created_s(video.metadata), length_s, size, frames)
+            return Chapter(path, clock.start_s, clock.length_s, size, frames)
     except (av.FFmpegError, OSError, IndexError):
         return Chapter(path)
 
@@ -346,9 +335,9 @@ def group_chapters(videos: Sequence[Path]) -> list[list[Chapter]]:
 
 
 def _follows(before: Chapter, chapter: Chapter) -> bool:
-    if before.created_s is None or chapter.created_s is None or before.size != chapter.size:
+    if before.start_s is None or chapter.start_s is None or before.size != chapter.size:
         return False
-    after_s = chapter.created_s - before.created_s
+    after_s = chapter.start_s - before.start_s
     return after_s > 0 and abs(after_s - before.duration_s) <= SEAM_S
 
 
@@ -376,7 +365,7 @@ def gopro_lead_s(path: Path, created: float | None) -> float | None:
         return 0.0
     others = [each for each in path.parent.iterdir() if gopro_number(each) == number]
     earlier = [read_chapter(each) for each in others if gopro_chapter(each) < gopro_chapter(path)]
-    if any(chapter.created_s not in (None, created) for chapter in earlier):
+    if any(chapter.start_s not in (None, created) for chapter in earlier):
         return 0.0
     lengths_s = [chapter.duration_s for chapter in earlier if chapter.duration_s]
     return sum(lengths_s) if len(lengths_s) == gopro_chapter(path) - 1 else None

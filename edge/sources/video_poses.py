@@ -17,7 +17,8 @@ from edge.geometry.camera import Camera
 from edge.sources.card import RecordingFiles
 from edge.sources.media import VIDEO_SUFFIXES, lone_telemetry, sibling, siblings
 from edge.sources.reader import TRY_DETECT
-from edge.sources.video import SEAM_S, Video, gopro_lead_s
+from edge.sources.video import SEAM_S, Video, gopro_lead_s, gopro_number
+from edge.telemetry import exiftool
 from edge.telemetry.dji_srt import parse_subtitles, read_srt
 from edge.telemetry.formats import (
     MAYBE_NMEA_SUFFIXES,
@@ -31,8 +32,9 @@ from edge.telemetry.sync import CameraHints, SyncedPoses, VideoTiming, video_pos
 from edge.telemetry.track import NO_FIX, Cues, Track
 
 MAX_SAMPLE_BYTES = 1_000_000  # a GoPro's second of metadata, or its settings, take 30 kB
+DJI_HANDLERS = ("DJI meta", "CAM meta")  # the names of a `djmd` track
 MAX_BOXES = 1000  # that are passed over at one level of an MP4, in search of another
-CUE_REACH_S = 0.1  # a chapter's first and last frames may lie just outside its samples
+CUE_REACH_S = (0.1, 2.0)  # a chapter's first and last frames may lie up to two samples outside them
 THUMBNAIL_SIZE = (64, 36)  # coarse enough that leaves in the wind and the engine's shaking do not count
 SAMPLE_STEP_S, MOST_SAMPLES = 0.9, 300  # five minutes hold a few stops in any town
 
@@ -44,36 +46,55 @@ class VideoTelemetry:
     cues: Cues | None
     """Its telemetry by the video's time, which may lack positions."""
     lens: Camera | None
-    stamped_utc: bool
-    """Whether its creation time is known to be UTC. Against the standard, many cameras write local time."""
 
 
 Chapters: TypeAlias = list[tuple[Video, VideoTelemetry]]
 
 
-def video_telemetry(video: Video, subtitles: Path | None = None) -> VideoTelemetry:
-    """Reads subtitles beside or inside the video, or a GoPro's metadata track."""
-    path, container = video.path, video.container
+def video_telemetry(video: Video, subtitles: Path | None = None, has_table: bool = False) -> VideoTelemetry:
+    """Reads subtitles beside the video, or a track inside it.
+
+    Starting ExifTool takes as long as a few seconds of surveying. So where another device logged the
+    positions (`has_table`), it is not asked about what a phone or FFmpeg wrote.
+    """
+    path, clock = video.path, video.clock
     try:
-        tags = {name.casefold(): value for name, value in container.metadata.items()}
-        phone = any(name.startswith(("com.apple.", "com.android.")) for name in tags)
-        stamped_utc = phone or tags.get("encoder", "").startswith(("Lavf", "DJI"))
-        if subtitles := subtitles or sibling(path, ".srt"):
-            return VideoTelemetry(read_srt(subtitles, video.created_s), None, stamped_utc)
-        for stream in container.streams:
-            handler = stream.metadata.get("handler_name", "")
-            if "GoPro MET" in handler:
-                settings = _gopro_settings(path)
-                cues = read_gopro(path, _samples(path, stream), settings)
-                return VideoTelemetry(cues, gopro_lens(settings, video.size), False)
-            if stream.type == "subtitle" and "mp4" in container.format.name:
-                cues = parse_subtitles(path, ["".join(_as_srt(_samples(path, stream)))], video.created_s)
-                return VideoTelemetry(cues, None, stamped_utc)
-        return VideoTelemetry(None, None, stamped_utc)
+        logged = _known_telemetry(video, subtitles or sibling(path, ".srt"))
     except OSError as error:
         raise InputError(error.filename or path, f"cannot be read: {error.strerror}") from error
     finally:
         video.close()
+    placed = logged.cues is not None and logged.cues.cues.placed.any()
+    if placed or subtitles or gopro_number(path) or (has_table and clock.utc) or not exiftool.is_installed():
+        return logged
+    try:
+        cues = exiftool.read_embedded(path, video.duration_s, clock.start_s, clock.utc)
+    except InputError:
+        if not has_table:
+            raise
+        cues = None
+    return replace(logged, cues=cues or logged.cues)
+
+
+def _known_telemetry(video: Video, subtitles: Path | None) -> VideoTelemetry:
+    """From the formats that need no ExifTool. DJI's subtitles come before its track: they name the colour."""
+    path, container, start_s = video.path, video.container, video.clock.start_s
+    if subtitles:
+        return VideoTelemetry(read_srt(subtitles, start_s), None)
+    for stream in sorted(container.streams, key=lambda stream: stream.type != "subtitle"):
+        handler = stream.metadata.get("handler_name", "")
+        if "GoPro MET" in handler:
+            settings = _gopro_settings(path)
+            cues = read_gopro(path, _samples(path, stream), settings)
+            return VideoTelemetry(cues, gopro_lens(settings, video.size))
+        if stream.type == "subtitle" and "mp4" in container.format.name:
+            cues = parse_subtitles(path, ["".join(_as_srt(_samples(path, stream)))], start_s)
+            return VideoTelemetry(cues, None)
+        if stream.type == "data" and handler.strip().endswith(DJI_HANDLERS):
+            from edge.telemetry.dji_djmd import read_djmd
+
+            return VideoTelemetry(read_djmd(path, _samples(path, stream), start_s), None)
+    return VideoTelemetry(None, None)
 
 
 def _samples(path: Path, stream: Any) -> Iterator[tuple[float, float, bytes]]:
@@ -128,6 +149,11 @@ def find_telemetry(video: Path, root: Path | None = None) -> Path | None:
     return next(filter(is_telemetry, named), None) or lone_telemetry(video, root)
 
 
+def no_positions(video: Path) -> str:
+    cause = f"no positions: there is no {video.stem}.SRT beside it, nor a single telemetry file"
+    return f"{cause}: give --telemetry" + ("" if exiftool.is_installed() else f". {exiftool.INSTALL}")
+
+
 def is_named_for(table: Path, video: Path) -> bool:
     return table.stem.casefold() == video.stem.casefold()
 
@@ -151,8 +177,7 @@ def chapter_poses(
     if table is None:
         if cues:
             raise InputError(cues[0].path, f"{NO_FIX}: give --telemetry. {TRY_DETECT}")
-        cause = f"no positions: there is no {recording.path.stem}.SRT beside it, nor a single telemetry file"
-        raise InputError(recording.path, f"{cause}: give --telemetry. {TRY_DETECT}")
+        raise InputError(recording.path, f"{no_positions(recording.path)}. {TRY_DETECT}")
     return _join_table(recording, chapters, table, given is not None, told), [table]
 
 
@@ -194,20 +219,23 @@ def _join_each_chapter(
 def _footage(chapters: Chapters) -> VideoTiming:
     """The chapters on one timeline. There is a gap only where creation times show a missing one."""
     videos = [video for video, _ in chapters]
+    clock = videos[0].clock
+    speed = clock.speed or 1.0
     starts_s, stamps_s = [0.0], [_start_s(video) for video in videos]
     for before, stamp_s in zip(videos, stamps_s[1:], strict=False):
-        following_s, stamped_s = starts_s[-1] + before.duration_s, stamp_s - stamps_s[0]
+        following_s, stamped_s = starts_s[-1] + before.duration_s * speed, stamp_s - stamps_s[0]
         seamless = np.isnan(stamps_s[0]) or abs(stamped_s - following_s) <= SEAM_S
         starts_s.append(following_s if seamless else stamped_s)
-    video_s = np.concatenate([start_s + v.times_s for start_s, v in zip(starts_s, videos, strict=True)])
+    video_s = np.concatenate([start + v.times_s * speed for start, v in zip(starts_s, videos, strict=True)])
     own = _own_track(chapters, 0.0)
     dated = own.time_s >= EARLIEST_DATE_S
     exact = bool(dated.any() and own.placed.any())  # the camera's clock was set by its GPS
     if exact:
         own = replace(own, time_s=np.where(dated, own.time_s, video_s + (own.time_s - video_s)[dated][0]))
     else:
-        own = replace(own, time_s=video_s + stamps_s[0], utc=chapters[0][1].stamped_utc)
-    return VideoTiming(video_s, own, exact, partial(_picture_changes, videos[0]))
+        own = replace(own, time_s=video_s + stamps_s[0], utc=clock.utc)
+    changes = partial(_picture_changes, videos[0])
+    return VideoTiming(video_s, own, exact, changes, speed=speed, interrupted=clock.stamp_s is not None)
 
 
 def _own_track(chapters: Chapters, offset_s: float) -> Track:
@@ -215,11 +243,16 @@ def _own_track(chapters: Chapters, offset_s: float) -> Track:
     tracks = []
     for video, logged in chapters:
         if logged.cues:
-            reach_s = CUE_REACH_S if logged.cues.path == video.path else 0.0
+            reach_s = _reach_s(logged.cues) if logged.cues.path == video.path else 0.0
             tracks.append(logged.cues.at(video.times_s + offset_s, reach_s))
         else:
             tracks.append(_empty_track(video))
     return Track.chained(tracks)
+
+
+def _reach_s(cues: Cues) -> float:
+    steps_s = np.diff(cues.cues.time_s)
+    return float(np.clip(2 * np.median(steps_s) if len(steps_s) else 0, *CUE_REACH_S))
 
 
 def _empty_track(video: Video) -> Track:
@@ -227,8 +260,9 @@ def _empty_track(video: Video) -> Track:
 
 
 def _start_s(video: Video) -> float:
-    lead_s = gopro_lead_s(video.path, video.created_s)
-    return np.nan if video.created_s is None or lead_s is None else video.created_s + lead_s
+    start_s = video.clock.start_s
+    lead_s = gopro_lead_s(video.path, start_s)
+    return np.nan if start_s is None or lead_s is None else start_s + lead_s
 
 
 def _picture_changes(video: Video) -> tuple[Floats, Floats]:
@@ -238,16 +272,17 @@ def _picture_changes(video: Video) -> tuple[Floats, Floats]:
     """
     times_s: list[float] = []
     thumbnails = []
+    real_s = video.times_s * (video.clock.speed or 1)
     for index in np.flatnonzero(video.is_intra).tolist():
         if len(times_s) == MOST_SAMPLES:
             break
-        if times_s and video.times_s[index] - times_s[-1] < SAMPLE_STEP_S:
+        if times_s and real_s[index] - times_s[-1] < SAMPLE_STEP_S:
             continue
         with suppress(InputError):  # the survey reports a damaged frame when it gets there
             decode = video.read_elsewhere(index)
             decoded = decode() if decode else video.read(index)
             thumbnails.append(decoded.grey(THUMBNAIL_SIZE).ravel())
-            times_s.append(video.times_s[index])
+            times_s.append(real_s[index])
     video.close()
     greys = np.array(thumbnails, float).reshape(len(thumbnails), THUMBNAIL_SIZE[0] * THUMBNAIL_SIZE[1])
     return np.array(times_s), np.median(np.abs(np.diff(greys, axis=0)), axis=1)

@@ -1,6 +1,7 @@
 """Reads a recording that is a video, in one file or in chapters."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -17,7 +18,7 @@ from edge.sources.media import printable
 from edge.sources.photos import THERMAL
 from edge.sources.reader import chosen_lens, mounted, told_clock
 from edge.sources.video import Video
-from edge.sources.video_poses import VideoTelemetry, chapter_poses, video_telemetry
+from edge.sources.video_poses import VideoTelemetry, chapter_poses, find_telemetry, video_telemetry
 
 
 def lost_frames(video: Video) -> list[Skipped]:
@@ -33,7 +34,7 @@ class VideoReader:
 
     def __init__(self, recording: RecordingFiles, rig: Rig | None, settings: Settings) -> None:
         self.lost: list[Skipped] = []
-        self._videos, logged = self._open_chapters(recording, settings.telemetry)
+        self._videos, logged = self._open_chapters(recording, settings)
         first, self._current = self._videos[0], 0
         self._starts = np.cumsum([0, *map(len, self._videos)])
         chapters = list(zip(self._videos, logged, strict=True))
@@ -47,7 +48,9 @@ class VideoReader:
         keys = [sampled_key(video.path) for video in self._videos]
         self.key = keys[0] if len(keys) == 1 else key_of(key.encode() for key in keys)
         self.cheap = np.concatenate([video.is_intra for video in self._videos])
-        self.duration_s: float | None = sum(video.duration_s for video in self._videos)
+        self.duration_s: float | None = sum(video.duration_s for video in self._videos) * (
+            first.clock.speed or 1
+        )
         flat = next((each.cues.flat_colour for each in logged if each.cues and each.cues.flat_colour), None)
         self.odd_colour = f"in flat colour ({flat})" if flat else None
         if is_thermal_video(recording.path):
@@ -99,11 +102,12 @@ class VideoReader:
         return self._videos[chapter], frame
 
     def _open_chapters(
-        self, recording: RecordingFiles, given: Path | None
+        self, recording: RecordingFiles, settings: Settings
     ) -> tuple[list[Video], list[VideoTelemetry]]:
         """Opens each chapter with its own telemetry. One that cannot be read is reported and left out."""
         videos: list[Video] = []
-        logged, faults = [], []
+        logged, faults, given = [], [], settings.telemetry
+        has_table = bool(given or find_telemetry(recording.path, recording.root))
         subtitles = given if given and given.suffix.lower() == ".srt" else None
         if subtitles and (len(recording.files) > 1 or recording.root.is_dir()):
             raise InputError(subtitles, "subtitles belong to one video: give that, not its folder")
@@ -112,7 +116,9 @@ class VideoReader:
                 video = Video(path)
                 if videos and video.size != videos[0].size:
                     raise InputError(path, f"its pictures are not the size of {videos[0].path.name}'s")
-                logged.append(_own_telemetry(video, subtitles, optional=bool(given and not subtitles)))
+                if settings.time_lapse:
+                    video.clock = replace(video.clock, speed=settings.time_lapse)
+                logged.append(_own_telemetry(video, subtitles, has_table, bool(given and not subtitles)))
             except InputError as error:
                 faults.append(error)
                 continue
@@ -126,11 +132,11 @@ class VideoReader:
         return videos, logged
 
 
-def _own_telemetry(video: Video, subtitles: Path | None, optional: bool) -> VideoTelemetry:
+def _own_telemetry(video: Video, subtitles: Path | None, has_table: bool, optional: bool) -> VideoTelemetry:
     """It is `optional` where another device gives the poses, and then its faults do not matter."""
     try:
-        return video_telemetry(video, subtitles)
+        return video_telemetry(video, subtitles, has_table)
     except InputError:
         if not optional:
             raise
-        return VideoTelemetry(None, None, False)
+        return VideoTelemetry(None, None)

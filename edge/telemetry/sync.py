@@ -53,7 +53,7 @@ class VideoTiming:
     """What a video itself knows about when its frames were taken."""
 
     video_s: Floats
-    """Each frame's second in the video."""
+    """For each frame, the real seconds since the first."""
     own: Track
     """What the camera logged for each frame, on the camera's clock."""
     exact: bool = False
@@ -61,6 +61,10 @@ class VideoTiming:
     changes: PictureChanges | None = None
     sole: bool = True
     """The table can be meant for no other video. Otherwise only the clocks can tie the two together."""
+    speed: float = 1.0
+    """How many times faster than life it plays."""
+    interrupted: bool = False
+    """If its start is unknown, that is because its stamps contradict its length."""
 
 
 @dataclass(frozen=True)
@@ -112,7 +116,9 @@ def video_poses(path: Path, table: PoseTable, video: VideoTiming, hints: CameraH
     if table.track.time_s[0] < EARLIEST_DATE_S and table.clock_repeats_s is None:  # seconds of the video
         if not video.sole:
             raise InputError(path, "its times are seconds of one video, of several: give it that one's name")
-        synced = _poses_at(table, video_s + hints.offset_s, own, hints)
+        last_s, real_s = table.track.time_s[-1], np.nanmax(video_s)
+        as_played = abs(last_s - real_s / video.speed) < abs(last_s - real_s)
+        synced = _poses_at(table, video_s / (video.speed if as_played else 1) + hints.offset_s, own, hints)
         if not stamped:
             return synced
         return replace(synced, track=replace(synced.track, time_s=own.time_s, utc=own.utc))
@@ -131,6 +137,11 @@ def video_poses(path: Path, table: PoseTable, video: VideoTiming, hints: CameraH
     if stamped:
         return _by_clock(path, table, own, hints, measured_s, doubt_s, evidence)
     if measured_s is None and not hints.offset_is_final:
+        if video.interrupted:
+            cause = (
+                "the video's start cannot be told: it was paused or cut, lacks a chapter, or is a time-lapse"
+            )
+            raise InputError(path, f"{cause}. Give --time-lapse, or its start on the track as --clock-offset")
         cause = f"it lasts {np.ptp(table.track.time_s):.0f} s and the video, which has no start time, "
         fix = "give the second of the track at which the video starts as --clock-offset"
         raise InputError(path, f"{cause}{np.nanmax(video_s):.0f} s: {fix}")

@@ -73,11 +73,12 @@ class Plain:
 
 
 def write_video(
-    path, pictures, codec="libx264", options=None, ticks=None, container=None, created="09:00:00"
+    path, pictures, codec="libx264", options=None, ticks=None, container=None, created="09:00:00", tags=None
 ):
     """`ticks` are each frame's time in tenths of a second."""
     with av.open(str(path), "w", options=container or {}) as video:
         video.metadata["creation_time"] = f"2026-06-02T{created}Z"
+        video.metadata.update(tags or {})
         quiet = {"libx264": {"sc_threshold": "0", "preset": "veryfast"}, "libx265": {"preset": "ultrafast"}}
         stream = video.add_stream(codec, 10, quiet.get(codec, {}) | (options or {}))
         stream.height, stream.width = pictures[0].shape[:2]

@@ -306,12 +306,12 @@ def test_a_drones_options_do_not_turn_a_gopro_beside_it_downwards(shared, tmp_pa
     assert open_recording(find_recordings(tmp_path).recordings[1], settings).view == "street"
 
 
-def test_orthomosaics_are_set_apart_and_height_models_ignored(tmp_path):
+def test_rasters_on_a_map_are_set_apart(tmp_path):
     picture = np.full((64, 64, 3), 90, np.uint8)
     write_mosaic(tmp_path / "north.tif", picture)
     write_mosaic(tmp_path / "dsm.tif", picture[..., :1], photometric="minisblack")
     cv2.imwrite(str(tmp_path / "plain.tif"), picture)
     card = find_recordings(tmp_path, with_mosaics=True)
-    assert card.mosaics == [tmp_path / "north.tif"]
+    assert card.mosaics == [tmp_path / "dsm.tif", tmp_path / "north.tif"]
     assert [recording.files for recording in card.recordings] == [(tmp_path / "plain.tif",)]
     assert find_recordings(tmp_path / "dsm.tif", with_mosaics=True).mosaics == [tmp_path / "dsm.tif"]
