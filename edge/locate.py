@@ -16,6 +16,7 @@ from edge.errors import InputError, TreeScoutError
 from edge.geometry.camera import Rig, read_rig
 from edge.inference.model_folder import GRADES, Grade, Label
 from edge.log.database import copy_log, is_sqlite, writing
+from edge.log.lost_frames import read_losses, why_no_trees
 from edge.log.observations import Record
 from edge.log.solving import (
     open_ground,
@@ -99,7 +100,7 @@ def _from_log(
     open_ground(settings.terrain)
     with _working_on(source, log) as database, threadpool_limits(1, "blas"):
         refuse_merged(source, database)
-        record, before, lost = Record(database), sum(health_counts(database).values()), 0
+        record, before = Record(database), sum(health_counts(database).values())
         if rig:
             recalibrate_log(record, rig)
         if settings.terrain:
@@ -113,13 +114,13 @@ def _from_log(
             progress(next(done), frames)
 
         if method == "map":
-            lost = solve_again(database, step)
+            solve_again(database, step)
         else:
             solve_by_baseline(database)
         trees, faults = health_counts(database), terrain_faults(database, settings.terrain)
-    return Summary(
-        log, trees, sum(trees.values()) - before, frames, {}, lost, faults, time.monotonic() - started
-    )
+        losses, no_trees = read_losses(database), why_no_trees(database)
+    new_trees, elapsed_s = sum(trees.values()) - before, time.monotonic() - started
+    return Summary(log, trees, new_trees, frames, {}, losses, faults, elapsed_s, why_no_trees=no_trees)
 
 
 @contextmanager

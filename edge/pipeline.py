@@ -20,6 +20,7 @@ from typing import TYPE_CHECKING, Protocol
 from edge.errors import InputError, TreeScoutError
 from edge.geometry.pose import View
 from edge.inference.predictor import Predictor
+from edge.inference.usability import picture_fault
 from edge.log.summary import ALREADY_LOGGED, Progress, Skipped, Summary, combined
 from edge.log.trees import season_note
 from edge.log.writer import OpenLog, SurveyPlan, SurveyWriter, open_log
@@ -65,8 +66,10 @@ def _map(frame: Frame, predictor: Predictor, writer: SurveyWriter) -> None:
     if writer.holds(frame.posed):  # the source sees only committed frames
         writer.tally.skip(Skipped(ALREADY_LOGGED))
     else:
-        rate_health = partial(predictor.rate, frame.sharp, frame.size, frame.sightings, pose=frame.posed.pose)
-        writer.add(frame.posed, frame.sightings, rate_health, frame.imagery)
+        posed = replace(frame.posed, fault=picture_fault(frame.scaled))
+        rater = predictor.unrated() if posed.fault else predictor  # fog and darkness turn every crown grey
+        rate_health = partial(rater.rate, frame.sharp, frame.size, frame.sightings, pose=posed.pose)
+        writer.add(posed, frame.sightings, rate_health, frame.imagery)
 
 
 class Monitor(Protocol):

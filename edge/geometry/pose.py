@@ -75,6 +75,6 @@ class PosedFrame:
     keyframe: bool | None = None
     """Whether it is far enough from the last keyframe to adjust poses by. None lets the mapper decide."""
     fault: str | None = None
-    """Why its picture could show no tree, such as "too dark". It then has no sightings."""
+    """Why its picture could hide a tree, such as "too dark". Its boxes count, but not its lack of them."""
     solved: bool = False
     """Its pose and camera were solved from the pictures, and are not as logged."""

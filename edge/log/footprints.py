@@ -1,6 +1,7 @@
 """The ground that each logged frame showed.
 
-A logged yaw or height can be far out, so each frame is turned and scaled to fit the trees that it saw.
+A pose that was solved from the pictures is taken as it is. A logged yaw or height can be far out, so any
+other frame is turned and scaled to fit the trees that it saw.
 Level offsets are complex numbers here: east + north × i.
 """
 
@@ -9,6 +10,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import NDArray
 
 from edge.arrays import Columns, Floats, Ints, Mask
 from edge.geometry.camera import Camera
@@ -16,21 +18,23 @@ from edge.geometry.geodesy import WGS84
 from edge.geometry.map_window import ORTHOMOSAIC, MapWindow
 from edge.geometry.pose import PosedFrame
 from edge.geometry.rotations import world_from_camera
-from edge.log.observations import Record, Survey, numbers_of
-from edge.mapping.sensors import SURE_SCORE
+from edge.log.lost_frames import KEYFRAMES, SureBoxes, loss_causes, sure_boxes
+from edge.log.observations import Record, Survey
 
 STREET_REACH_M = 32.0  # beyond this, trees are too small, hidden or without parallax
 BEARINGS_REACH_M = 20.0  # all round, since a sensor of bearings states no field of view
 SHALLOWEST_DIP = 0.35  # the sine of 20°: nearer the horizon, crowns hide one another
 USUAL_CANOPY_M = 20.0  # above the take-off point, where nothing measured it
-SAMPLED = 16  # sightings a frame that are enough to fit it
 FEWEST_FITTED = 3
-FEWEST_LOST, LOST_SHARE = 6, 0.2  # a frame with that many sure boxes, and so few on the map, fitted nothing
 _CORNERS = 16  # of an outline. In shares of the picture, they lie around its edge or across its middle
 _AROUND = np.column_stack(
     [np.interp(np.arange(_CORNERS) / 4, range(5), side) for side in ((0, 1, 1, 0, 0), (0, 0, 1, 1, 0))]
 )
 _ACROSS = np.column_stack([np.linspace(0, 1, _CORNERS), np.full(_CORNERS, 0.5)])
+_SOLVED_OR_LOGGED = ", ".join(
+    f"coalesce(s.{column}, f.{column}, 0)"
+    for column in ("camera", "latitude", "longitude", "yaw_deg", "pitch_deg", "roll_deg")
+)
 
 
 @dataclass
@@ -42,6 +46,8 @@ class Footprints(Columns):
     outlines: Floats
     """(N, K, 2), at the canopy's level. NaN for a frame that was lost, or whose height is unknown."""
     yaw_deg: Floats
+    cause: NDArray[np.object_]
+    """Why the frame was lost, or None."""
 
 
 def footprints(
@@ -51,13 +57,15 @@ def footprints(
     if survey.sensor == ORTHOMOSAIC:
         return _window_footprints(Record(database).posed_frames(survey, frames_between))
     rows = database.execute(
-        """SELECT frame, camera, latitude, longitude, coalesce(yaw_deg, 0), coalesce(pitch_deg, 0),
-            coalesce(roll_deg, 0), coalesce(drop_m, max(height_m - ?, height_m / 2))
-        FROM frames WHERE frame BETWEEN ? AND ? AND survey = ? AND spaced IS NOT 0 ORDER BY frame""",
+        f"""SELECT frame, {_SOLVED_OR_LOGGED}, coalesce(s.drop_m, f.drop_m, max(height_m - ?, height_m / 2)),
+            s.frame NOT NULL
+        FROM frames f LEFT JOIN (SELECT * FROM solved_poses WHERE tied) s USING (frame)
+        WHERE frame BETWEEN ? AND ? AND {KEYFRAMES} ORDER BY frame""",
         (USUAL_CANOPY_M, *frames_between, survey.number),
     ).fetchall()
-    frames = np.array(rows, float).reshape(-1, 8)
+    frames = np.array(rows, float).reshape(-1, 9)
     positions, aerial = frames[:, 2:4], survey.sensor not in ("street", "bearings")
+    numbers, causes = frames[:, 0].astype(int), np.full(len(frames), None, object)
     reach = np.full((len(frames), 1), BEARINGS_REACH_M) * np.exp(2j * np.pi * np.arange(_CORNERS) / _CORNERS)
     if survey.sensor != "bearings" and len(frames):
         lenses = _Lenses(database, frames[:, 1], frames[:, 4:7], aerial)
@@ -65,7 +73,12 @@ def footprints(
         edge = np.tile(_AROUND if aerial else _ACROSS, (len(frames), 1))
         reach = lenses.level_rays(every, edge * lenses.sizes[every]).reshape(-1, _CORNERS)
         scale = frames[:, 7] if aerial else np.full(len(frames), STREET_REACH_M)
-        fit, lost = _fit_to_trees(database, survey, frames[:, 0], positions, lenses)
+        boxes = sure_boxes(database, survey, numbers)
+        causes = loss_causes(database, survey, numbers, boxes)
+        lost = causes.astype(bool)
+        solved = frames[:, 8] > 0
+        fit = _fit_to_trees(boxes[~solved[boxes.frame]], positions, lenses, lost)
+        fit[solved] = np.nan
         scale = np.where(np.isnan(fit), scale, fit if aerial else scale * np.exp(1j * np.angle(fit)))
         scale[lost] = np.nan
         reach *= scale[:, None]
@@ -76,7 +89,7 @@ def footprints(
         start[:, 1], start[:, 0], 90 - np.angle(reach.ravel(), deg=True), abs(reach.ravel())
     )
     outlines = np.stack([latitude, longitude], -1).reshape(*reach.shape, 2)
-    return Footprints(frames[:, 0].astype(int), positions, outlines, frames[:, 4])
+    return Footprints(numbers, positions, outlines, frames[:, 4], causes)
 
 
 def _window_footprints(frames: Mapping[int, PosedFrame]) -> Footprints:
@@ -84,11 +97,13 @@ def _window_footprints(frames: Mapping[int, PosedFrame]) -> Footprints:
     windows = [frame for frame in frames.values() if isinstance(frame, MapWindow)]
     poses = np.array([(w.pose.latitude, w.pose.longitude, w.pose.yaw_deg) for w in windows]).reshape(-1, 3)
     outlines = np.array([window.corners() for window in windows]).reshape(-1, 4, 2)
-    return Footprints(np.array(list(frames), int), poses[:, :2], outlines, poses[:, 2])
+    causes = np.array([window.fault for window in windows], object)
+    outlines[causes.astype(bool)] = np.nan
+    return Footprints(np.array(list(frames), int), poses[:, :2], outlines, poses[:, 2], causes)
 
 
 class _Lenses:
-    """Each frame's camera and logged attitude."""
+    """Each frame's camera and attitude."""
 
     def __init__(
         self, database: sqlite3.Connection, camera: Floats, angles_deg: Floats, aerial: bool
@@ -113,49 +128,20 @@ class _Lenses:
         return level
 
 
-def _fit_to_trees(
-    database: sqlite3.Connection, survey: Survey, numbers: Floats, positions: Floats, lenses: _Lenses
-) -> tuple[Floats, Mask]:
-    """Returns the complex factor that carries each frame's level rays to its trees, and the lost frames.
+def _fit_to_trees(boxes: SureBoxes, positions: Floats, lenses: _Lenses, lost: Mask) -> Floats:
+    """The complex factor that carries each frame's level rays to its trees.
 
     A frame with too few trees takes its nearest neighbour's factor. It is NaN if no frame has enough.
     """
-    first, end, mean = database.execute(
-        "SELECT min(first_sighting), max(first_sighting + sightings), avg(sightings) FROM frames"
-        " WHERE frame BETWEEN ? AND ? AND survey = ?",
-        (numbers[0], numbers[-1], survey.number),
-    ).fetchone()
-    sampled = "sighting >= ?1 AND sighting < ?2 AND sighting % ?3 = 0"
-    among, count = (first, end, max(int(mean / SAMPLED), 1)), len(numbers)
-    boxes = numbers_of(
-        database.execute(
-            f"""SELECT sighting, frame, ("left" + "right") / 2, (top + bottom) / 2 FROM sightings
-            WHERE {sampled} AND score >= ?4 ORDER BY 1""",
-            (*among, SURE_SCORE),
-        )
-    )
-    boxes = boxes[np.isin(boxes[:, 1], numbers)]
-    members = numbers_of(
-        database.execute(
-            f"""SELECT sighting, latitude, longitude FROM members CROSS JOIN mapped_trees USING (landmark)
-            WHERE {sampled}""",
-            among,
-        )
-    )
-    _, box, member = np.intersect1d(boxes[:, 0], members[:, 0], return_indices=True)
-    of_box = np.searchsorted(numbers, boxes[:, 1])
-    frame = of_box[box]
-    sure, mapped = np.bincount(of_box, minlength=count), np.bincount(frame, minlength=count)
-    lost = (sure >= FEWEST_LOST) & (mapped < LOST_SHARE * sure)
-
-    azimuth, _, distance = WGS84.inv(
-        positions[frame, 1], positions[frame, 0], members[member, 2], members[member, 1]
-    )
-    rays = lenses.level_rays(frame, boxes[box, 2:])
+    boxes, count = boxes[np.isfinite(boxes.tree[:, 0])], len(positions)
+    frame = boxes.frame
+    azimuth, _, distance = WGS84.inv(positions[frame, 1], positions[frame, 0], *boxes.tree.T[::-1])
+    rays = lenses.level_rays(frame, boxes.centre_px)
     products = np.zeros(count, complex)
     np.add.at(products, frame, distance * np.exp(1j * np.radians(90 - azimuth)) * rays.conj())
-    good = np.flatnonzero((mapped >= FEWEST_FITTED) & ~lost)
+    good = np.flatnonzero((np.bincount(frame, minlength=count) >= FEWEST_FITTED) & ~lost)
     if not len(good):
-        return np.full(count, np.nan), lost
+        return np.full(count, np.nan)
     fit = products[good] / np.maximum(np.bincount(frame, abs(rays) ** 2, count)[good], 1e-9)
-    return fit[np.rint(np.interp(np.arange(count), good, np.arange(len(good)))).astype(int)], lost
+    nearest: Floats = fit[np.rint(np.interp(np.arange(count), good, np.arange(len(good)))).astype(int)]
+    return nearest

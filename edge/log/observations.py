@@ -22,9 +22,8 @@ from edge.inference.photos import Photo
 from edge.log.photos import add_photos
 
 _POSE = "latitude, longitude, time_s, utc, altitude_m, height_m, yaw_deg, pitch_deg, roll_deg, accuracy_m"
-_FRAME = (
-    f"key, name, camera, camera_name, drop_m, spaced, turn_deg, motion_right, motion_forward, ties, {_POSE}"
-)
+_MOTION = "turn_deg, motion_right, motion_forward, ties"
+_FRAME = f"key, name, camera, camera_name, drop_m, spaced, {_MOTION}, {_POSE}, fault"
 
 WINDOW_DROP_M = 1000.0  # see `_window_as_stored`
 BLOCK_ROWS = 8192  # as Python objects, rows take ten times the memory
@@ -128,7 +127,7 @@ class Record:
         """`photos` are by the sighting's place in the frame."""
         count = len(sightings)
         number = self._database.execute(
-            f"INSERT INTO frames (survey, first_sighting, sightings, {_FRAME}) VALUES (?{',?' * 22})",
+            f"INSERT INTO frames (survey, first_sighting, sightings, {_FRAME}) VALUES (?{',?' * 23})",
             (survey.number, first_sighting, count, *self._row(frame)),
         ).lastrowid
         # For speed, no None or bytes is bound: sqlite3 would look for an adapter for each one.
@@ -222,22 +221,22 @@ class Record:
         if moved := frame.motion:
             motion = (moved.turn_deg, moved.right, moved.forward, json.dumps(moved.ties))
         names = (frame.key, frame.name, self.camera_id(frame.camera), frame.camera_name)
-        return (*names, frame.drop_m, frame.keyframe, *motion, *_pose_row(frame.pose))
+        return (*names, frame.drop_m, frame.keyframe, *motion, *_pose_row(frame.pose), frame.fault)
 
     def _frame(self, row: Sequence[Any]) -> PosedFrame:
         """The inverse of `_row`."""
         key, name, camera_id, camera_name, drop_m, keyframe, turn_deg, right, forward, ties = row[:10]
-        latitude, longitude, time_s, utc, *rest = row[10:]
+        latitude, longitude, time_s, utc, *rest, fault = row[10:]
         pose, camera = Pose(latitude, longitude, time_s, bool(utc), *rest), self._camera(camera_id)
         if camera and camera_name == ORTHOMOSAIC and drop_m == WINDOW_DROP_M:
             centre = Pose(latitude, longitude, yaw_deg=pose.yaw_deg)
             size_px = camera.width, camera.height
-            return MapWindow(key, name, centre, None, ORTHOMOSAIC, keyframe=True, size_px=size_px)
+            return MapWindow(key, name, centre, None, ORTHOMOSAIC, fault=fault, size_px=size_px)
         motion = None
         if turn_deg is not None:
             motion = ImageMotion(turn_deg, right, forward, tuple(map(tuple, json.loads(ties))))
         keyframe = None if keyframe is None else bool(keyframe)
-        return PosedFrame(key, name, pose, camera, camera_name, motion, drop_m, keyframe)
+        return PosedFrame(key, name, pose, camera, camera_name, motion, drop_m, keyframe, fault)
 
     def _value(self, query: str, *parameters: object) -> Any:
         return self._database.execute(query, parameters).fetchone()[0]
@@ -265,7 +264,9 @@ def _window_as_stored(window: MapWindow) -> PosedFrame:
     (width, height), focal = window.size_px, WINDOW_DROP_M / PIXEL_M
     camera = Camera(width=width, height=height, fx=focal, fy=focal, cx=width / 2, cy=height / 2)
     pose = replace(window.pose, pitch_deg=-90.0, roll_deg=0.0)
-    return PosedFrame(window.key, window.name, pose, camera, ORTHOMOSAIC, None, WINDOW_DROP_M, True)
+    return PosedFrame(
+        window.key, window.name, pose, camera, ORTHOMOSAIC, None, WINDOW_DROP_M, True, window.fault
+    )
 
 
 def _iso_time(time_s: float) -> str:

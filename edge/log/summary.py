@@ -1,14 +1,20 @@
 """What a survey reports: the frames that it used and skipped, its faults, and its trees."""
 
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
+from functools import reduce
+from operator import add
 from pathlib import Path
-from typing import TypeAlias
+from typing import TYPE_CHECKING, TypeAlias
 
 from edge.inference.verdicts import Health
 
+if TYPE_CHECKING:  # which loads OpenCV
+    from edge.log.lost_frames import Losses
+
 MOST_FAULTS = 20  # that are kept by name; the rest are only counted
+RECENT_FRAMES = 10
 
 ALREADY_LOGGED = "already in the log"
 TOO_CLOSE = "too close to the last frame used"
@@ -37,6 +43,8 @@ class Tally:
     used: int = 0
     skipped: Counter[str] = field(default_factory=Counter)
     faults: list[str] = field(default_factory=list)
+    recent_faults: deque[str | None] = field(default_factory=lambda: deque(maxlen=RECENT_FRAMES))
+    """Of the latest frames' pictures, oldest first. None for a usable one."""
 
     @property
     def done(self) -> int:
@@ -65,8 +73,8 @@ class Summary:
     frames_used: int
     frames_skipped: dict[str, int]
     """By reason."""
-    frames_lost: int
-    """Used frames that fitted nothing seen before them, and made no trees."""
+    losses: "Losses"
+    """The frames whose pictures were faulty or fitted no others, by name and cause."""
     faults: list[str]
     """Damaged files, each with its cause."""
     elapsed_s: float
@@ -80,6 +88,12 @@ class Summary:
     """A signal stopped it before the recording's end. Running it again goes on from there."""
     notes: tuple[str, ...] = ()
     """Advice that is no fault, such as why trees are unrated."""
+    why_no_trees: str | None = None
+    """Set if it put no tree on the map."""
+
+    @property
+    def frames_lost(self) -> int:
+        return len(self.losses.lost)
 
 
 def combined(summaries: Sequence[Summary], left_out: Sequence[Skipped] = ()) -> Summary:
@@ -90,12 +104,15 @@ def combined(summaries: Sequence[Summary], left_out: Sequence[Skipped] = ()) -> 
     for summary in summaries:
         tally.skipped.update(summary.frames_skipped)
         tally.faults += summary.faults
+    surveyed = [each for each in summaries if each.frames_used]
+    largest = max(summaries, key=lambda each: each.frames_used)
     return replace(
         summaries[-1],
         new_trees=sum(each.new_trees for each in summaries),
         frames_used=sum(each.frames_used for each in summaries),
         frames_skipped=dict(tally.skipped),
-        frames_lost=sum(each.frames_lost for each in summaries),
+        losses=reduce(add, (each.losses for each in summaries)),
+        why_no_trees=largest.why_no_trees if all(each.why_no_trees for each in surveyed) else None,
         faults=list(dict.fromkeys(tally.faults))[: 2 * MOST_FAULTS],
         recording_s=sum(each.recording_s or 0 for each in summaries) or None,
         model="; ".join(dict.fromkeys(each.model for each in summaries if each.model)),

@@ -18,6 +18,7 @@ from edge.inference.model_folder import Label
 from edge.inference.photos import Photo
 from edge.log.database import Disk, commit, reading
 from edge.log.flights import has_pictures
+from edge.log.lost_frames import Losses, read_losses, why_no_trees
 from edge.log.map_tables import Bookmark, MapTables, drop_bookmark, save_bookmark
 from edge.log.observations import Record, sort_frames
 from edge.log.resuming import close_cut_surveys, sound_log
@@ -72,6 +73,7 @@ class SurveyPlan:
             "terrain": terrain and str(terrain.resolve()),
             "models": self.models,
             "live": self.live,
+            "path": None if self.live else str(Path(self.source).absolute()),
         }
 
 
@@ -202,6 +204,7 @@ class SurveyWriter:
         self._add(frame, sightings, rate, solved)
         if self._flight and has_pictures(frame) and frame.keyframe:
             self._flight.save_newest_pose()
+        self.tally.recent_faults.append(frame.fault)
         self.tally.used += 1
 
     def add_window(self, parts: Sequence[RatedFrame], patches: Sequence[Patch]) -> None:
@@ -258,7 +261,12 @@ class SurveyWriter:
 
     def finish(self, started_s: float) -> Summary:
         """Completes the map, unless the survey was stopped. `started_s` is on the monotonic clock."""
-        lost = 0 if self.repeated or self.stopped else self._finish_map()
+        losses, no_trees = Losses(), None
+        if not (self.repeated or self.stopped):
+            self._finish_map()
+            losses = read_losses(self._database, [self._survey.key])
+            if self.tally.used or not self.tally.skipped[ALREADY_LOGGED]:
+                no_trees = why_no_trees(self._database, [self._survey.key])
         trees, tally = health_counts(self._database), self.tally
         terrain = None if self.repeated else self._plan.settings.terrain
         return Summary(
@@ -267,31 +275,30 @@ class SurveyWriter:
             new_trees=sum(trees.values()) - self._trees_before,
             frames_used=tally.used,
             frames_skipped=dict(tally.skipped),
-            frames_lost=lost,
+            losses=losses,
             faults=tally.faults + terrain_faults(self._database, terrain),
             elapsed_s=time.monotonic() - started_s,
             stopped=self.stopped,
+            why_no_trees=no_trees,
         )
 
-    def _finish_map(self) -> int:
-        """Returns how many frames were lost."""
+    def _finish_map(self) -> None:
         self._mapper.finish()
         self._tables.preview(None)
         drop_bookmark(self._database, self._survey)
         self._record.mark(self._survey, complete=self.tally.complete, solved_by="map")
-        lost, flight = self._mapper.lost_frames, self._flight
+        flight = self._flight
         if self._bookmark.apart:
             sort_frames(self._database, self._survey)
-            lost = solve_again(self._database, sorted_survey=self._survey)
+            solve_again(self._database, sorted_survey=self._survey)
         elif flight and len(flight.solver):
-            lost = finish_flight(self._database, flight, self._survey, self._tables.published)
+            finish_flight(self._database, flight, self._survey, self._tables.published)
         if flight and (self.tally.complete or self._plan.live):  # or else a later run may add frames
             flight.drop_imagery()
         self._tables.drop_spare_photos(self._survey.first_sighting)
         if self.tally.skipped[ALREADY_LOGGED] and not self._record.frame_count(self._survey):
             self._record.drop_survey(self._survey)  # its frames were logged as parts of other recordings
         self._commit()
-        return lost
 
     def _commit(self) -> None:
         commit(self._database)

@@ -223,7 +223,8 @@ def _frames_showing(batch: TrackBatch) -> Floats:
         reached[frame] |= reached[frame - 1] & shown[frame]
     for frame in reversed(range(len(shown) - 1)):
         reached[frame] |= reached[frame + 1] & shown[frame]
-    frames: Floats = (reached & shown).sum(0, float)
+    clear = [not tracked.observation.frame.fault for tracked in batch.frames]
+    frames: Floats = (reached & shown)[clear].sum(0, float)
     return frames
 
 

@@ -6,6 +6,7 @@ that leave out the ground with no data and that outside --area, so that it knows
 
 from collections.abc import Generator, Iterable, Iterator
 from contextlib import AbstractContextManager, closing, nullcontext
+from dataclasses import replace
 from datetime import datetime, time, timezone
 from functools import partial
 from itertools import product
@@ -25,6 +26,7 @@ from edge.geometry.pose import Pose, View
 from edge.inference.detections import Sightings
 from edge.inference.predictor import Predictor
 from edge.inference.scaling import MAX_ENLARGEMENT, SHARP_FACTOR, resized
+from edge.inference.usability import picture_fault
 from edge.log.summary import ALREADY_LOGGED, NO_DATA, UNREADABLE, Skipped
 from edge.log.tiles import Patch, TileGrid
 from edge.log.writer import LoggedFrames, RatedFrame
@@ -41,6 +43,7 @@ CAMERA_OPTIONS = ("telemetry", "camera", "terrain", "pitch", "facing", "fov")
 NOON = time(12, tzinfo=timezone.utc)  # which is on the same day nearly everywhere
 SHARP_ENOUGH = 0.7  # of the detail that crops ask for: a quicker overview with this much will do
 CELL_PX = 32  # at the detector's scale: the log says to about 4 m which ground was searched
+JUDGED_PX = 256  # a narrower part may be one shadow or one roof
 # Pixels that are read at once. Neighbours then decode their shared margin once, and a striped file, which
 # decodes its whole width for any part of it, is gone through a few times and not once for each window.
 TILED_READ_PX, STRIPED_READ_PX = 12_000_000, 40_000_000
@@ -171,7 +174,9 @@ class MosaicSource:
         centres = (found.xyxy[:, :2] + found.xyxy[:, 2:]) / 2
         # No other view will confirm a doubtful box.
         kept = (found.score >= SURE_SCORE) & self._is_searched(window, known, centres)
-        votes, photos = predictor.rate(sharp, window.scaled, found, kept, self._centre)
+        fault = _window_fault(scaled, known)
+        rater = predictor.unrated() if fault else predictor
+        votes, photos = rater.rate(sharp, window.scaled, found, kept, self._centre)
         pixels = window.to_source(centres)
         pixel_m = self._mosaic.metres_a_pixel(np.array(window.bounds[:2]))
         sizes_m = (found.xyxy[:, 2:] - found.xyxy[:, :2]) * window.step * pixel_m
@@ -190,6 +195,7 @@ class MosaicSource:
                 "{:.0f},{:.0f} to {:.0f},{:.0f}".format(*corners[::2].ravel()),
             )
             frame = MapWindow.from_corners(key, name, self._mosaic.positions(corners), self._time_s)
+            frame = replace(frame, fault=fault)
             rows = np.flatnonzero(kept & ((cells >= (left, top)) & (cells < (right, bottom))).all(1))
             xyxy = frame.boxes(self._mosaic.positions(pixels[rows]), sizes_m[rows])
             own_photos = {index: photos[row] for index, row in enumerate(rows.tolist())}
@@ -217,6 +223,15 @@ def _scaled_window(sharp: Image, known: Mask, window: Window, pad_value: int) ->
         scaled = scaled.copy()  # it may be `sharp` itself
         scaled[~known] = pad_value
     return scaled, known
+
+
+def _window_fault(scaled: Image, known: Mask) -> str | None:
+    """Such as cloud. Judged on the largest rectangle that has data, unless that is too small to say."""
+    whole = cv2.erode(known.view(np.uint8), np.ones((CELL_PX, CELL_PX)), anchor=(0, 0))[::CELL_PX, ::CELL_PX]
+    boxes = np.array([(0, 0, 0, 0), *rectangles(whole > 0)]) * CELL_PX
+    left, top, right, bottom = boxes[(boxes[:, 2:] - boxes[:, :2]).prod(1).argmax()]
+    part = scaled[top:bottom, left:right]
+    return picture_fault(part) if min(part.shape[:2]) >= JUDGED_PX else None
 
 
 def _patches(image: Image, known: Mask, corners: Floats, grid: TileGrid) -> Iterator[Patch]:

@@ -19,16 +19,6 @@ import treescout
 from edge.geometry.terrain import Terrain
 from edge.inference.model_folder import find_model
 from treescout.cli import main
-from treescout.demo.scenes import flight_scene, record
-
-
-@pytest.fixture(scope="module")
-def flown(tmp_path_factory):
-    """Photos, poses and a camera, with the log that they give."""
-    folder, rng = tmp_path_factory.mktemp("flown"), np.random.default_rng(0)
-    record(flight_scene(rng), rng, folder)
-    treescout.run(folder / "photos", folder / "whole.db")
-    return folder
 
 
 def test_each_tree_has_a_grade_and_one_photo_and_the_log_says_what_ran(flown):

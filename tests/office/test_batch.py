@@ -14,6 +14,7 @@ import pytest
 
 import treescout
 from edge.errors import TreeScoutError
+from edge.log.lost_frames import Losses
 from edge.log.summary import Summary
 from office import batch as module
 from office.batch import batch
@@ -137,7 +138,7 @@ def dying_once(marker, log):
     if not marker.exists():
         marker.touch()
         os.kill(os.getpid(), signal.SIGTERM)
-    return Summary(logged(log, forest()), {}, 0, 0, {}, 0, [], 0.0)
+    return Summary(logged(log, forest()), {}, 0, 0, {}, Losses(), [], 0.0)
 
 
 def test_a_local_process_that_dies_is_replaced(tmp_path):

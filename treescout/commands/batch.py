@@ -7,7 +7,7 @@ import click
 
 from treescout.commands import options
 from treescout.commands.office import print_merged
-from treescout.commands.reporting import counted
+from treescout.commands.reporting import counted, failure_lines
 from treescout.commands.run import run
 
 if TYPE_CHECKING:
@@ -75,6 +75,7 @@ def _print_outcome(recording: Path, outcome: "Summary | str") -> None:
     lost = f", {outcome.frames_lost:,} lost" if outcome.frames_lost else ""
     trees, frames = counted(sum(outcome.trees.values()), "tree"), counted(outcome.frames_used, "frame")
     lines = [f"Done:   {recording}: {trees}, {frames} used{lost}"]
-    lines += [f"Warning: {fault}" for fault in outcome.faults]
+    lines += [f"Warning: {fault}" for fault in failure_lines(outcome) + outcome.faults]
+    lines += [f"Lost:   {line}" for line in outcome.losses.lines()]
     lines += [f"Note:   {note}" for note in outcome.notes]
     click.echo("\n".join(lines), err=True)

@@ -47,18 +47,21 @@ def trees_line(
     return f"{line}: {grades}" if grades else line
 
 
+def failure_lines(summary: "Summary") -> list[str]:
+    """What comes first, if a survey mostly failed or found no trees."""
+    lines = [summary.losses.headline, summary.why_no_trees and f"No trees. {summary.why_no_trees}"]
+    return [line for line in lines if line]
+
+
 def print_summary(summary: "Summary") -> None:
     skipped = "".join(f", {count:,} skipped ({reason})" for reason, count in summary.frames_skipped.items())
     speed = ""
     if summary.recording_s and summary.frames_used:
         speed = f", {summary.recording_s / summary.elapsed_s:.1f} times real time"
-    lines = [f"Warning: {fault}" for fault in summary.faults]
+    lines = failure_lines(summary) + [f"Warning: {fault}" for fault in summary.faults]
     lines.append(trees_line(summary.trees, summary.log, summary.new_trees, "run"))
     lines.append(f"Frames: {summary.frames_used:,} used{skipped}")
-    if summary.frames_lost:
-        lines.append(
-            f"Lost:   {summary.frames_lost:,} frames fitted no others. Check the lens, --pitch and the clock."
-        )
+    lines += [f"Lost:   {line}" for line in summary.losses.lines()]
     if summary.recordings > 1:
         lines.append(f"Read:   {summary.recordings:,} recordings")
     elif summary.sidecars:
