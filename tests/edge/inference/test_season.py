@@ -1,0 +1,71 @@
+import shutil
+from datetime import datetime
+
+import numpy as np
+import pytest
+
+import treescout
+from edge.geometry.pose import Pose
+from edge.inference.model_folder import Label
+from edge.inference.season import SEASON_NOTE, is_leaf_off, leaf_off_votes, with_season_labels
+from edge.inference.verdicts import verdicts
+
+LABELS = with_season_labels([Label(name=each, health=each) for each in ("healthy", "damaged", "dead")])
+GREEN, RED, YELLOW, GREY = (50, 110, 70), (70, 90, 140), (40, 170, 200), (150, 150, 150)
+RATED = {GREEN: 0, RED: 1, YELLOW: 1, GREY: 2}
+
+
+@pytest.mark.parametrize(
+    ("latitude", "day", "leaf_off"),
+    [
+        (41.4, "2016-11-22", True),
+        (41.4, "2016-07-01", False),
+        (49.0, "2026-04-10", True),
+        (49.0, "2026-09-20", False),
+        (66.0, "2026-09-20", True),
+        (-37.8, "2026-07-01", True),
+        (-37.8, "2026-01-01", False),
+        (10.0, "2024-12-31", False),
+        (-10.0, "2024-07-01", False),
+        (49.0, "2000-01-01", False),  # a clock that was never set
+    ],
+)
+def test_the_season_goes_by_the_place_and_date_unless_it_is_given(latitude, day, leaf_off):
+    pose = Pose(latitude, 8.0, datetime.fromisoformat(f"{day}T12:00+00:00").timestamp())
+    assert [is_leaf_off(each, pose) for each in ("auto", "leaf-on", "leaf-off")] == [leaf_off, False, True]
+    assert not is_leaf_off("auto", Pose(latitude, 8.0))
+
+
+@pytest.mark.parametrize("against_sky", [False, True])
+@pytest.mark.parametrize(
+    ("crown", "others", "health"),
+    [
+        (RED, [GREEN] * 8, "damaged"),
+        (RED, [GREEN, GREY, RED, YELLOW] * 2, "unrated"),
+        (RED, [], "unrated"),
+        (YELLOW, [GREEN] * 8, "unrated"),
+        (GREY, [GREEN] * 8, "unrated"),
+        (GREEN, [GREY] * 8, "healthy"),
+    ],
+)
+def test_out_of_season_only_a_red_crown_among_green_ones_is_flagged(crown, others, health, against_sky):
+    colours = [crown, *others]
+    image = np.array([colours], np.uint8).repeat(20, 0).repeat(20, 1)
+    xyxy = np.array([[20 * n, 0, 20 * n + 20, 20] for n in range(len(colours))], float)
+    votes = np.eye(len(LABELS))[[RATED[each] for each in colours]]
+    assert verdicts(leaf_off_votes(votes, LABELS, image, xyxy, against_sky), LABELS).health[0] == health
+
+
+def test_autumn_woods_are_unrated_with_the_reason_unless_the_season_is_given(shared, tmp_path):
+    (photos := tmp_path / "photos").mkdir()
+    for photo in sorted((shared / "data/aerial/flight-garfield-autumn/images").iterdir())[7:12]:
+        shutil.copy(photo, photos)
+    summary = treescout.run(photos, tmp_path / "auto.db")
+    assert summary.trees["unrated"] > summary.trees["damaged"] + summary.trees["dead"] == 0
+    assert SEASON_NOTE in summary.notes
+    summary = treescout.run(photos, tmp_path / "given.db", season="leaf-on")
+    assert summary.trees["damaged"] + summary.trees["dead"] > 0
+    assert SEASON_NOTE not in summary.notes
+    found = treescout.detect(min(photos.iterdir()), gsd=0.04, out=tmp_path / "boxes.csv")
+    assert {"unrated"} <= {box.health for box in found.boxes} <= {"unrated", "healthy"}
+    assert found.notes == [SEASON_NOTE]
