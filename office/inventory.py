@@ -159,7 +159,7 @@ def health_history(database: sqlite3.Connection) -> dict[str, list[Rating]]:
     days = _merged_ratings(database) if is_merged(database) else _survey_ratings(database)
     for tree_id, date, health in database.execute(_LAST_CORRECTION_EACH_DAY):
         if health and tree_id in days:
-            days[tree_id][date] = Rating(date, health, 1.0, reviewed=True)
+            days[tree_id][date] = Rating(date, health, None if health == "unrated" else 1.0, reviewed=True)
     return {tree: sorted(by_day.values(), key=lambda each: each.date or "") for tree, by_day in days.items()}
 
 

@@ -34,6 +34,7 @@ from edge.log.database import (
     reading,
     sole_writer,
 )
+from edge.log.trees import CORRECTION_TABLES
 
 MANIFEST = "treescout-manifest.json"
 MOST_MANIFEST_BYTES = 50_000_000  # some 100,000 logs
@@ -47,7 +48,7 @@ MOST_NAME_CHARACTERS = 60  # at four bytes each, with a number and a suffix, wit
 _APPEND_ONLY = (
     "SELECT key, started FROM surveys",
     "SELECT key FROM frames",
-    "SELECT correction FROM corrections",
+    *(f"SELECT correction FROM {table}" for table in CORRECTION_TABLES),
 )
 
 # A folder of kept frames holds hundreds of thousands of these, which need not be opened.

@@ -5,7 +5,7 @@ CREATE TABLE corrections (
     tree_id TEXT NOT NULL,            -- as it was then: the name of a sighting, which aliases follow
     made TEXT NOT NULL,               -- ISO 8601, UTC
     seen TEXT,                        -- the tree's last_seen then: a later survey's health outranks a regrade
-    verdict TEXT,                     -- confirmed or rejected; NULL withdraws what was said before
+    verdict TEXT,                     -- confirmed or rejected; NULL leaves the tree unreviewed
     health TEXT,
     species TEXT
 );

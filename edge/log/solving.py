@@ -14,6 +14,7 @@ from edge.geometry.pose import PosedFrame
 from edge.log.flights import Flight
 from edge.log.map_tables import MapTables, read_bookmark
 from edge.log.observations import Record, RecordedFrame, Survey
+from edge.log.placements import adopt_added_trees
 from edge.mapping.evidence import Ground
 from edge.mapping.landmarks import Landmarks
 from edge.mapping.mapper import Mapper, MosaicMapper
@@ -83,6 +84,7 @@ def solve_again(
                 mapper.finish()
                 lost += mapper.lost_frames
             record.mark(survey, survey.complete, "map")
+    adopt_added_trees(database)
     return lost
 
 

@@ -8,7 +8,7 @@ import uuid
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, fields
 from datetime import datetime, timedelta, timezone
-from typing import Literal
+from typing import Any, Literal, TypeAlias, get_args
 
 import numpy as np
 
@@ -18,6 +18,9 @@ from edge.inference.model_folder import Label
 from edge.inference.season import OUT_OF_SEASON, SEASON_NOTE
 from edge.inference.verdicts import HEALTHS, Health, verdicts
 from edge.mapping.landmarks import Landmarks
+
+CorrectionTable: TypeAlias = Literal["corrections", "placements", "duplicates"]
+CORRECTION_TABLES: tuple[CorrectionTable, ...] = get_args(CorrectionTable)
 
 
 @dataclass(frozen=True, slots=True)
@@ -119,21 +122,49 @@ def rulings(database: sqlite3.Connection) -> dict[str, Ruling]:
 
 def correct(database: sqlite3.Connection, tree_id: str, ruling: Ruling) -> Ruling:
     """Saves a ruling and returns the one that it replaces. To undo it, correct with that one."""
-    tree = database.execute("SELECT last_seen FROM mapped_trees WHERE tree_id = ?", (tree_id,)).fetchone()
-    if tree is None:
-        raise TreeScoutError(f"the log has no tree {tree_id}")
-    query = "SELECT made, verdict, health, species, seen FROM rulings WHERE tree_id = ?"
-    before = last = database.execute(query, (tree_id,)).fetchone()
-    if ruling.seen not in (None, tree[0]):
+    seen, before = last_seen(database, tree_id), ruling_of(database, tree_id)
+    if ruling.seen not in (None, seen):
         # This restores a ruling on an earlier survey, so first withdraw what was said of the latest one.
         correct(database, tree_id, Ruling())
-        last = database.execute(query, (tree_id,)).fetchone()
+    said = ruling.seen or seen, ruling.verdict, ruling.health, ruling.species
+    add_correction(database, "corrections", tree_id, *said)
+    return before
+
+
+def ruling_of(database: sqlite3.Connection, tree_id: str) -> Ruling:
+    return Ruling(*latest_correction(database, "corrections", tree_id, "verdict, health, species, seen"))
+
+
+def last_seen(database: sqlite3.Connection, tree_id: str) -> str | None:
+    """Refuses an id that is neither mapped nor added."""
+    tree = database.execute(
+        "SELECT last_seen FROM mapped_trees WHERE tree_id = ?1"
+        " UNION ALL SELECT seen FROM placements WHERE tree_id = ?1 AND neighbours NOT NULL",
+        (tree_id,),
+    ).fetchone()
+    if tree is None:
+        raise TreeScoutError(f"the log has no tree {tree_id}")
+    seen: str | None = tree[0]
+    return seen
+
+
+def latest_correction(
+    database: sqlite3.Connection, table: CorrectionTable, tree_id: str, columns: str
+) -> tuple[Any, ...]:
+    """Empty if there is none. The views find every tree's at once, which is too slow for one."""
+    row = database.execute(
+        f"""SELECT {columns} FROM {table}
+        WHERE tree_id IN (SELECT ?1 UNION ALL SELECT alias FROM aliases WHERE tree_id = ?1)
+        ORDER BY made DESC, correction DESC""",
+        (tree_id,),
+    ).fetchone()
+    return tuple(row or ())
+
+
+def add_correction(database: sqlite3.Connection, table: CorrectionTable, tree_id: str, *said: object) -> None:
+    """`said` are the table's columns after `made`."""
     made = datetime.now(timezone.utc)
-    if last:  # which may come from a computer whose clock is ahead
-        made = max(made, datetime.fromisoformat(last[0]) + timedelta(microseconds=1))
-    when, seen = made.isoformat(timespec="microseconds"), ruling.seen or tree[0]
-    database.execute(
-        "INSERT INTO corrections VALUES (?,?,?,?,?,?,?)",
-        (uuid.uuid4().hex, tree_id, when, seen, ruling.verdict, ruling.health, ruling.species),
-    )
-    return Ruling(*before[1:]) if before else Ruling()
+    for last in latest_correction(database, table, tree_id, "made"):  # its computer's clock may be ahead
+        made = max(made, datetime.fromisoformat(last) + timedelta(microseconds=1))
+    row = uuid.uuid4().hex, tree_id, made.isoformat(timespec="microseconds"), *said
+    database.execute(f"INSERT INTO {table} VALUES ({','.join('?' * len(row))})", row)

@@ -13,6 +13,7 @@ import numpy as np
 from edge.arrays import Floats, Ints
 from edge.inference.season import SEASON_NAMES, STILL_GREEN
 from edge.log.observations import BLOCK_ROWS, numbers_of
+from edge.log.placements import adopt_added_trees
 from edge.mapping.landmarks import VISIT_S
 from office.coverage import survey_coverages, united
 from office.inventory import PHOTO_BITS
@@ -68,6 +69,7 @@ def rebuild(merged: sqlite3.Connection, step: Callable[[], None]) -> None:
     _temp_table(merged, "belonging", observation=numbers.rowid, merged=tree + 1)
     _write_trees(merged, numbers, tree, trees)
     _write_aliases(merged)
+    adopt_added_trees(merged)
     _keep_regrades(merged)
     merged.execute("DROP TABLE temp.belonging")
 
@@ -231,7 +233,8 @@ def _write_aliases(merged: sqlite3.Connection) -> None:
 def _keep_regrades(merged: sqlite3.Connection) -> None:
     """The `trees` view lets any later survey outrank a regrade, but one that rated nothing must not."""
     merged.execute(
-        """UPDATE mapped_trees SET health = rulings.health, label = rulings.health, health_confidence = 1
+        """UPDATE mapped_trees SET health = rulings.health, label = nullif(rulings.health, 'unrated'),
+            health_confidence = iif(rulings.health = 'unrated', NULL, 1)
         FROM rulings
         WHERE rulings.tree_id = mapped_trees.tree_id AND rulings.health NOT NULL
             AND julianday(last_seen) - julianday(rulings.seen) > 1

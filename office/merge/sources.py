@@ -13,6 +13,7 @@ import numpy as np
 
 from edge.log.observations import BLOCK_ROWS, numbers_of
 from edge.log.tiles import copy_mosaic
+from edge.log.trees import CORRECTION_TABLES
 from office.absence import read_unconfirmed
 from office.coverage import survey_coverages
 from office.inventory import PHOTO_BITS, is_merged, read_visits
@@ -21,7 +22,7 @@ from office.matching import NEAR_M, REACH_M, TreePoints, pair_trees, to_ecef
 TREE_COLUMNS = """tree_id, latitude, longitude, error_m, top_altitude_m, height_m, crown_m, health, label,
     health_confidence, species, views, first_seen, last_seen, photo, landmark"""
 
-ANNOTATIONS = ("corrections", "assets", "asset_columns")  # what people and registers say of trees
+ANNOTATIONS = (*CORRECTION_TABLES, "assets", "asset_columns")  # what people and registers say of trees
 SOURCE_BITS = 21  # so that a photo's key is exact as a float
 _SURVEY = "key, source, sensor, started, device, details, complete"
 _FIRST_FRAMES = """SELECT surveys.key, strftime('%Y-%m-%dT%H:%M:%S', min(time_s), 'unixepoch')
@@ -212,9 +213,12 @@ class Importer:
             self._upsert(table, log.execute(f"SELECT * FROM {table}"), _with_aliases(former, renamed))
 
     def _upsert(self, table: str, rows: Iterable[tuple[str, ...]], renamed: Mapping[str, str]) -> None:
-        if table == "corrections":
+        if table == "duplicates":
+            rows = [(*row[:3], renamed.get(row[3], row[3]), *row[4:]) for row in rows]
+        if table in CORRECTION_TABLES:
+            columns = len(self._merged.execute(f"SELECT * FROM {table} LIMIT 0").description)
             self._merged.executemany(
-                """INSERT INTO corrections VALUES (?,?,?,?,?,?,?)
+                f"""INSERT INTO {table} VALUES ({",".join("?" * columns)})
                 ON CONFLICT (correction) DO UPDATE SET tree_id = excluded.tree_id
                 WHERE tree_id != excluded.tree_id""",
                 ((key, renamed.get(tree_id, tree_id), *rest) for key, tree_id, *rest in rows),

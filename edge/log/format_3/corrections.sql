@@ -1,1 +1,28 @@
 CREATE INDEX corrections_by_tree ON corrections (tree_id);
+CREATE INDEX mapped_trees_by_id ON mapped_trees (tree_id);
+
+-- In both of these tables, as in `corrections`, rows are only added and a tree's latest counts.
+
+-- Where people said that trees stand. A tree whose id is `added-` and a number was missed by the surveys.
+CREATE TABLE placements (
+    correction TEXT PRIMARY KEY,      -- random
+    tree_id TEXT NOT NULL,
+    made TEXT NOT NULL,               -- ISO 8601, UTC
+    latitude REAL,                    -- NULL gives back the map's position, or takes an added tree away
+    longitude REAL,
+    crown_m REAL,
+    error_m REAL,                     -- this and the rest are an added tree's: that of the map around it
+    seen TEXT,                        -- when that map was surveyed
+    neighbours TEXT                   -- JSON: the ids of trees that were there already, and so are not this one
+);
+CREATE INDEX placements_by_tree ON placements (tree_id);
+
+-- Trees that people merged into others.
+CREATE TABLE duplicates (
+    correction TEXT PRIMARY KEY,
+    tree_id TEXT NOT NULL,
+    made TEXT NOT NULL,
+    same_as TEXT,                     -- NULL makes it a tree of its own again
+    seen TEXT                         -- its last_seen then
+);
+CREATE INDEX duplicates_by_tree ON duplicates (tree_id);
