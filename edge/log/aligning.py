@@ -40,8 +40,6 @@ class Alignment:
     """What was corrected."""
     faults: list[str] = field(default_factory=list)
     """What could not be."""
-    lost_frames: int | None = None
-    """The new count, if the map was made again."""
 
 
 def align_street_surveys(database: sqlite3.Connection, surveys: Sequence[Survey]) -> Alignment:
@@ -92,7 +90,8 @@ class _Aligner:
         if self._changed:
             if np.isfinite(self._drive.track.time_s).all():
                 sort_frames(self._database, self._survey)
-            self._result.lost_frames, self._changed = solve_again(self._database), False
+            solve_again(self._database)
+            self._changed = False
             self._read()
         return list(stretches(self._drive, MapTables(self._database).near))
 

@@ -175,12 +175,6 @@ class Flight:
     def mostly_tied(self) -> bool:
         return 2 * sum(self.solver.solved(each).tied for each in range(len(self.solver))) > len(self.solver)
 
-    @property
-    def lost_frames(self) -> int:
-        """Keyframes whose pictures were faulty or matched nothing, and showed no tree for sure."""
-        doubtful = (n for n in range(len(self.solver)) if n in self._faulty or not self.solver.solved(n).tied)
-        return sum(self._sightings(number).blind for number in doubtful)
-
     # The surface and the mosaic.
 
     @property

@@ -60,8 +60,8 @@ class MapTables:
         return np.isin(landmarks, [each for (each,) in self._database.execute(query)])
 
     def begin_provisional(self, survey: Survey) -> None:
-        """From now on, what is stored can be taken off the map again. Every photo is kept meanwhile."""
-        self._provisional_from, self._tidy_photos = survey.first_sighting, False
+        """From now on, what is stored can be taken off the map again."""
+        self._provisional_from = survey.first_sighting
 
     def withdraw(self, first_sighting: int) -> None:
         """Takes the last survey's provisional trees off the map, and puts back those that they changed."""
@@ -108,6 +108,11 @@ class MapTables:
         if self._tidy_photos:
             spare = {*sighting[photographed].tolist(), *photos_before.values()}
             spare -= set(landmarks.photo.tolist())
+            if first := self._provisional_from:  # a lone box may yet be a tree, and a join may be undone
+                spare = {
+                    each for each in spare - set(sighting[landmark < 0].tolist()) if (each or 0) >= first
+                }
+                ids = [each for each in ids if each >= first]
             database.executemany("DELETE FROM photos WHERE sighting = ?", [(each,) for each in spare])
             thin_wide_photos(database, ids)
 

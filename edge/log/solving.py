@@ -1,7 +1,7 @@
 """Making a log's map again from its record, perhaps with other cameras or by the baseline method."""
 
 import sqlite3
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -16,6 +16,7 @@ from edge.log.map_tables import MapTables, read_bookmark
 from edge.log.observations import Record, RecordedFrame, Survey
 from edge.log.placements import adopt_added_trees
 from edge.mapping.evidence import Ground
+from edge.mapping.gps_lag import without_lag
 from edge.mapping.landmarks import Landmarks
 from edge.mapping.mapper import Mapper, MosaicMapper
 from edge.mapping.measurement import Trajectory
@@ -61,12 +62,12 @@ def replay(frames: Iterable[RecordedFrame], mapper: Mapper, step: Callable[[], N
 
 def solve_again(
     database: sqlite3.Connection, step: Callable[[], None] = lambda: None, sorted_survey: Survey | None = None
-) -> int:
-    """Replaces the map, but not its trees' ids. Returns how many frames were lost.
+) -> None:
+    """Replaces the map, but not its trees' ids.
 
     The frames of `sorted_survey` were logged in another order, so they are tied to each other again.
     """
-    record, tables, lost = Record(database), MapTables(database, tidy_photos=False), 0
+    record, tables = Record(database), MapTables(database, tidy_photos=False)
     for survey in record.surveys():
         if bookmark := read_bookmark(database, survey):
             tables.adopt(bookmark.in_view)  # so that their ids are kept too
@@ -77,48 +78,71 @@ def solve_again(
             if flight:
                 flight.replay_all(bool(sorted_survey and sorted_survey.key == survey.key), step)
             if flight and len(flight.solver):
-                lost += _map_flight(flight, tables, survey)
+                _map_by_pictures(flight, tables, survey)
             else:
-                mapper = new_mapper(tables, survey)
-                replay(record.frames(survey), mapper, step)
-                mapper.finish()
-                lost += mapper.lost_frames
+                tables.begin_provisional(survey)
+                if lag_s := _map_by_boxes(record.frames(survey), tables, survey, step).gps_lag.lag_s:
+                    tables.withdraw(survey.first_sighting)
+                    _map_by_boxes(_without_lag(record, survey, lag_s), tables, survey)
+                tables.keep_provisional()
             record.mark(survey, survey.complete, "map")
     adopt_added_trees(database)
-    return lost
 
 
 def finish_flight(
-    database: sqlite3.Connection, flight: Flight, survey: Survey, published: set[int] | None = None
-) -> int:
-    """Replaces the provisional trees of the log's last survey. Returns how many frames were lost.
+    database: sqlite3.Connection,
+    flight: Flight,
+    survey: Survey,
+    lag_s: float = 0.0,
+    published: set[int] | None = None,
+) -> None:
+    """Replaces the provisional trees of the log's last survey, if pictures or a known lag can do better.
 
     `published` is as in `MapTables`.
     """
     tables = MapTables(database, tidy_photos=False)
     tables.published = published
-    with tables.keeping_ids():
-        tables.withdraw(survey.first_sighting)
-        lost = _map_flight(flight, tables, survey)
-    tables.drop_spare_photos(0)
-    return lost
+    if len(flight.solver) or lag_s:
+        with tables.keeping_ids():
+            tables.withdraw(survey.first_sighting)
+            if len(flight.solver):
+                _map_by_pictures(flight, tables, survey)
+            else:
+                _map_by_boxes(_without_lag(Record(database), survey, lag_s), tables, survey)
+        tables.drop_spare_photos(0)
+    tables.keep_provisional()
 
 
-def _map_flight(flight: Flight, tables: MapTables, survey: Survey) -> int:
+def _map_by_pictures(flight: Flight, tables: MapTables, survey: Survey) -> None:
     """On the surface if it can. Where the pictures hardly match, the boxes may still hold the poses."""
     flight.refine()
     flight.save_tiles()
     if not (flight.has_tiles and flight.mostly_tied):
         tables.begin_provisional(survey)
-        mapper = new_mapper(tables, survey)
-        replay(flight.refined(), mapper)
-        mapper.finish()
+        _map_by_boxes(flight.refined(), tables, survey)
         if not flight.has_tiles or tables.has_provisional_trees():
             tables.keep_provisional()
-            return mapper.lost_frames
+            return
         tables.withdraw(survey.first_sighting)
     flight.place_trees(tables, survey_ground(survey))
-    return flight.lost_frames
+
+
+def _map_by_boxes(
+    frames: Iterable[RecordedFrame],
+    tables: MapTables,
+    survey: Survey,
+    step: Callable[[], None] = lambda: None,
+) -> Mapper:
+    mapper = new_mapper(tables, survey)
+    replay(frames, mapper, step)
+    mapper.finish()
+    return mapper
+
+
+def _without_lag(record: Record, survey: Survey, lag_s: float) -> Iterator[RecordedFrame]:
+    poses = without_lag([frame.pose for frame in record.each_frame(survey)], lag_s)
+    for stored, pose in zip(record.frames(survey), poses, strict=True):
+        yield replace(stored, frame=replace(stored.frame, pose=pose))
 
 
 def refuse_merged(log: Path, database: sqlite3.Connection) -> None:

@@ -170,7 +170,7 @@ class SurveyWriter:
         elif is_new:
             save_bookmark(self._database, self._survey, self._bookmark)
         self._tables.published = set()
-        if flight and len(flight.solver):
+        if flight:
             self._tables.begin_provisional(self._survey)
         self._next_sighting = record.next_sighting()
         self._logged_until_s = record.last_time_s(self._survey)
@@ -199,7 +199,6 @@ class SurveyWriter:
         """Records and maps a frame. Without `rate`, its sightings keep their votes and get no photos."""
         solved = frame
         if self._flight and has_pictures(frame):
-            self._tables.begin_provisional(self._survey)
             solved = self._flight.add(frame, imagery, self.disk.room_for_photos)
         self._add(frame, sightings, rate, solved)
         if self._flight and has_pictures(frame) and frame.keyframe:
@@ -291,8 +290,9 @@ class SurveyWriter:
         if self._bookmark.apart:
             sort_frames(self._database, self._survey)
             solve_again(self._database, sorted_survey=self._survey)
-        elif flight and len(flight.solver):
-            finish_flight(self._database, flight, self._survey, self._tables.published)
+        elif flight:
+            lag_s = self._mapper.gps_lag.lag_s
+            finish_flight(self._database, flight, self._survey, lag_s, self._tables.published)
         if flight and (self.tally.complete or self._plan.live):  # or else a later run may add frames
             flight.drop_imagery()
         self._tables.drop_spare_photos(self._survey.first_sighting)

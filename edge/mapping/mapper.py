@@ -22,6 +22,7 @@ from edge.mapping.evidence import (
     summarise_tracks,
     take_off_altitude_m,
 )
+from edge.mapping.gps_lag import LagEstimator
 from edge.mapping.landmarks import VAGUEST_M, Landmarks
 from edge.mapping.map import CENTRE_NOISE, Joined, LandmarkMap, LandmarkStore
 from edge.mapping.measurement import Observation, Trajectory
@@ -92,8 +93,8 @@ class Mapper:
         self._take_off_m: float | None = None
         self._catching_up = False
         self._shown: Landmarks | None = None
-        self.lost_frames = 0
-        """Keyframes that fitted nothing, and so made no trees."""
+        self.gps_lag = LagEstimator()
+        """It is given only a flight's tracks, and only those from logged poses."""
 
     def add(
         self,
@@ -197,7 +198,6 @@ class Mapper:
         track, ended = self._yaw_recovery.follow(observation)
         self._last_keyframe[observation.frame.camera_name] = _Keyframe(observation, track)
         self._since_keyframe = 0
-        self.lost_frames += self._yaw_recovery.lost
         return track, ended
 
     def _track_between_keyframes(self, observation: Observation) -> Ints:
@@ -239,6 +239,8 @@ class Mapper:
 
     def _put_on_map(self, batch: TrackBatch) -> None:
         batch = batch.trusted()
+        if self._sensor is AERIAL and len(batch.tracks) and not batch.frames[-1].observation.frame.solved:
+            self.gps_lag.add(batch)
         if self._catching_up or not len(batch.tracks):
             return
         if self._watch:
