@@ -79,6 +79,8 @@ class SourceInfo:
     faults: Sequence[str] = ()
     unrated: str | None = None
     """Why its colours say nothing of health, as a note for the user."""
+    pitch_from_pictures: bool = False
+    """Its frames' pitch was not logged, and is only roughly known."""
 
 
 class FrameSource(Protocol):
