@@ -127,7 +127,14 @@ class Run(ExitStack):
         if self._log is None:
             self._log = self.enter_context(open_log(self._path, settings.terrain, info.live))
         plan = SurveyPlan(
-            info.key, info.name, info.sensor, predictor.labels, settings, predictor.models, info.live, info.pitch_from_pictures
+            info.key,
+            info.name,
+            info.sensor,
+            predictor.labels,
+            settings,
+            predictor.models,
+            info.live,
+            info.pitch_from_pictures,
         )
         writer = SurveyWriter(self._log, plan)
         with monitor.watching(writer, info):

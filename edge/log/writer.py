@@ -21,6 +21,7 @@ from edge.log.flights import has_pictures
 from edge.log.lost_frames import Losses, read_losses, why_no_trees
 from edge.log.map_tables import Bookmark, MapTables, drop_bookmark, save_bookmark
 from edge.log.observations import Record, sort_frames
+from edge.log.placements import adopt_added_trees
 from edge.log.resuming import close_cut_surveys, sound_log
 from edge.log.solving import (
     finish_flight,
@@ -64,6 +65,7 @@ class SurveyPlan:
     models: Mapping[str, object]
     live: bool = False
     """Its frames will not come again: it cannot wait, and is not resumed."""
+    pitch_from_pictures: bool = False
 
     @property
     def details(self) -> dict[str, object]:
@@ -73,6 +75,7 @@ class SurveyPlan:
             "terrain": terrain and str(terrain.resolve()),
             "models": self.models,
             "live": self.live,
+            "pitch_from_pictures": self.pitch_from_pictures,
             "path": None if self.live else str(Path(self.source).absolute()),
         }
 
@@ -295,6 +298,7 @@ class SurveyWriter:
             finish_flight(self._database, flight, self._survey, lag_s, self._tables.published)
         if flight and (self.tally.complete or self._plan.live):  # or else a later run may add frames
             flight.drop_imagery()
+        adopt_added_trees(self._database)
         self._tables.drop_spare_photos(self._survey.first_sighting)
         if self.tally.skipped[ALREADY_LOGGED] and not self._record.frame_count(self._survey):
             self._record.drop_survey(self._survey)  # its frames were logged as parts of other recordings

@@ -86,7 +86,9 @@ def open_recording(files: RecordingFiles, settings: Settings) -> Recording:
     pitch_deg = None if np.isfinite(track.pitch_deg).any() else _pitch_from_pictures(reader, track)
     if pitch_deg is not None:
         track = replace(track, pitch_deg=np.full(len(track), pitch_deg))
-        notes += (f"no pitch is recorded, and the pictures show about {pitch_deg:.0f}°. --pitch overrules it",)
+        notes += (
+            f"no pitch is recorded, and the pictures show about {pitch_deg:.0f}°. --pitch overrules it",
+        )
     view, usable, unusable = _usable_frames(files.shown, reader, track)
     unrated = None
     if reader.odd_colour:
@@ -158,7 +160,8 @@ def _pitch_from_pictures(reader: FrameReader, track: Track) -> float | None:
             size = PHOTO_EFFORT.size(camera)
             with suppress(InputError):  # it is reported when its turn comes
                 before, after = (
-                    find_features(reader.read(index, size[0]).grey(size), PHOTO_EFFORT.features) for index in both
+                    find_features(reader.read(index, size[0]).grey(size), PHOTO_EFFORT.features)
+                    for index in both
                 )
                 pairs.append(PicturePair(before, after, camera, float(apart_m[step])))
     return measure_pitch_deg(pairs)
