@@ -8,17 +8,23 @@ if TYPE_CHECKING:
     from edge.errors import InputError, TreeScoutError
     from edge.log.summary import Summary
     from edge.log.trees import Tree
-    from treescout.api import locate, read_photo, read_trees, run
+    from office.drawings import Drawn
+    from office.geotiffs import MosaicFiles
+    from treescout.api import draw, locate, mosaic, read_photo, read_trees, run
 
 __all__ = [
     "Box",
     "Detected",
+    "Drawn",
     "InputError",
+    "MosaicFiles",
     "Summary",
     "Tree",
     "TreeScoutError",
     "detect",
+    "draw",
     "locate",
+    "mosaic",
     "read_photo",
     "read_trees",
     "run",
@@ -28,6 +34,8 @@ _MODULES = {
     "Box": "edge.detect",
     "Detected": "edge.detect",
     "detect": "edge.detect",
+    "Drawn": "office.drawings",
+    "MosaicFiles": "office.geotiffs",
     "InputError": "edge.errors",
     "TreeScoutError": "edge.errors",
 }

@@ -5,12 +5,17 @@ from collections.abc import Sequence
 from os import PathLike, fspath
 from pathlib import Path
 from threading import Event
-from typing import Literal, TypeAlias
+from typing import TYPE_CHECKING, Literal, TypeAlias
 
+from edge.files.atomic import free_name
 from edge.log.database import reading
 from edge.log.summary import Progress, Summary
 from edge.log.trees import Tree, all_trees, tree_photo
 from edge.settings import Season, Sensitivity, checked_settings
+
+if TYPE_CHECKING:
+    from office.drawings import Drawn
+    from office.geotiffs import MosaicFiles
 
 AnyPath: TypeAlias = str | PathLike[str]
 
@@ -93,6 +98,31 @@ def locate(
     return job.locate(
         Path(source), None if log is None else Path(log), method, settings, progress or _silently
     )
+
+
+def mosaic(
+    log: AnyPath,
+    out: AnyPath | None = None,
+    *,
+    surface: AnyPath | None = None,
+    crs: str | None = None,
+    progress: Progress | None = None,
+) -> "MosaicFiles":
+    """Writes the log's mosaic as a GeoTIFF, and its surface too if that is given a name."""
+    from office.geotiffs import write_geotiffs
+
+    target = Path(out or f"{Path(log).stem}-mosaic.tif")
+    return write_geotiffs(Path(log), target, Path(surface) if surface else None, crs, progress or _silently)
+
+
+def draw(
+    log: AnyPath, out: AnyPath | None = None, *, source: AnyPath | None = None, progress: Progress | None = None
+) -> "Drawn":
+    """Marks the log's trees on its photos or frames, as JPEG files in a new folder."""
+    from office.drawings import draw_log
+
+    folder = Path(out) if out else free_name(Path(f"{Path(log).stem}-pictures"))
+    return draw_log(Path(log), folder, Path(source) if source else None, progress or _silently)
 
 
 def read_trees(log: AnyPath) -> list[Tree]:

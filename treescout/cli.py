@@ -19,6 +19,7 @@ from treescout.commands.labels import labels
 from treescout.commands.locate import locate
 from treescout.commands.office import compare, merge, offload, report, review, trees
 from treescout.commands.panoramax import panoramax
+from treescout.commands.pictures import draw, mosaic
 from treescout.commands.run import run
 from treescout.commands.service import service
 from treescout.commands.status import status
@@ -87,7 +88,7 @@ def _skip_final_collection() -> None:
 for commands in (
     (run, locate, detect, track, demo, calibrate, panoramax),
     (check, status, service, offload),
-    (merge, compare, trees, report, review, batch),
+    (merge, compare, trees, mosaic, draw, report, review, batch),
     (labels, train, teach, tune, evaluate, export),
 ):
     for command in commands:

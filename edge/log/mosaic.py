@@ -6,7 +6,8 @@ a visit the pixels that were seen most nearly from above. Memory is the picture 
 
 import math
 import sqlite3
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TypeAlias
@@ -17,7 +18,10 @@ import numpy as np
 from edge.arrays import Floats, Image, Mask
 from edge.geometry.geodesy import offsets_m, positions_at
 from edge.inference.scaling import Size
-from edge.log.tiles import decoded, decoded_levels
+from edge.log.flights import pending_tiles
+from edge.log.observations import Record, Survey
+from edge.log.schema import create
+from edge.log.tiles import copy_tiles, decoded, decoded_levels, save_tile, seen_at_s
 from edge.mapping.landmarks import VISIT_S
 from edge.reconstruction.mosaic import PIXELS
 from edge.reconstruction.surface import TILE_M
@@ -84,10 +88,10 @@ class LogMosaic:
     def __init__(self, *databases: sqlite3.Connection) -> None:
         """A survey that is in several of the logs is taken from the last."""
         query = "SELECT seen_s, key, latitude, longitude, altitude_of_zero_m, revision FROM mosaics"
-        surveys = {row[1]: (*row, database) for database in databases for row in database.execute(query)}
+        surveys = {row[1]: (row, database) for database in databases for row in database.execute(query)}
         self._tiles: list[_StoredTile] = []
         corners, visit, last_s = [np.zeros((0, 2))], 0, -math.inf
-        for seen_s, key, latitude, longitude, zero_m, _, database in sorted(surveys.values()):
+        for (seen_s, key, latitude, longitude, zero_m, _), database in sorted(surveys.values()):
             visit, last_s = visit + (seen_s - last_s > VISIT_S), seen_s
             rows = database.execute(
                 "SELECT x, y, typeof(surface) = 'blob' FROM mosaic_tiles WHERE key = ? ORDER BY x, y", (key,)
@@ -97,7 +101,7 @@ class LogMosaic:
             corners.append(positions_at((latitude, longitude), squares.reshape(-1, 2) * TILE_M))
         self.corners: Floats = np.concatenate(corners).reshape(-1, 4, 2)
         """Each tile's latitudes and longitudes, clockwise from its north-western corner."""
-        self.version = hash(tuple(sorted((each[0], each[5]) for each in surveys.values())))
+        self.version = hash(tuple(sorted((row[0], row[5]) for row, _ in surveys.values())))
         """Changes whenever a tile does."""
 
     def __len__(self) -> int:
@@ -115,7 +119,7 @@ class LogMosaic:
     def bounds_deg(self) -> BoundsDeg:
         """Of all tiles. There must be one."""
         bounds = self.tile_bounds_deg()
-        west, south, east, north = *bounds[:, :2].min(0).tolist(), *bounds[:, 2:].max(0).tolist()
+        west, south, east, north = np.append(bounds[:, :2].min(0), bounds[:, 2:].max(0)).tolist()
         return west, south, east, north
 
     def image(self, bounds_deg: BoundsDeg, size: Size) -> Image:
@@ -187,7 +191,7 @@ class LogMosaic:
         """The surface that goes with `colours`. NaN where it was not measured."""
         levels_m = np.full(size[::-1], np.nan, np.float32)
         for tile, placement, wins in self._winners(corners_px, size):
-            up_m, zero_m = np.float32(np.nan), tile.altitude_of_zero_m
+            up_m, zero_m = np.array(np.nan), tile.altitude_of_zero_m
             comparable = zero_m is not None or not self.has_altitudes
             if tile.has_surface and comparable and (stored := tile.read("surface, lowest_m")):
                 up_m = placement.warped(decoded_levels(*stored), cv2.INTER_NEAREST)[wins] + (zero_m or 0.0)
@@ -217,6 +221,34 @@ class LogMosaic:
             if wins.any():
                 np.copyto(so_far, rank, where=wins)
                 yield tile, placement, wins
+
+
+@contextmanager
+def whole_mosaic(database: sqlite3.Connection) -> Iterator[LogMosaic]:
+    """With the tiles of any flight that was cut short or is still flying. Making those takes a while."""
+    with _pending(database, Record(database).surveys()) as pending:
+        yield LogMosaic(database, pending)
+
+
+def copy_mosaic(source: sqlite3.Connection, target: sqlite3.Connection, key: str) -> None:
+    """Replaces the target's mosaic of the survey with this key, if the source has one."""
+    with _pending(source, [each for each in Record(source).surveys() if each.key == key]) as pending:
+        for database in (source, pending):
+            copy_tiles(database, target, key)
+
+
+@contextmanager
+def _pending(database: sqlite3.Connection, surveys: Sequence[Survey]) -> Iterator[sqlite3.Connection]:
+    """A temporary log with the tiles of the unfinished flights among these, so that `database` is only read."""
+    with closing(sqlite3.connect("")) as pending:
+        create(pending, 0)
+        for survey in (each for each in surveys if each.sensor == "aerial" and not each.solved_by):
+            number = Record(pending).add_survey(survey.key, "", survey.sensor, {}).number
+            for grid, column, row, tile in pending_tiles(database, survey):
+                save_tile(pending, number, grid, column, row, tile)
+            seen_s = seen_at_s(database, survey.number)
+            pending.execute("UPDATE mosaics SET seen_s = ? WHERE key = ?", (seen_s, survey.key))
+        yield pending
 
 
 def _near(longitude: Floats, middle: float) -> Floats:

@@ -45,16 +45,21 @@ def save_tile(
         moved,
     ).rowcount:
         database.execute(
-            """INSERT INTO mosaics SELECT key, ?1, ?2, ?3,
-                coalesce((SELECT min(time_s) FROM frames WHERE survey = ?4), strftime('%s', started)), 1
-            FROM surveys WHERE survey = ?4""",
-            moved,
+            "INSERT INTO mosaics SELECT key, ?1, ?2, ?3, ?5, 1 FROM surveys WHERE survey = ?4",
+            (*moved, seen_at_s(database, survey)),
         )
     jpeg = _encoded(".jpg", tile.colours, cv2.IMWRITE_JPEG_QUALITY, JPEG_QUALITY)
     database.execute(
         "INSERT OR REPLACE INTO mosaic_tiles SELECT key, ?, ?, ?, ?, ?, ? FROM surveys WHERE survey = ?",
         (column, row, jpeg, _encoded(".png", tile.merit), *_encoded_levels(tile.up_m), survey),
     )
+
+
+def seen_at_s(database: sqlite3.Connection, survey: int) -> float:
+    """The time of its first frame or, if that has none, of the survey's start."""
+    query = """SELECT coalesce((SELECT min(time_s) FROM frames WHERE survey = ?1), strftime('%s', started))
+        FROM surveys WHERE survey = ?1"""
+    return float(database.execute(query, (survey,)).fetchone()[0])
 
 
 def paint_over(database: sqlite3.Connection, survey: int, patch: Patch) -> None:
@@ -86,7 +91,7 @@ def drop_tiles(database: sqlite3.Connection, survey: int) -> None:
         database.execute(f"DELETE FROM {table} WHERE {_OF_SURVEY}", (survey,))
 
 
-def copy_mosaic(source: sqlite3.Connection, target: sqlite3.Connection, key: str) -> None:
+def copy_tiles(source: sqlite3.Connection, target: sqlite3.Connection, key: str) -> None:
     """Replaces the target's mosaic of the survey with this key, if the source has one."""
     if mosaic := source.execute("SELECT * FROM mosaics WHERE key = ?", (key,)).fetchone():
         target.execute("INSERT OR REPLACE INTO mosaics VALUES (?,?,?,?,?,?)", mosaic)
