@@ -80,7 +80,9 @@ class _Grid:
             for y in range(top, bottom + 1)
         }
         width, height = self.size
-        return [Window(x, y, min(WINDOW_PX, width - x), min(WINDOW_PX, height - y)) for y, x in sorted(starts)]
+        return [
+            Window(x, y, min(WINDOW_PX, width - x), min(WINDOW_PX, height - y)) for y, x in sorted(starts)
+        ]
 
     def drawn(self, draw: Callable[[Floats, Size], Floats], window: Window) -> Floats:
         return draw(self.corners_px - (window.col_off, window.row_off), (window.width, window.height))
@@ -102,7 +104,9 @@ def write_geotiffs(
         database.execute("BEGIN")  # one state of it, even if a unit is still writing
         mosaic = stack.enter_context(whole_mosaic(database))
         if not mosaic:
-            raise InputError(log, f"has no mosaic: {_why_none({s.sensor for s in Record(database).surveys()})}")
+            raise InputError(
+                log, f"has no mosaic: {_why_none({s.sensor for s in Record(database).surveys()})}"
+            )
         if surface and not mosaic.has_surface:
             raise InputError(log, "has no surface, which only overlapping photos give: leave out --surface")
         system = system or _local_crs(mosaic)
@@ -117,7 +121,9 @@ def write_geotiffs(
     for target in filter(None, (out, surface)):
         for ending in (".aux.xml", ".ovr"):  # a GIS made them of the earlier picture
             Path(f"{target}{ending}").unlink(missing_ok=True)
-    return MosaicFiles(out, ":".join(system.to_authority() or [system.name]), grid.size, hectares, surface, datum)
+    return MosaicFiles(
+        out, ":".join(system.to_authority() or [system.name]), grid.size, hectares, surface, datum
+    )
 
 
 def _check_target(path: Path) -> None:

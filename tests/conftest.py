@@ -58,3 +58,17 @@ def page(browser):
         tab.on("pageerror", lambda error: errors.append(error))
         yield tab
     assert errors == []
+
+
+@pytest.fixture(scope="session")
+def flown(tmp_path_factory):
+    """The demo's flight: photos, poses and a camera, with the log `whole.db` that they give."""
+    import numpy as np
+
+    import treescout
+    from treescout.demo.scenes import flight_scene, record
+
+    folder, rng = tmp_path_factory.mktemp("flown"), np.random.default_rng(0)
+    record(flight_scene(rng), rng, folder)
+    treescout.run(folder / "photos", folder / "whole.db")
+    return folder

@@ -116,7 +116,11 @@ def mosaic(
 
 
 def draw(
-    log: AnyPath, out: AnyPath | None = None, *, source: AnyPath | None = None, progress: Progress | None = None
+    log: AnyPath,
+    out: AnyPath | None = None,
+    *,
+    source: AnyPath | None = None,
+    progress: Progress | None = None,
 ) -> "Drawn":
     """Marks the log's trees on its photos or frames, as JPEG files in a new folder."""
     from office.drawings import draw_log

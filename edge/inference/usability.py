@@ -24,6 +24,8 @@ SHADOWS = 0.001  # the quantile that stands for the darkest things: one tree on 
 VEIL_LEVEL = 95  # fog lifts even the shadows above this
 VEILED_DETAIL = 0.06  # of the shadows' level: the detail that is left in fog
 VEIL_TINT = 30  # between the colours' means. Sand and stubble are pale and plain too, but not grey
+# Behind a lens cap, automatic gain turns the noise into an even grey. Calm water has more colour.
+BLANK_TINT, BLANK_SPREAD, BLANK_SIZE = 8, 3.0, (40, 40)
 DETAIL_PX, SHAPE_PX, PATCH_PX = 15, 41, 141  # the largest details, shapes and patches of light
 LEAST_PATCHES = 7.0  # with less there is nothing that could be blurred
 NOISE, SHARP_SHARE = 0.4, 0.04  # a sharp picture's finest detail is above this, plus that share of its shapes
@@ -37,10 +39,12 @@ def picture_fault(image: Image) -> str | None:
     factor = min(SIDE_PX / math.sqrt(rows * columns), 1)
     image = resized(image, (max(round(columns * factor), 1), max(round(rows * factor), 1)))
     blue, green, red = cv2.split(image)
-    brightest = _shares_below(cv2.max(cv2.max(blue, green), red))
+    lower, higher = cv2.min(blue, green), cv2.max(blue, green)
+    brightest = _shares_below(cv2.max(higher, red))
     if brightest[DARK_LEVEL] > HIGHLIGHTS:
         return BLACK if brightest[BLACK_LEVEL] > HIGHLIGHTS else TOO_DARK
-    if 1 - brightest[CLIPPED_LEVEL] > MOST_CLIPPED:
+    middle = _shares_below(cv2.max(lower, cv2.min(higher, red)))  # a strong colour clips one channel alone
+    if 1 - middle[CLIPPED_LEVEL] > MOST_CLIPPED:
         return OVEREXPOSED
 
     grey = cv2.cvtColor(image, cv2.COLOR_BGR2GRAY)
@@ -48,13 +52,16 @@ def picture_fault(image: Image) -> str | None:
     def differs_from(smoothed: Image) -> float:
         return float(cv2.norm(grey, smoothed)) / math.sqrt(grey.size)
 
-    veil = int(np.searchsorted(_shares_below(cv2.min(cv2.min(blue, green), red)), SHADOWS))
+    veil = int(np.searchsorted(_shares_below(cv2.min(lower, red)), SHADOWS))
+    tint = np.ptp(cv2.mean(image)[:3])
     if (
         veil > VEIL_LEVEL
-        and np.ptp(cv2.mean(image)[:3]) < VEIL_TINT
+        and tint < VEIL_TINT
         and differs_from(cv2.blur(grey, (DETAIL_PX, DETAIL_PX))) < VEILED_DETAIL * veil
     ):
         return FOGGED
+    if tint < BLANK_TINT and cv2.resize(grey, BLANK_SIZE, interpolation=cv2.INTER_AREA).std() < BLANK_SPREAD:
+        return BLACK
     shapes = differs_from(cv2.blur(grey, (SHAPE_PX, SHAPE_PX)))
     finest = min(differs_from(cv2.filter2D(grey, -1, line)) for line in _LINES)
     soft = finest < NOISE + SHARP_SHARE * shapes

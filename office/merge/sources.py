@@ -11,8 +11,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from edge.log.lost_frames import copy_losses
+from edge.log.mosaic import copy_mosaic
 from edge.log.observations import BLOCK_ROWS, numbers_of
-from edge.log.tiles import copy_mosaic
 from edge.log.trees import CORRECTION_TABLES
 from office.absence import read_unconfirmed
 from office.coverage import survey_coverages
@@ -181,7 +182,7 @@ class Importer:
         del self._sources[source.digest]
 
     def _copy_surveys(self, log: sqlite3.Connection, added: list[Source]) -> None:
-        """Copies each survey, with its coverage and mosaic, of which no other source has more frames."""
+        """Copies each survey, with its coverage, mosaic and losses, of which no other source has more frames."""
 
         def furthest(key: str) -> str:
             holders = (each for each in self._sources.values() if key in each.frames)
@@ -195,6 +196,7 @@ class Importer:
         )
         for key in sorted(keys):
             copy_mosaic(log, self._merged, key)
+            copy_losses(log, self._merged, key)
         seen = dict(log.execute("SELECT key, seen FROM coverage" if is_merged(log) else _FIRST_FRAMES))
         self._merged.executemany(
             "INSERT OR REPLACE INTO coverage VALUES (?,?,?,?)",

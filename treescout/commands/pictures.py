@@ -13,7 +13,9 @@ PATH = click.Path(path_type=Path)
 
 @click.command()
 @click.argument("log", type=options.FILE)
-@click.option("--out", type=options.FILE, help="A .tif. By default LOG's name with -mosaic.tif, in this folder.")
+@click.option(
+    "--out", type=options.FILE, help="A .tif. By default LOG's name with -mosaic.tif, in this folder."
+)
 @click.option("--surface", type=options.FILE, help="A .tif for the heights of the crowns, roofs and ground.")
 @click.option("--crs", metavar="CRS", help="Such as EPSG:27700. By default, the local UTM zone.")
 def mosaic(log: Path, out: Path | None, surface: Path | None, crs: str | None) -> None:
@@ -28,7 +30,9 @@ def mosaic(log: Path, out: Path | None, surface: Path | None, crs: str | None) -
 
 @click.command()
 @click.argument("log", type=options.FILE)
-@click.option("--out", type=PATH, metavar="FOLDER", help="New or empty. By default LOG's name with -pictures.")
+@click.option(
+    "--out", type=PATH, metavar="FOLDER", help="New or empty. By default LOG's name with -pictures."
+)
 @click.option("--source", type=PATH, help="The photos, video or card, if they have moved; or kept frames.")
 def draw(log: Path, out: Path | None, source: Path | None) -> None:
     """Mark a log's trees on the photos or video frames that it was made from."""

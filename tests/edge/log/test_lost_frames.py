@@ -9,6 +9,7 @@ import treescout
 from edge.log.database import reading
 from edge.log.lost_frames import Losses, LostFrame, read_losses
 from office.coverage import read_coverage
+from office.merge import merge
 from tests.mosaics import write_mosaic
 from treescout.cli import main
 
@@ -42,6 +43,11 @@ def test_fogged_photos_are_named_and_their_ground_is_not_searched_even_after_mer
     assert (summary.losses.headline, summary.why_no_trees) == (None, None)
     assert 0 < hectares(tmp_path / "log.db") < 0.9 * hectares(flown / "whole.db")
     assert treescout.locate(tmp_path / "log.db").losses == summary.losses
+
+    merge([tmp_path / "log.db"], tmp_path / "merged.db")
+    merge([tmp_path / "merged.db"], tmp_path / "again.db")
+    with reading(tmp_path / "again.db") as database:
+        assert read_losses(database) == summary.losses
 
 
 def test_a_flight_in_the_dark_says_so_first(flown, tmp_path):
