@@ -172,7 +172,7 @@ def _write_mosaic(path: Path, mosaic: LogMosaic, grid: _Grid, progress: Progress
     with _created(path, grid, count=4, dtype="uint8", predictor=2, photometric="rgb", alpha="yes") as raster:
         for done, window in enumerate(windows, 1):
             picture = grid.drawn(mosaic.colours, window)
-            shown += np.count_nonzero(picture[..., 3])
+            shown += int(np.count_nonzero(picture[..., 3]))
             raster.write(picture.transpose(2, 0, 1), [3, 2, 1, 4], window)
             progress(done, len(windows))
     side_px = np.median(np.linalg.norm(grid.corners_px[:, 1] - grid.corners_px[:, 0], axis=1))

@@ -1,6 +1,6 @@
 """Whether a picture could show a tree at all.
 
-Finding no tree in a black, fogged or blurred picture says nothing of the ground. Each limit here is near where
+Finding no tree in a black, fogged or blurred picture says nothing of the ground. Each limit is near where
 the bundled detectors lose half of their boxes, and well clear of real pictures taken in daylight. Water or a
 plain field has little detail too, but it is neither veiled nor smeared, so it passes.
 """

@@ -239,7 +239,7 @@ def copy_mosaic(source: sqlite3.Connection, target: sqlite3.Connection, key: str
 
 @contextmanager
 def _pending(database: sqlite3.Connection, surveys: Sequence[Survey]) -> Iterator[sqlite3.Connection]:
-    """A temporary log with the tiles of the unfinished flights among these, so that `database` is only read."""
+    """A temporary log with the tiles of the unfinished flights among these. `database` is only read."""
     with closing(sqlite3.connect("")) as pending:
         create(pending, 0)
         for survey in (each for each in surveys if each.sensor == "aerial" and not each.solved_by):

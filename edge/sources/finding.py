@@ -84,7 +84,7 @@ class PictureFinder:
         for camera_name, times_s, photos in self._kept:
             apart_s = abs(times_s - (frame.pose.time_s or 0))
             if camera_name == frame.camera_name and apart_s.min() < SAME_MOMENT_S:
-                return photos[apart_s.argmin()]
+                return photos[int(apart_s.argmin())]
         photo = self._named.get(frame.name)
         return photo if photo and photo.size == _size(frame) else None
 

@@ -182,7 +182,7 @@ class Importer:
         del self._sources[source.digest]
 
     def _copy_surveys(self, log: sqlite3.Connection, added: list[Source]) -> None:
-        """Copies each survey, with its coverage, mosaic and losses, of which no other source has more frames."""
+        """Copies each survey, with its coverage, mosaic and losses, unless another source has more of it."""
 
         def furthest(key: str) -> str:
             holders = (each for each in self._sources.values() if key in each.frames)

@@ -2,6 +2,7 @@ import re
 import shutil
 import sqlite3
 from contextlib import closing
+from functools import partial
 
 import cv2
 import numpy as np
@@ -21,6 +22,8 @@ from tests.mosaics import write_mosaic
 from treescout.cli import main
 from treescout.demo.scenes import GROUND_ALTITUDE_M, ORIGIN, flight_scene
 
+survey = partial(treescout.run, bands="1,2,3")  # a patchwork would be taken for a colour ramp
+
 
 def pixels(path):
     with rasterio.open(path) as raster:
@@ -38,7 +41,7 @@ def sampled(path, positions):
 
 
 def patchwork(side=500):
-    squares = np.random.default_rng(0).integers(30, 220, (side // 20, side // 20, 3), np.uint8)
+    squares = np.random.default_rng(0).integers(30, 220, (side // 100, side // 100, 3), np.uint8)
     return cv2.resize(squares, (side, side), interpolation=cv2.INTER_NEAREST)
 
 
@@ -69,7 +72,7 @@ def test_a_flights_crowns_stand_where_they_should_in_colour_and_in_height(flown,
 )
 def test_an_orthomosaic_comes_back_in_its_place(tmp_path, crs, corner, written_in):
     picture, place = patchwork(), from_origin(*corner, 0.125, 0.125)
-    treescout.run(write_mosaic(tmp_path / "in.tif", picture, crs=crs, transform=place), tmp_path / "log.db")
+    survey(write_mosaic(tmp_path / "in.tif", picture, crs=crs, transform=place), tmp_path / "log.db")
     made = treescout.mosaic(tmp_path / "log.db", tmp_path / "out.tif")
     assert re.fullmatch(written_in, made.crs)
     assert made.hectares == pytest.approx(0.39, rel=0.1)
@@ -77,7 +80,11 @@ def test_an_orthomosaic_comes_back_in_its_place(tmp_path, crs, corner, written_i
     with rasterio.open(made.out) as raster:
         bands = rasterio.band(raster, (3, 2, 1))
         reproject(bands, back, dst_transform=place, dst_crs=crs, resampling=Resampling.bilinear)
-    assert np.median(abs(back.transpose(1, 2, 0) - picture.astype(int))) < 6
+    assert np.median(abs(back.transpose(1, 2, 0) - picture.astype(int))) < 4
+    shift_px, _ = cv2.phaseCorrelate(
+        *(np.float32(each[20:-20, 20:-20]) for each in (back[1], picture[..., 1]))
+    )
+    assert np.hypot(*shift_px) < 1
 
 
 def test_it_survives_a_power_cut_offloading_and_merging(flown, tmp_path, monkeypatch):
@@ -111,7 +118,7 @@ def test_a_merged_log_shows_the_latest_visit_and_each_site(tmp_path):
         ("far", patchwork(), 30_000, "2025-08-01"),
     ):
         place = from_origin(400_000 + east_m, 6_400_000, 0.125, 0.125)
-        treescout.run(
+        survey(
             write_mosaic(tmp_path / f"{name}.tif", picture, transform=place),
             tmp_path / f"{name}.db",
             date=date,
@@ -121,8 +128,8 @@ def test_a_merged_log_shows_the_latest_visit_and_each_site(tmp_path):
     assert made.out.stat().st_size < 2e6
     with rasterio.open(made.out) as raster:
         near, far = raster.sample([(400_031.2, 6_399_968.8), (430_031.2, 6_399_968.8)])
-    assert near[2::-1] == pytest.approx(patchwork()[250, 250] // 2, abs=10)
-    assert far[2::-1] == pytest.approx(patchwork()[250, 250], abs=10)
+    assert near[2::-1].tolist() == pytest.approx(patchwork()[250, 250] / 2, abs=10)
+    assert far[2::-1].tolist() == pytest.approx(patchwork()[250, 250].tolist(), abs=10)
 
 
 def test_only_its_own_files_are_replaced_and_each_refusal_names_its_cause(tmp_path):
@@ -131,7 +138,7 @@ def test_only_its_own_files_are_replaced_and_each_refusal_names_its_cause(tmp_pa
         tmp_path / "log.db",
         tmp_path / "out.tif",
     )
-    treescout.run(source, log)
+    survey(source, log)
     before, bare = source.read_bytes(), shutil.copy(log, tmp_path / "bare.db")
     with closing(sqlite3.connect(bare)) as database:
         database.executescript("DELETE FROM mosaic_tiles; DELETE FROM mosaics")

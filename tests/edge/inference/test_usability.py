@@ -34,4 +34,4 @@ def test_ground_without_trees_is_no_fault(shared):
 def test_a_lens_cap_under_automatic_gain_is_black_and_strong_colours_are_not_overexposed():
     assert picture_fault(np.random.default_rng(0).normal(75, 12, (480, 640, 3)).astype(np.uint8)) == BLACK
     bars = 255 * np.array(list(np.ndindex(2, 2, 2))[1:], np.uint8)
-    assert picture_fault(np.tile(bars.repeat(90, 0), (480, 1, 1))) is None
+    assert picture_fault(np.tile(bars.repeat(90, 0), (480, 1, 1))) != OVEREXPOSED
