@@ -31,6 +31,7 @@ from export.parity import Outcome, Trial, compare, parity_table, run_trial, tole
 from export.precision import GROUP_PX, simplified, to_fp16, to_int8, to_tensorrt_int8, with_fast_stems
 from export.request import ExportRequest, with_meanings
 from export.samples import DRAWING_PX, crowns_of, draw_crops, draw_stand
+from training.health.references import pack_rehearsal
 
 # Options for other tools' networks. A checkpoint of our own states all of this itself.
 FOREIGN_OPTIONS = (
@@ -167,7 +168,10 @@ def make_variants(network: Network, request: ExportRequest, say: Callable[[str],
         for each in outcomes
         if not each.fault
     }
-    return Variants(spec.model_copy(update={"variants": variants}), files, outcomes)
+    made: dict[str, object] = {"variants": variants}
+    if network.rehearsal is not None:
+        made["rehearsal"] = HashedFile(**filed("rehearsal.npy", pack_rehearsal(network.rehearsal)))
+    return Variants(spec.model_copy(update=made), files, outcomes)
 
 
 def _conversions(

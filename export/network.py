@@ -47,6 +47,8 @@ class Network:
     """The model card, given the finished spec."""
     note: str = ""
     """A remark for the user, printed under the comparison."""
+    rehearsal: Floats | None = None
+    """A health network's embeddings of some of its training crops."""
 
 
 @dataclass(frozen=True)

@@ -255,4 +255,5 @@ def _own_health(checkpoint: dict[str, Any], images: Path | None) -> Network:
         read_sample_crops(images, spec, CALIBRATION_CROPS) if images else list(checkpoint["samples"].numpy())
     )
     card = partial(health_card, checkpoint, branch.architecture.description, branch.architecture.weights)
-    return Network(checkpoint["view"], spec, graph, in_torch(branch), crops, card)
+    rehearsal = checkpoint["rehearsal"].numpy() if "rehearsal" in checkpoint else None
+    return Network(checkpoint["view"], spec, graph, in_torch(branch), crops, card, rehearsal=rehearsal)

@@ -127,6 +127,8 @@ class HealthSpec(Section):
     """The temperature for labels that name only a species, which compete among themselves."""
     references: dict[str, list[Annotated[list[FiniteFloat], Field(min_length=1)]]]
     """A reference that is shorter than the embedding is compared with the embedding's first numbers."""
+    rehearsal: HashedFile | None = None
+    """Embeddings of some training crops, as a NumPy file. `teach` keeps the model from forgetting them."""
 
     @model_validator(mode="after")
     def _references_fit_labels(self) -> "HealthSpec":
@@ -154,8 +156,9 @@ class Manifest(Section):
 def named_files(spec: DetectorSpec | HealthSpec) -> set[str]:
     """The files of a model folder that this network needs."""
     variants = spec.variants.values()
-    self_tests = {variant.self_test.file for variant in variants if variant.self_test}
-    return {variant.file for variant in variants} | self_tests
+    self_tests = [variant.self_test for variant in variants]
+    rehearsal = spec.rehearsal if isinstance(spec, HealthSpec) else None
+    return {each.file for each in (*variants, *self_tests, rehearsal) if each}
 
 
 def read_manifest(folder: Path) -> Manifest:

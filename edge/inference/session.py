@@ -163,8 +163,8 @@ def _fastest_first(variants: Mapping[Precision, Variant], processor: Processor) 
 def _open_variant(
     folder: Path, variant: Variant, precision: Precision, processor: Processor, threads: int, limits: Limits
 ) -> Session:
-    graph = _read_verified(folder, variant)
-    packed = _read_verified(folder, variant.self_test) if variant.self_test else None
+    graph = read_verified(folder, variant)
+    packed = read_verified(folder, variant.self_test) if variant.self_test else None
 
     def self_tested(loaded: Runtime) -> Session:
         session = Session(loaded, processor, precision, limits, variant.sha256, self_tested=bool(packed))
@@ -193,7 +193,7 @@ def _profile(shape: list[int | None], limits: Limits) -> engines.Profile | None:
     return engines.Profile(filled(1, limits.shortest_px), usual, filled(limits.batch, limits.longest_px))
 
 
-def _read_verified(folder: Path, named: HashedFile) -> bytes:
+def read_verified(folder: Path, named: HashedFile) -> bytes:
     path = folder / named.file
     if not path.is_file():
         raise InputError(path, "is named in the manifest but missing")

@@ -1,5 +1,6 @@
 """Choosing each class's reference embeddings, and the temperature that calibrates their distances."""
 
+import io
 from collections.abc import Sequence
 
 import numpy as np
@@ -63,6 +64,17 @@ def fit_references(
 def as_written(references: Floats) -> list[list[float]]:
     rows: list[list[float]] = references.astype(float).round(DECIMALS).tolist()
     return rows
+
+
+def pack_rehearsal(embeddings: Floats) -> bytes:
+    """Only an embedding's direction counts, so each is scaled to fill eight bits."""
+    largest = abs(embeddings).max(1, keepdims=True).clip(TINY)
+    np.save(file := io.BytesIO(), np.rint(127 * embeddings / largest).astype(np.int8))
+    return file.getvalue()
+
+
+def unpack_rehearsal(packed: bytes) -> Floats:
+    return unit_rows(np.load(io.BytesIO(packed)).astype(np.float32))
 
 
 def fit_temperature(squared: Floats, candidates: Mask) -> float:

@@ -47,6 +47,8 @@ REFERENCE_SHARE = 0.1
 REFERENCE_STIFFNESS = 1.0
 # Enough for INT8 ranges to settle.
 CALIBRATION_CROPS = 256
+# Their embeddings go into the model folder, for `teach`: some hundreds of each grade, in 260 kB.
+REHEARSAL_CROPS = 2048
 # Bounds memory while embedding.
 EMBEDDING_BATCH = 128
 
@@ -239,9 +241,11 @@ def fit_classifier(
     squared = class_distances(
         torch.cat([branch(part.to(drawn.device)) for part in unseen]).cpu().numpy(), references
     )
+    kept = features[:REHEARSAL_CROPS]
     fitted = {
         "references": torch.from_numpy(np.stack(references)).float(),
         "temperature": fit_temperature(squared, checks.candidates),
+        "rehearsal": torch.cat([branch.health(kept), branch.look(kept)], 1).cpu(),
         "samples": draws.vary(drawn[:CALIBRATION_CROPS]).cpu(),
     }
     return fitted, checks.candidates[np.arange(len(checks)), squared.argmin(1)]
