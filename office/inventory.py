@@ -11,13 +11,14 @@ from operator import itemgetter
 from typing import Any, NamedTuple
 
 import numpy as np
+import shapely
 from numpy.typing import NDArray
 
 from edge.arrays import Columns, Floats, Ints, Mask, stacked
 from edge.inference.model_folder import Label
 from edge.inference.season import SEASON_NAMES
 from edge.inference.verdicts import HEALTHS, Health, verdicts
-from edge.log.observations import BLOCK_ROWS, Record
+from edge.log.observations import BLOCK_ROWS, Record, numbers_of
 from edge.log.trees import iso_times
 from edge.mapping.landmarks import VISIT_S
 
@@ -26,6 +27,7 @@ Texts = NDArray[Any]
 
 # They differ in lightness too, for those who confuse red and green.
 HEALTH_COLOURS = {"healthy": "#1b7f4b", "damaged": "#ee7d11", "dead": "#33303a", "unrated": "#2563c9"}
+DOUBTFUL_BELOW = 0.6  # of confidence: below it, another grade is nearly as likely
 PHOTO_BITS = 32  # a photo's key in a merged log is its source's number, then this many bits of its old key
 
 Visit = tuple[int, str, Health, str | None, float | None, int]
@@ -94,6 +96,13 @@ class Inventory(Columns):
         return np.column_stack([self.latitude, self.longitude])
 
     @property
+    def doubtful(self) -> Mask:
+        """Which trees are damaged or dead by a grade that the model was not sure of."""
+        sick = (self.health == "damaged") | (self.health == "dead")
+        doubtful: Mask = sick & (self.health_confidence < DOUBTFUL_BELOW)
+        return doubtful
+
+    @property
     def counts(self) -> dict[Health, int]:
         counts = Counter(self.health.tolist())
         return {health: counts[health] for health in HEALTHS}
@@ -122,14 +131,14 @@ def is_merged(database: sqlite3.Connection) -> bool:
     return bool(database.execute("SELECT 1 FROM sqlite_master WHERE name = 'observations'").fetchone())
 
 
-def gone_count(database: sqlite3.Connection) -> int:
-    """How many trees have left the inventory because a later survey did not find them."""
+def gone_count(database: sqlite3.Connection, outline: shapely.Geometry | None = None) -> int:
+    """How many trees, of those in the outline, have left the inventory because a later survey lacked them."""
     if not is_merged(database):
         return 0
-    query = (
-        "SELECT count(*) FROM gone_trees LEFT JOIN rulings USING (tree_id) WHERE verdict IS NOT 'rejected'"
-    )
-    return int(database.execute(query).fetchone()[0])
+    query = """SELECT longitude, latitude FROM gone_trees LEFT JOIN rulings USING (tree_id)
+        WHERE verdict IS NOT 'rejected'"""
+    places = numbers_of(database.execute(query))
+    return len(places) if outline is None else int(shapely.intersects_xy(outline, places).sum())
 
 
 def last_seen_leaf_off(database: sqlite3.Connection) -> list[int]:

@@ -1,17 +1,20 @@
-"""The work list: damaged and dead trees, grouped into outbreaks that a crew can deal with in one stop."""
+"""The work list: damaged and dead trees, grouped into spots that a crew can deal with in one stop."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import date
+from functools import cache
 
 import numpy as np
 from scipy.sparse import coo_matrix
 from scipy.sparse.csgraph import connected_components
 
 from edge.arrays import Floats, Ints
+from edge.inference.season import OUT_OF_SEASON
 from office.gis_export.waypoints import waypoints_gpx
-from office.inventory import Inventory, Rating
+from office.inventory import Inventory, Rating, Texts
 from office.matching import PointIndex, to_ecef
+from office.points import to_python
 
 LINK_M = 20.0  # trees this close are one spot: a few crowns, as an attack spreads from tree to tree
 WIDEST_M = 100.0  # a wider spot is halved, or a badly hit stand would be one line of the list
@@ -19,12 +22,11 @@ NEIGHBOURS = 12  # of each tree that are tried; more would only repeat their lin
 SAME_ROUND_DAYS = 7  # damage is no older for being flown over again on the next day
 SEASON_DAYS = 180  # damage last rated this long before the log's latest survey is not fresh
 
-MOST_NAMED = 20  # asset ids, addresses or species of one spot
-MOST_TREE_IDS = 3  # which are long, and of use only for looking a tree up
+MOST_NAMED = 5  # addresses or species of one spot: its trees give the rest
 
 
 @dataclass(frozen=True)
-class Outbreak:
+class Spot:
     rows: Ints
     """Its trees in the inventory, the most urgent first."""
     middle: int
@@ -34,12 +36,24 @@ class Outbreak:
     damaged: int
     """All its damaged trees, with the fresh ones."""
     dead: int
+    doubtful: int
     across_m: float
     rated: str | None
     """The last day on which any of its trees was rated."""
 
+    @property
+    def summary(self) -> str:
+        counts = {"damaged": self.fresh, "damaged earlier": self.damaged - self.fresh, "dead": self.dead}
+        return ", ".join(f"{count} {what}" for what, count in counts.items() if count)
 
-def work_list(trees: Inventory, history: Mapping[str, Sequence[Rating]]) -> list[Outbreak]:
+    def listed(self, column: Texts) -> str:
+        """The first few of its trees' different values."""
+        known = list(dict.fromkeys(filter(None, column[self.rows].tolist())))
+        more = f" and {len(known) - MOST_NAMED} more" if len(known) > MOST_NAMED else ""
+        return ", ".join(known[:MOST_NAMED]) + more
+
+
+def work_list(trees: Inventory, history: Mapping[str, Sequence[Rating]]) -> list[Spot]:
     """Most fresh damage first, since it can still be stopped; then older damage, then dead trees."""
     rows = np.flatnonzero((trees.health == "damaged") | (trees.health == "dead"))
     if not len(rows):
@@ -55,23 +69,24 @@ def work_list(trees: Inventory, history: Mapping[str, Sequence[Rating]]) -> list
     urgent_first = np.lexsort((-confidence, ~damaged, ~fresh))
     rows, damaged, fresh = rows[urgent_first], damaged[urgent_first], fresh[urgent_first]
 
-    outbreaks = []
+    spots, doubtful = [], trees.doubtful
     for cluster, from_centre_m, across_m in _clusters(to_ecef(trees.positions[rows])):
         members = rows[cluster]
         dates = [ratings[row][-1].date or "" for row in members.tolist() if ratings[row]]
-        outbreak = Outbreak(
+        spot = Spot(
             rows=members,
             middle=int(members[from_centre_m.argmin()]),
             fresh=int(fresh[cluster].sum()),
             damaged=int(damaged[cluster].sum()),
             dead=int((~damaged[cluster]).sum()),
+            doubtful=int(doubtful[members].sum()),
             across_m=across_m,
             rated=max(dates, default=None),
         )
-        outbreaks.append(outbreak)
+        spots.append(spot)
     rank = np.empty(len(trees), int)
     rank[rows] = np.arange(len(rows))
-    return sorted(outbreaks, key=lambda each: (-each.fresh, -each.damaged, -each.dead, rank[each.rows[0]]))
+    return sorted(spots, key=lambda each: (-each.fresh, -each.damaged, -each.dead, rank[each.rows[0]]))
 
 
 def _is_fresh(ratings: Sequence[Rating], latest_survey: str | None) -> bool:
@@ -110,67 +125,57 @@ def _clusters(at_m: Floats) -> Iterator[tuple[Ints, Floats, float]]:
             groups += [group[beyond], group[~beyond]]
 
 
-@dataclass(frozen=True)
-class Stop:
-    """An outbreak in words, for the report's table and the crew's GPS receiver."""
-
-    number: int
-    outbreak: Outbreak
-    latitude: float
-    longitude: float
-    tree_ids: str
-    asset_ids: str
-    species: str
-    addresses: str
-
-    @property
-    def summary(self) -> str:
-        spot = self.outbreak
-        counts = {"damaged": spot.fresh, "damaged earlier": spot.damaged - spot.fresh, "dead": spot.dead}
-        return ", ".join(f"{count} {what}" for what, count in counts.items() if count)
-
-
-def stops(trees: Inventory, outbreaks: Sequence[Outbreak]) -> list[Stop]:
-    columns = trees.asset_id, trees.species, trees.address
-    return [
-        Stop(
-            number,
-            each,
-            trees.latitude[each.middle],
-            trees.longitude[each.middle],
-            _listed(trees.tree_id[each.rows].tolist(), MOST_TREE_IDS),
-            *(_listed(column[each.rows].tolist()) for column in columns),
-        )
-        for number, each in enumerate(outbreaks, 1)
-    ]
-
-
-def work_list_gpx(route: Sequence[Stop]) -> str:
-    """Names begin with the rank, padded so that a receiver's alphabetical list keeps the order."""
-    digits = len(str(len(route)))
-    gpx = waypoints_gpx(
-        np.array([(stop.latitude, stop.longitude) for stop in route]).reshape(-1, 2),
-        names=[f"{stop.number:0{digits}} {stop.summary}" for stop in route],
-        descriptions=[_description(stop) for stop in route],
-        types=["damaged" if stop.outbreak.damaged else "dead" for stop in route],
+def work_list_gpx(trees: Inventory, spots: Sequence[Spot]) -> str:
+    """The spots, and then their trees. Numbers are padded, so that a receiver's list keeps their order."""
+    spot_digits, tree_digits = (
+        len(str(len(spots))),
+        len(str(max((len(each.rows) for each in spots), default=0))),
     )
-    return gpx.decode()
+    rows, names, descriptions, types = [], [], [], []
+    for number, spot in enumerate(spots, 1):
+        rows.append(spot.middle)
+        names.append(f"Spot {number:0{spot_digits}} ({spot.summary})")
+        descriptions.append(_spot_description(trees, spot))
+        types.append("damaged" if spot.damaged else "dead")
+    doubtful, grades = trees.doubtful, grade_texts(trees)
+    for number, spot in enumerate(spots, 1):
+        for place, row in enumerate(spot.rows.tolist(), 1):
+            health, asset_id = trees.health[row], trees.asset_id[row]
+            facts = grades[row], trees.address[row], trees.species[row], asset_id and f"asset {asset_id}"
+            rows.append(row)
+            grade = f"maybe {health}" if doubtful[row] else health
+            names.append(f"Tree {number:0{spot_digits}}.{place:0{tree_digits}} ({grade})")
+            descriptions.append("; ".join(filter(None, [*facts, trees.tree_id[row]])))
+            types.append(f"{health} tree")
+    return waypoints_gpx(trees.positions[rows], names, descriptions, types).decode()
 
 
-def _description(stop: Stop) -> str:
-    outbreak = stop.outbreak
+def _spot_description(trees: Inventory, spot: Spot) -> str:
+    assets = spot.listed(trees.asset_id)
     facts = [
-        f"{outbreak.across_m:.0f} m across" if len(outbreak.rows) > 1 else "",
-        stop.addresses,
-        stop.species,
-        stop.asset_ids and f"asset {stop.asset_ids}",
-        outbreak.rated and f"rated {outbreak.rated}",
-        stop.tree_ids,
+        f"{spot.doubtful} doubtful" if spot.doubtful else "",
+        f"{spot.across_m:.0f} m across" if len(spot.rows) > 1 else "",
+        spot.listed(trees.address),
+        spot.listed(trees.species),
+        assets and f"asset {assets}",
+        spot.rated and f"rated {spot.rated}",
     ]
     return "; ".join(filter(None, facts))
 
 
-def _listed(names: Sequence[str | None], most: int = MOST_NAMED) -> str:
-    known = list(dict.fromkeys(filter(None, names)))
-    more = f" and {len(known) - most} more" if len(known) > most else ""
-    return ", ".join(known[:most]) + more
+def grade_texts(trees: Inventory) -> list[str]:
+    """Each tree's grade, and how far it can be trusted."""
+    columns = trees.health, trees.label, trees.health_confidence.round(2), trees.reviewed, trees.doubtful
+    return list(map(_grade_text, *map(to_python, columns)))
+
+
+@cache
+def _grade_text(
+    health: str, label: str | None, confidence: float | None, reviewed: bool, doubtful: bool
+) -> str:
+    if health == "unrated":
+        return f"unrated: {OUT_OF_SEASON.name if label == OUT_OF_SEASON.name else 'health unknown'}"
+    if reviewed and confidence == 1:  # and not rated again since
+        return f"{health}, confirmed by a person"
+    sure = "" if confidence is None else f", {confidence:.0%} sure"
+    return f"maybe {health}{sure}" if doubtful else health + sure

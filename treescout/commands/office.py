@@ -17,6 +17,9 @@ if TYPE_CHECKING:
 
 FORMATS = "A .gpkg, .geojson, .shp, .csv, .xlsx, .gpx or .kml"
 PATH = click.Path(path_type=Path)
+AREA = click.option(
+    "--area", metavar="FILE|W,S,E,N", help="Only inside a GIS file's polygons, or a box in degrees."
+)
 WAKE_S = 0.2  # how soon `review` notices Ctrl-C
 
 
@@ -142,9 +145,7 @@ def compare(log: Path, other: Path, out: Path | None, no_save: bool, **chosen: A
 @click.option(
     "--min-confidence", type=options.SHARE, metavar="0..1", help="Only trees rated at least so surely."
 )
-@click.option(
-    "--area", metavar="FILE|W,S,E,N", help="Only inside a GIS file's polygons, or a box in degrees."
-)
+@AREA
 def trees(
     log: Path,
     out: Path | None,
@@ -180,15 +181,24 @@ def _box_or_file(area: str) -> Path | tuple[float, float, float, float]:
 @click.argument("log", type=options.FILE)
 @click.option("--out", type=options.FILE, help="By default the log's name, with .html, in this folder.")
 @click.option("--title", help="By default the log's name.")
-@click.option("--photos/--no-photos", default=True, help="Include each tree's photo.")
-def report(log: Path, out: Path | None, title: str | None, photos: bool) -> None:
+@click.option("--photos/--no-photos", default=True, help="Include the trees' photos and the mosaic.")
+@AREA
+@click.option("--stands", type=options.FILE, help="GIS polygons to draw, with the trees counted in each.")
+@click.option("--stand-name", metavar="COLUMN", help="Their names, if they are not found by themselves.")
+@click.option("--layer", metavar="NAME", help="Their layer, if the file has several.")
+@click.option("--roads", type=options.FILE, help="GIS lines to draw.")
+def report(log: Path, out: Path | None, area: str | None, **chosen: Any) -> None:
     """Write one HTML file with a log's map, counts and work list, and the work list as GPX."""
     from office.report import write_report
+    from office.report.contents import ReportOptions
 
     out = out or Path(f"{log.stem}.html")
-    contents, gpx = write_report(log, out, photos, title)
+    within = None if area is None else _box_or_file(area)
+    contents, gpx = write_report(log, out, ReportOptions(area=within, **chosen))
+    for warning in filter(None, [contents.losses.headline, *contents.warnings]):
+        click.echo(f"Warning: {warning}", err=True)
     click.echo(f"Report:    {out}, with {counted(len(contents.trees), 'tree')}", err=True)
-    click.echo(f"Work list: {gpx}, with {len(contents.outbreaks):,} to visit", err=True)
+    click.echo(f"Work list: {gpx}, with {len(contents.spots):,} to visit", err=True)
 
 
 @click.command()
