@@ -15,6 +15,7 @@ from threadpoolctl import threadpool_limits
 from edge.errors import InputError, TreeScoutError
 from edge.geometry.camera import Rig, read_rig
 from edge.inference.model_folder import GRADES, Grade, Label
+from edge.log.aligning import Alignment, align_street_surveys
 from edge.log.database import copy_log, is_sqlite, writing
 from edge.log.lost_frames import read_losses, why_no_trees
 from edge.log.observations import Record
@@ -113,14 +114,17 @@ def _from_log(
                 raise InputError(source, "stopped before it was solved again, and left as it was")
             progress(next(done), frames)
 
+        alignment = Alignment()
         if method == "map":
             solve_again(database, step)
+            alignment = align_street_surveys(database, record.surveys())
         else:
             solve_by_baseline(database)
-        trees, faults = health_counts(database), terrain_faults(database, settings.terrain)
+        trees, faults = health_counts(database), alignment.faults + terrain_faults(database, settings.terrain)
         losses, no_trees = read_losses(database), why_no_trees(database)
     new_trees, elapsed_s = sum(trees.values()) - before, time.monotonic() - started
-    return Summary(log, trees, new_trees, frames, {}, losses, faults, elapsed_s, why_no_trees=no_trees)
+    summary = Summary(log, trees, new_trees, frames, {}, losses, faults, elapsed_s, why_no_trees=no_trees)
+    return replace(summary, notes=tuple(alignment.notes))
 
 
 @contextmanager

@@ -149,7 +149,7 @@ class Run(ExitStack):
             recording_s=info.duration_s,
             model=predictor.description,
             sidecars=tuple(info.sidecars),
-            notes=(*info.notes, *filter(None, [advice, season_note(self._log.database)])),
+            notes=(*info.notes, *summary.notes, *filter(None, [advice, season_note(self._log.database)])),
         )
 
 

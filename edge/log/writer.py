@@ -16,6 +16,7 @@ from edge.geometry.pose import PosedFrame
 from edge.inference.detections import Sightings
 from edge.inference.model_folder import Label
 from edge.inference.photos import Photo
+from edge.log.aligning import align_street_surveys
 from edge.log.database import Disk, commit, reading
 from edge.log.flights import has_pictures
 from edge.log.lost_frames import Losses, read_losses, why_no_trees
@@ -263,9 +264,9 @@ class SurveyWriter:
 
     def finish(self, started_s: float) -> Summary:
         """Completes the map, unless the survey was stopped. `started_s` is on the monotonic clock."""
-        losses, no_trees = Losses(), None
+        losses, no_trees, notes = Losses(), None, list[str]()
         if not (self.repeated or self.stopped):
-            self._finish_map()
+            notes = self._finish_map()
             losses = read_losses(self._database, [self._survey.key])
             if self.tally.used or not self.tally.skipped[ALREADY_LOGGED]:
                 no_trees = why_no_trees(self._database, [self._survey.key])
@@ -281,10 +282,12 @@ class SurveyWriter:
             faults=tally.faults + terrain_faults(self._database, terrain),
             elapsed_s=time.monotonic() - started_s,
             stopped=self.stopped,
+            notes=tuple(notes),
             why_no_trees=no_trees,
         )
 
-    def _finish_map(self) -> None:
+    def _finish_map(self) -> list[str]:
+        """Returns notes on what was corrected."""
         self._mapper.finish()
         self._tables.preview(None)
         drop_bookmark(self._database, self._survey)
@@ -298,11 +301,16 @@ class SurveyWriter:
             finish_flight(self._database, flight, self._survey, lag_s, self._tables.published)
         if flight and (self.tally.complete or self._plan.live):  # or else a later run may add frames
             flight.drop_imagery()
+        if self._plan.live:  # aligning may take longer than the unit has left
+            self._commit()
+        alignment = align_street_surveys(self._database, [self._survey])
+        self.tally.faults += alignment.faults
         adopt_added_trees(self._database)
         self._tables.drop_spare_photos(self._survey.first_sighting)
         if self.tally.skipped[ALREADY_LOGGED] and not self._record.frame_count(self._survey):
             self._record.drop_survey(self._survey)  # its frames were logged as parts of other recordings
         self._commit()
+        return alignment.notes
 
     def _commit(self) -> None:
         commit(self._database)

@@ -25,7 +25,7 @@ def badly_mounted(folder, scene, late_s):
 def test_three_degrees_and_300_ms_are_recovered_and_mend_the_map(tmp_path):
     scene = drive(length_m=400, bend_deg=80, back=True)
     log, camera = badly_mounted(tmp_path, scene, 0.3)
-    assert scene.f1(log) < 0.8
+    assert read_rig(camera).camera().mount == Mount()
     result = CliRunner().invoke(main, ["calibrate", "mount", str(log), "--out", str(camera)])
     assert result.exit_code == 0, result.output
     mount = read_rig(camera).camera().mount
