@@ -6,10 +6,11 @@ long CSV some rows at a time.
 """
 
 import csv
+import math
 import re
 import warnings
 import zlib
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from itertools import chain, islice
@@ -34,15 +35,31 @@ MOST_ROWS = 5_000_000  # of a table that is held whole: several times the larges
 MOST_CELLS = 100_000_000  # three times New York's register
 STREAMED_ROWS = 2048  # at a time: enough for NumPy to pay off, few enough to stay in the processor's cache
 
-POSITION = {"latitude": ("latitude", "lat"), "longitude": ("longitude", "lon", "lng", "long")}
-UNITS = frozenset({"", "m", "metres", "meters", "deg", "degrees", "°", "px", "pixels", "s", "utc", "wgs84"})
+POSITION = {
+    "latitude": ("latitude", "lat", "gpslatitude", "ylatitude", "latitudey"),
+    "longitude": ("longitude", "lon", "lng", "long", "gpslongitude", "xlongitude", "longitudex"),
+}
+# What a heading's unit is in metres, degrees, pixels or seconds. Plurals and datums are taken off first.
+UNITS = {
+    **dict.fromkeys(("", "m", "metre", "meter", "deg", "degree", "°", "dd", "px", "pixel"), 1.0),
+    **dict.fromkeys(("s", "sec", "second", "utc", "local", "unix", "epoch", "iso8601"), 1.0),
+    **dict.fromkeys(("ft", "feet", "foot"), 0.3048),
+    **dict.fromkeys(("rad", "radian"), math.degrees(1)),
+    **dict.fromkeys(("ms", "msec", "millisecond"), 1e-3),
+    **dict.fromkeys(("us", "μs", "usec", "microsecond"), 1e-6),
+    **dict.fromkeys(("ns", "nanosecond"), 1e-9),
+    "cm": 0.01,
+    "mm": 0.001,
+}
 MAYBE_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}([.,])\d{3}(\1\d{3})*")
 
 _BRACKETED_UNIT = re.compile(r"[(\[].*[)\]]\s*$")
 _NAME_AND_UNIT = re.compile(
-    r"(.*?)(?:[(\[](.*)[)\]]|[ _](m|metres|meters|deg|degrees|px|pixels|s|utc|ft|feet|rad|radians))?",
+    r"(.*?)(?:[(\[](.*)[)\]]"
+    r"|[ _](m|metres|meters|deg|degrees|px|pixels|s|secs?|seconds|ms|milliseconds|utc|ft|feet|rad|radians))?",
     re.DOTALL,
 )
+_DATUM = re.compile(r"decimal|wgs ?84|\b(a?msl|asl|ellipsoid(al)?)\b|[\s,._]")
 _FRACTION = re.compile(r".?[\d\s.,']*([.,])\d+\D?")
 _FIVE_DECIMALS = re.compile(r"[.,]\d{5}")  # of a degree, which is a metre
 _TOTAL = re.compile(r"(grand )?(totals?|sum)\W*", re.IGNORECASE)
@@ -53,6 +70,10 @@ Headings: TypeAlias = Mapping[str, Sequence[str]]
 """Each wanted column's name, and the headings that may stand for it, the likeliest first."""
 _HeaderScore: TypeAlias = Callable[[Sequence[str]], int]
 """How many of the wanted columns a row names."""
+
+
+class NoHeaderError(InputError):
+    """No line near the top names the columns that are needed."""
 
 
 @dataclass(frozen=True)
@@ -80,7 +101,7 @@ class Table:
         return [row[column] for row in self.rows]
 
     def numbers(self, name: str, least: float = -1e9, most: float = 1e9) -> Floats:
-        """NaN where a cell is empty."""
+        """NaN where a cell is empty. A streamed table's are converted from their heading's unit."""
         if name not in self.columns:
             return np.full(len(self.rows), np.nan)
         texts = self.texts(name)
@@ -88,9 +109,19 @@ class Table:
             values = np.array(_plain_numbers(texts, self.decimal_mark))
         except ValueError:
             values = np.array(self.parsed(name, texts, parse_number))
+        values *= self.scale(name)
         for row in np.flatnonzero((values < least) | (values > most))[:1]:
             raise self.fault(row, f"{name} {texts[row][:60]!r} should be from {least:g} to {most:g}")
         return values
+
+    def scale(self, name: str) -> float:
+        """What one of a column's unit is in metres, degrees, pixels or seconds."""
+        unit = self.units.get(name, "")
+        if unit not in UNITS:
+            raise InputError(
+                self.path, f"its {name} is in {unit[:40]!r}: use metres, degrees, pixels and seconds"
+            )
+        return UNITS[unit]
 
     def parsed(self, name: str, texts: list[str], parse: Callable[[str, str], Parsed]) -> list[Parsed]:
         """Calls `parse(text, decimal_mark)` for each row, and turns a ValueError into a fault of its line."""
@@ -139,10 +170,10 @@ def read_table(path: Path, wanted: Headings, sheet: str | None = None) -> tuple[
     return Table(path, find_columns(header, wanted), ".", rows, lines), header
 
 
-def stream_table(path: Path, wanted: Headings, more_units: Collection[str] = ()) -> Iterator[Table]:
+def stream_table(path: Path, wanted: Headings) -> Iterator[Table]:
     """A CSV file of positions, some rows at a time, with only its latitude, longitude and wanted columns.
 
-    Lines that start with # are comments. A heading may end in one of UNITS or `more_units`, and in no other.
+    Lines that start with # are comments. A heading may end in a unit.
     """
     wanted = {**POSITION, **wanted}
 
@@ -153,10 +184,6 @@ def stream_table(path: Path, wanted: Headings, more_units: Collection[str] = ())
     header, below = _split_header(_text_rows(path, score, whole=False), score)
     places = _unambiguous_columns(path, header, wanted)
     units = {name: _name_and_unit(header[place])[1] for name, place in places.items()}
-    for name, unit in units.items():
-        if unit not in UNITS and unit not in more_units:
-            cause = f"column {header[places[name]]!r}: use metres, degrees, pixels and seconds"
-            raise InputError(path, cause)
     columns = {name: column for column, name in enumerate(places)}
     coordinates = [columns[name] for name in POSITION]
     mark = ""
@@ -205,19 +232,26 @@ def _name_and_unit(heading: str) -> tuple[str, str]:
     """Splits `Altitude (m)` or `altitude_m`."""
     parts = _NAME_AND_UNIT.fullmatch(folded(heading[:LONGEST_HEADING]).strip(" \t#\ufeff"))
     assert parts
-    return re.sub(r"[\W_]", "", parts[1]), (parts[2] or parts[3] or "").replace(" ", "")
+    unit = _DATUM.sub("", parts[2] or parts[3] or "")
+    return re.sub(r"[\W_]", "", parts[1]), unit if unit in UNITS else unit.removesuffix("s")
 
 
 def _unambiguous_columns(path: Path, header: list[str], wanted: Headings) -> dict[str, int]:
-    """A column's other spellings count only where no heading has its own name."""
-    names = [_name_and_unit(heading)[0] for heading in header]
+    """A column's other spellings count only where no heading has its own name.
+
+    Flight logs list one value in several units. The unit that comes first in UNITS is then taken.
+    """
+    names, units = ([_name_and_unit(heading)[part] for heading in header] for part in (0, 1))
     if missing := [name for name, spellings in POSITION.items() if set(names).isdisjoint(spellings)]:
         cause = f"no {' or '.join(missing)} column in a header within {MAX_TITLE_LINES} lines of its top"
-        raise InputError(path, cause)
+        raise NoHeaderError(path, cause)
     columns = {}
     for name, spellings in wanted.items():
         accepted = [name] if name in names else spellings
         places = [place for place, each in enumerate(names) if each in accepted]
+        if len({names[place] for place in places}) == 1 and all(units[place] for place in places):
+            best = next((unit for unit in UNITS if unit in [units[place] for place in places]), None)
+            places = [place for place in places if units[place] == best] or places
         if len(places) > 1:
             raise InputError(path, f"two columns give the {name}: remove one")
         if places:

@@ -12,7 +12,7 @@ from pathlib import Path
 
 from edge.errors import InputError
 from edge.files.atomic import SYSTEM_NAME
-from edge.telemetry.formats import is_telemetry
+from edge.telemetry.formats import SECOND_SUFFIXES, is_telemetry
 from edge.telemetry.pose_csv import is_pose_csv
 
 PHOTO_SUFFIXES = (
@@ -186,6 +186,7 @@ def lone_sidecar(source: Path, suits: Callable[[Path], bool], root: Path | None 
 def lone_telemetry(source: Path, root: Path | None = None) -> Path | None:
     """The nearest telemetry file. Among several, a single CSV table wins: someone made it from the others."""
     found = _nearest_files(source, is_telemetry, root)
+    found = [path for path in found if path.suffix.lower() not in SECOND_SUFFIXES] or found
     found = [path for path in found if is_pose_csv(path)] or found
     return found[0] if len(found) == 1 else None
 
@@ -203,7 +204,9 @@ def _nearest_files(source: Path, suits: Callable[[Path], bool], root: Path | Non
 
 
 def has_sidecar(folder: Path) -> bool:
-    return any(is_camera_file(path) or is_telemetry(path) for path in _possible_sidecars(folder))
+    """A .MRK does not count: DJI starts a folder with one at each change of battery, in mid-flight."""
+    paths = [path for path in _possible_sidecars(folder) if path.suffix.lower() != ".mrk"]
+    return any(is_camera_file(path) or is_telemetry(path) for path in paths)
 
 
 def is_camera_file(path: Path) -> bool:

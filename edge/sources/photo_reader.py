@@ -29,6 +29,7 @@ class PhotoReader:
     """The photos of one flight or drive, numbered in time order, without any copies."""
 
     stills = True
+    speed_in_doubt = False
 
     def __init__(self, recording: RecordingFiles, rig: Rig | None, settings: Settings) -> None:
         self.joined, self.sidecars = _find_poses(recording, told_clock(rig, settings), settings.telemetry)

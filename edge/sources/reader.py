@@ -15,7 +15,10 @@ from edge.telemetry.attitude import on_airframe
 from edge.telemetry.sync import CameraHints, SyncedPoses
 from edge.telemetry.track import Track
 
-NO_LENS = "the lens is not recorded: give --fov (degrees across the picture) or --camera camera.toml"
+NO_LENS = (
+    "the lens is not recorded, or a digital zoom hides it: "
+    "give --fov (degrees across the picture) or --camera camera.toml"
+)
 TRY_DETECT = "`treescout detect` finds trees in pictures without positions"
 
 
@@ -36,6 +39,8 @@ class FrameReader(Protocol):
     """The telemetry that was read."""
     joined: SyncedPoses
     """How that telemetry was matched to the frames."""
+    speed_in_doubt: bool
+    """It is a video that may be a time-lapse: only its playing speed spread its frames along the track."""
     odd_colour: str | None
     """Why its colours say nothing of health: it is "thermal", or "in flat colour"."""
 

@@ -7,7 +7,7 @@ only its keyframes are decoded.
 from collections.abc import Generator, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import AbstractContextManager, closing, nullcontext, suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -20,13 +20,12 @@ from edge.geometry.pose import ImageMotion, PosedFrame, View
 from edge.inference.scaling import scaled_size
 from edge.log.summary import ALREADY_LOGGED, TOO_CLOSE, UNREADABLE, Skipped
 from edge.log.writer import LoggedFrames
-from edge.reconstruction.features import PHOTO_EFFORT, find_features
 from edge.reconstruction.motion import LevelFeatures
-from edge.reconstruction.pitch import PicturePair, measure_pitch_deg
 from edge.settings import Settings
 from edge.sources.card import RecordingFiles, settings_for
 from edge.sources.frame import Frame, Picture, SourceInfo
 from edge.sources.media import is_camera_file, lone_sidecar
+from edge.sources.motion_checks import is_time_lapse, with_checked_pitch
 from edge.sources.preparation import (
     DROP_RANGE_M,
     NOT_LOOKING_DOWN,
@@ -41,9 +40,12 @@ from edge.telemetry.clocks import in_utc
 from edge.telemetry.track import Track
 
 NO_YAW = "no yaw is recorded, and the camera does not travel"
+TIME_LAPSE = (
+    "its picture moves far faster than its track. If it is a time-lapse, give how many times faster than "
+    "life it plays as --time-lapse. If not, check its clock, and give --time-lapse 1"
+)
 DECODERS = 2  # decoding takes about twice as long as everything else that is done with a frame
 OPENING_FRAMES = 6  # how many are tried for a first measurement of the drop to the canopy
-PITCH_PAIRS, PITCH_BASE_M = 9, 8.0  # from which a missing pitch is measured, and the least travel in each
 SEARCH_SIDE_PX = 2000  # enough of a picture's pixels to find its scale
 
 
@@ -83,13 +85,10 @@ def open_recording(files: RecordingFiles, settings: Settings) -> Recording:
     track = with_missing_angles(
         in_utc(reader.track, settings.time_zone), settings.model_copy(update=in_mount)
     )
-    pitch_deg = None if np.isfinite(track.pitch_deg).any() else _pitch_from_pictures(reader, track)
-    if pitch_deg is not None:
-        track = replace(track, pitch_deg=np.full(len(track), pitch_deg))
-        notes += (
-            f"no pitch is recorded, and the pictures show about {pitch_deg:.0f}°. --pitch overrules it",
-        )
+    track, pitch_notes, pitch_measured = with_checked_pitch(files.shown, reader, track, settings)
     view, usable, unusable = _usable_frames(files.shown, reader, track)
+    if reader.speed_in_doubt and is_time_lapse(reader, track, view == "aerial"):
+        raise InputError(files.shown, TIME_LAPSE)
     unrated = None
     if reader.odd_colour:
         unrated = (
@@ -102,10 +101,10 @@ def open_recording(files: RecordingFiles, settings: Settings) -> Recording:
         total=len(track) + sum(skipped.count for skipped in reader.lost),
         duration_s=reader.duration_s,
         sidecars=reader.sidecars + ([rig.path] if rig else []),
-        notes=reader.joined.notes + notes,
+        notes=reader.joined.notes + notes + pitch_notes,
         faults=reader.joined.faults,
         unrated=unrated,
-        pitch_from_pictures=pitch_deg is not None,
+        pitch_from_pictures=pitch_measured,
     )
     return Recording(
         info, view, reader, track.take(usable), np.flatnonzero(usable), unusable, settings.every_frame
@@ -140,31 +139,6 @@ def _open_reader(files: RecordingFiles, settings: Settings) -> tuple[FrameReader
     from edge.sources.video_reader import VideoReader
 
     return VideoReader(files, rig, settings), rig
-
-
-def _pitch_from_pictures(reader: FrameReader, track: Track) -> float | None:
-    """From pairs of frames all along the recording, since it may begin and end on the ground."""
-    indices = np.flatnonzero(track.placed)
-    if len(indices) < 2:
-        return None
-    path_m = track.take(track.placed).path_m()
-    travelled_m = np.r_[0, np.hypot(*np.diff(path_m, axis=0).T).cumsum()]
-    starts_m = (np.arange(PITCH_PAIRS) + 0.5) / PITCH_PAIRS * (travelled_m[-1] - PITCH_BASE_M)
-    pairs = []
-    for first in np.unique((np.searchsorted(travelled_m, starts_m, "right") - 1).clip(0)).tolist():
-        apart_m = np.hypot(*(path_m[first:] - path_m[first]).T)
-        step = int((apart_m >= PITCH_BASE_M).argmax())
-        both = indices[[first, first + step]].tolist()
-        camera = reader.camera(both[0])
-        if step and camera and camera == reader.camera(both[1]):
-            size = PHOTO_EFFORT.size(camera)
-            with suppress(InputError):  # it is reported when its turn comes
-                before, after = (
-                    find_features(reader.read(index, size[0]).grey(size), PHOTO_EFFORT.features)
-                    for index in both
-                )
-                pairs.append(PicturePair(before, after, camera, float(apart_m[step])))
-    return measure_pitch_deg(pairs)
 
 
 def _usable_frames(path: Path, reader: FrameReader, track: Track) -> tuple[View, Mask, list[Skipped]]:

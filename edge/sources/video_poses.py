@@ -22,6 +22,7 @@ from edge.telemetry import exiftool
 from edge.telemetry.dji_srt import parse_subtitles, read_srt
 from edge.telemetry.formats import (
     MAYBE_NMEA_SUFFIXES,
+    SECOND_SUFFIXES,
     TABLE_SUFFIXES,
     TRACK_SUFFIXES,
     is_telemetry,
@@ -145,7 +146,7 @@ def _enter_box(file: BinaryIO, wanted: bytes, end: int) -> int:
 
 def find_telemetry(video: Path, root: Path | None = None) -> Path | None:
     """Another device's telemetry file: one with the video's name, or else the only one nearby."""
-    named = siblings(video, (*TABLE_SUFFIXES, *TRACK_SUFFIXES, *MAYBE_NMEA_SUFFIXES))
+    named = siblings(video, (*TABLE_SUFFIXES, *TRACK_SUFFIXES, *MAYBE_NMEA_SUFFIXES, *SECOND_SUFFIXES))
     return next(filter(is_telemetry, named), None) or lone_telemetry(video, root)
 
 
@@ -213,7 +214,8 @@ def _join_each_chapter(
     track = Track.chained([part.track for part in parts])
     notes = tuple(note for part in parts for note in part.notes)
     faults = tuple(fault for part in parts for fault in part.faults)
-    return SyncedPoses(track, any(part.airframe for part in parts), notes, faults), tables
+    airframe, unverified = any(part.airframe for part in parts), any(part.unverified for part in parts)
+    return SyncedPoses(track, airframe, notes, faults, unverified), tables
 
 
 def _footage(chapters: Chapters) -> VideoTiming:

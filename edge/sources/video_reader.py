@@ -42,6 +42,7 @@ class VideoReader:
             recording, chapters, settings.telemetry, told_clock(rig, settings)
         )
         self.track = self.joined.track
+        self.speed_in_doubt = self.joined.unverified and first.clock.silent and first.clock.speed is None
         lens = chosen_lens(first.size, first.quarter_turns, logged[0].lens, rig, settings)
         self._camera = mounted(recording.path, lens, settings) if self.joined.airframe else lens
         self._opening_keys = [opening_key(video.path) for video in self._videos]

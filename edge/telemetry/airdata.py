@@ -16,7 +16,6 @@ COMPASS = "compassheading"
 LENGTHS = {"altitudeabovesealevel": "altitude_m", "heightabovetakeoff": "height_m"}
 ANGLES = {"gimbalheading": "yaw_deg", "gimbalpitch": "pitch_deg", "gimbalroll": "roll_deg"}
 WANTED = {name: (name,) for name in ("time", "datetime", "isvideo", COMPASS, *LENGTHS, *ANGLES)}
-FEET, FOOT_M = ("feet", "ft"), 0.3048
 OPENING_ROWS = 50  # five seconds, in which a gimbal still looks along the airframe
 AGREED_DEG = 3.0  # a gimbal that only follows the airframe, and has not drifted, stays this close to it
 PANNED_DEG = 45.0  # further than it drifts in one flight
@@ -24,7 +23,7 @@ PANNED_DEG = 45.0  # further than it drifts in one flight
 
 def read_airdata(path: Path) -> PoseTable:
     tracks, parts, faults = [], [], list[str]()
-    for table in stream_table(path, WANTED, (*FEET, "millisecond")):
+    for table in stream_table(path, WANTED):
         if not {"time", "datetime"} <= table.columns.keys():
             raise InputError(path, "an Airdata export needs its time(millisecond) and datetime(utc) columns")
         tracks.append(_poses(table))
@@ -45,8 +44,8 @@ def _poses(table: Table) -> Track:
     for name, field in LENGTHS.items():
         # A free account has a sentence in place of each value that needs a terrain model.
         if not any("subscription" in text.casefold() for text in table.texts(name)[:1]):
-            columns[field] = table.numbers(name) * (FOOT_M if table.units.get(name) in FEET else 1)
-    return Track.from_columns(table.numbers("time") / 1000, True, **columns)
+            columns[field] = table.numbers(name)
+    return Track.from_columns(table.numbers("time") / (1 if table.units["time"] else 1000), True, **columns)
 
 
 def _clock_s(table: Table) -> Floats:

@@ -8,7 +8,7 @@ import numpy as np
 from edge.arrays import Floats
 from edge.geometry.camera import Mount
 from edge.geometry.pose import View
-from edge.geometry.rotations import mount_rotation
+from edge.geometry.rotations import mount_rotation, world_from_camera, yaw_pitch_roll
 from edge.settings import Settings
 from edge.telemetry.track import Track
 
@@ -47,6 +47,13 @@ def without_stuck_gimbal(track: Track, airframe_yaw_deg: Floats) -> Track:
     if track.pitch_deg[logged].any() or track.roll_deg[logged].any():
         return track
     return replace(track, pitch_deg=np.full(len(track), np.nan))
+
+
+def from_nadir(yaw_deg: float, pitch_deg: float, roll_deg: float) -> tuple[float, float, float]:
+    """A camera's angles from its airframe's, if it looks straight down with its picture's top at the nose."""
+    if not roll_deg or math.isnan(yaw_deg + pitch_deg):  # exact, and defined for straight down too
+        return yaw_deg, pitch_deg - 90, 0.0
+    return yaw_pitch_roll(world_from_camera(yaw_deg, pitch_deg, roll_deg) @ mount_rotation(0, -90, 0))
 
 
 def axis_pitch_deg(track: Track, mount: Mount) -> Floats:

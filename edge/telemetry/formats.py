@@ -7,8 +7,9 @@ from pathlib import Path
 
 from edge.errors import InputError
 from edge.files.fingerprint import sampled_key
+from edge.files.tables import NoHeaderError
 from edge.files.text import refuse_huge
-from edge.telemetry import airdata, nmea
+from edge.telemetry import airdata, geotags, nmea
 from edge.telemetry.pose_csv import is_pose_csv, read_pose_csv
 from edge.telemetry.track import PoseTable
 
@@ -16,6 +17,10 @@ OPENING_BYTES = 65_536  # reaches past a log's comments, and the binary that a r
 TABLE_SUFFIXES = (".csv", ".tsv")
 TRACK_SUFFIXES = (".gpx", ".tlog", ".nmea", ".nma")
 MAYBE_NMEA_SUFFIXES = (".log", ".txt", ".gps", ".ubx")
+# These often lie beside another file of the same journey, which is then preferred.
+SECOND_SUFFIXES = (".pos", ".mrk", ".fit", ".tcx", ".kml")
+TRACK_FILES = {".gpx": "GPX", ".tcx": "TCX", ".kml": "KML", ".kmz": "KML", ".fit": "FIT"}
+KNOWN = "DJI's SRT and MRK, NMEA, GPX, TCX, KML, FIT, RTKLIB's .pos, MAVLink's .tlog and GoPro's metadata"
 
 
 def read_telemetry(path: Path) -> PoseTable:
@@ -32,23 +37,35 @@ def _read(path: Path, version: tuple[int, str]) -> PoseTable:
         from edge.telemetry.tlog import read_tlog
 
         return read_tlog(path)
-    if suffix == ".gpx" or b"<gpx" in opening[:1000]:
-        from edge.telemetry.gpx import read_gpx
+    if suffix in TRACK_FILES or b"<gpx" in opening[:1000]:
+        from edge.telemetry.track_files import read_track_file
 
-        return read_gpx(path)
+        return read_track_file(path, TRACK_FILES.get(suffix, "GPX"))
     if opening.startswith(b"DEVC\0"):
         from edge.telemetry.gopro import read_gpmf
 
         return read_gpmf(path)
     if suffix in TRACK_SUFFIXES or nmea.SENTENCE.search(opening):
         return nmea.read_nmea(path)
+    if suffix == ".mrk":
+        return geotags.read_marks(path)
+    if geotags.SOLUTION_HEADER.search(_as_text(opening)):
+        return geotags.read_solution(path)
     try:
-        return airdata.read_airdata(path) if _is_airdata(opening) else read_pose_csv(path)
+        return _read_table(path, opening)
     except InputError as error:
         if suffix in TABLE_SUFFIXES or error.cause.startswith("line"):
             raise
-        known = "DJI SRT, NMEA, GPX, MAVLink .tlog and GoPro metadata"
-        raise InputError(path, f"is none of {known}; and as a table, {error.cause}") from error
+        raise InputError(path, f"is none of {KNOWN}; and as a table, {error.cause}") from error
+
+
+def _read_table(path: Path, opening: bytes) -> PoseTable:
+    try:
+        return airdata.read_airdata(path) if _is_airdata(opening) else read_pose_csv(path)
+    except NoHeaderError:
+        if listed := geotags.read_photo_list(path):
+            return listed
+        raise
 
 
 def is_telemetry(path: Path) -> bool:
@@ -56,10 +73,12 @@ def is_telemetry(path: Path) -> bool:
     suffix = path.suffix.lower()
     with suppress(OSError):
         if suffix in MAYBE_NMEA_SUFFIXES:
-            return bool(nmea.SENTENCE.search(_opening(path)))
+            return bool(nmea.SENTENCE.search(_opening(path))) or path.name.casefold() == "geo.txt"
         if suffix in TABLE_SUFFIXES:
             return _is_airdata(_opening(path)) or is_pose_csv(path)
-    return suffix in TRACK_SUFFIXES
+        if suffix == ".kml":  # more often the outline of a stand, or a map of trees
+            return b"<when>" in _opening(path)
+    return suffix in TRACK_SUFFIXES + SECOND_SUFFIXES
 
 
 def _opening(path: Path) -> bytes:
@@ -67,7 +86,12 @@ def _opening(path: Path) -> bytes:
         return file.read(OPENING_BYTES)
 
 
+def _as_text(opening: bytes) -> str:
+    """Its ASCII. UTF-16 has a zero beside each letter."""
+    return opening.replace(b"\0", b"").decode("ascii", "ignore")
+
+
 def _is_airdata(opening: bytes) -> bool:
     """By two columns that no Pose CSV has."""
-    header = opening[:10_000].lower().replace(b"\0", b"")  # UTF-16 has a zero beside each letter
-    return bool(re.search(rb"compass.?heading.*is.?video|is.?video.*compass.?heading", header))
+    header = _as_text(opening[:10_000]).lower()
+    return bool(re.search(r"compass.?heading.*is.?video|is.?video.*compass.?heading", header))

@@ -5,9 +5,10 @@ import re
 import struct
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import cache
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -25,6 +26,7 @@ DAMAGE = (
     *(OSError, ValueError, SyntaxError, EOFError, TypeError, RuntimeError),
     *(struct.error, Image.DecompressionBombError),
 )
+XMP_NAMES = {"ExifImageWidth": "PixelXDimension", "ExifImageHeight": "PixelYDimension"}
 HEIF_SUFFIXES = (".heic", ".heif", ".hif")
 
 MAX_XMP_BYTES = 200_000  # a JPEG's is limited to 64 kB; editors pad a TIFF's with history
@@ -56,10 +58,12 @@ class PhotoTags:
         return " ".join(self.text(name) or self.xmp.get(name, "") for name in ("Make", "Model")).upper()
 
     def text(self, name: str) -> str:
-        value = self.exif.get(name, "")
+        value = self.exif.get(name) or self._in_xmp(name)
         return (value.decode("latin-1") if isinstance(value, bytes) else str(value)).strip("\0 ")
 
     def numbers(self, name: str) -> list[float]:
+        if name not in self.exif and math.isfinite(number := xmp_number({name: self._in_xmp(name)}, name)):
+            return [number]
         value = self.exif.get(name, ())
         try:
             return [float(part) for part in (value if isinstance(value, tuple | bytes) else (value,))]
@@ -69,6 +73,10 @@ class PhotoTags:
     def number(self, name: str) -> float:
         """NaN where there is none."""
         return next(filter(math.isfinite, self.numbers(name)), math.nan)
+
+    def _in_xmp(self, name: str) -> str:
+        """An editor may move an EXIF tag into XMP, and leave none behind."""
+        return self.xmp.get(f"exif:{XMP_NAMES.get(name, name)}") or self.xmp.get(f"exifEX:{name}", "")
 
 
 @cache
@@ -105,7 +113,17 @@ def read_tags(path: Path) -> PhotoTags:
             if photo.format == "TIFF" and turns % 2:  # Pillow reports a TIFF's size upright
                 width, height = height, width
     xmp = read_xmp(packet if isinstance(packet, bytes) else str(packet).encode())
+    if "GPSLatitude" not in exif and "GPSLatitude" not in xmp:
+        xmp = _sidecar_xmp(path) | xmp
     return PhotoTags((width, height), turns, exif, xmp)
+
+
+def _sidecar_xmp(photo: Path) -> dict[str, str]:
+    """Geotagging programs that leave a photo as it is write NAME.xmp, or NAME.jpg.xmp, beside it."""
+    for stem, suffix in product((photo.name, photo.stem), (".xmp", ".XMP")):
+        with suppress(OSError), photo.with_name(stem + suffix).open("rb") as file:
+            return read_xmp(file.read(MAX_XMP_BYTES))
+    return {}
 
 
 def _exif(photo: Image.Image) -> dict[str, Any]:

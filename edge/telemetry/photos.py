@@ -11,10 +11,10 @@ from pyproj import CRS, Transformer
 from pyproj.exceptions import ProjError
 
 from edge.files.cells import parse_time
-from edge.geometry.camera import Camera, Mount, turned_lens
+from edge.geometry.camera import Camera, turned_lens
 from edge.geometry.geodesy import WGS84
-from edge.geometry.rotations import world_from_camera, wrap_deg, yaw_pitch_roll
-from edge.telemetry.attitude import without_stuck_gimbal
+from edge.geometry.rotations import wrap_deg
+from edge.telemetry.attitude import from_nadir, without_stuck_gimbal
 from edge.telemetry.clocks import zone_s
 from edge.telemetry.photo_tags import PhotoTags, xmp_number
 from edge.telemetry.track import Track
@@ -39,18 +39,27 @@ ANGLE_TAGS = (
     ),  # Skydio
     AngleTags(("CameraYaw", "CameraPitch", "CameraRoll")),  # Teal
     AngleTags(("Camera:Yaw", "", ""), device="PARROT DISCO"),  # its tilt is digital, and is not written
+    AngleTags(("Camera:Yaw", "Camera:Pitch", "Camera:Roll"), device="CAMERA XL715"),  # an Autel gimbal
     AngleTags(("Camera:Yaw", "Camera:Pitch", "Camera:Roll"), level_looks_down=True),  # Pix4D's convention
     AngleTags(("sensefly:Heading", "sensefly:PitchAngle", "sensefly:RollAngle"), level_looks_down=True),
 )
+# No airframe flies further nose down. Such a pitch is a gimbal's, written under the airframe's name.
+BACKWARDS_DEG = -50.0
 MAKER_NOTE_TAGS = (0x0A, 0x09, 0x0B, 0x07)  # DJI's camera yaw, pitch and roll, and its airframe's yaw
 TIFF_FLOAT, TIFF_ENTRY_BYTES = 11, 12
 PROJECTED_KEY, GEOGRAPHIC_KEY = 3072, 2048  # GeoKeys whose value is an EPSG code
+
+# The standard's "46,50.556N" or "46,50,33.4N", and the plain degrees that some programs write instead.
+XMP_DEGREES = re.compile(r"([-+]?)(\d+\.?\d*)(?:, ?(\d+\.?\d*))?(?:, ?(\d+\.?\d*))? ?([NSEW]?)")
 
 FILM_DIAGONAL_MM = math.hypot(36, 24)  # an equivalent focal length refers to the whole sensor's diagonal
 THREE_BY_TWO = ("DJI FC6310", "DJI FC3411", "HASSELBLAD L1D-20C")  # their 4:3 and 16:9 photos are crops
 WIDEST_SENSOR = 1.55  # a wider photo is a crop, from 4:3 unless listed above
 MM_PER_UNIT = {2: 25.4, 3: 10.0, 4: 1.0}  # FocalPlaneResolutionUnit
 SENSOR_MM = (2.0, 60.0)  # any other width comes from tags that an editor left inconsistent
+ZOOMS = (1.05, 60.0)  # less is stabilisation's margin, and more is no ratio
+WIDEST_LENS_MM = 12.0  # as a 35 mm equivalent
+PIXEL_MAIN_LENS_MM = 30.0  # at most. A longer one is a telephoto lens, or already counts the zoom
 FOCAL_WIDTHS = (0.1, 50.0)  # 157° to 1° across
 
 
@@ -103,10 +112,10 @@ def _position(tags: PhotoTags) -> tuple[float, float]:
 
 def _degrees(tags: PhotoTags, name: str, negative: str) -> float:
     parts, hemisphere = tags.numbers(name), tags.text(f"{name}Ref").upper()
-    in_xmp = re.fullmatch(r"(\d+),(\d+\.?\d*)(?:,(\d+\.?\d*))?([NSEW])", tags.xmp.get(name, ""))
-    if not parts and in_xmp:
-        *texts, hemisphere = in_xmp.groups("0")
-        parts = [float(text) for text in texts]
+    if not parts and (in_xmp := XMP_DEGREES.fullmatch(tags.xmp.get(name, ""))):
+        sign, *texts, letter = in_xmp.groups("")
+        parts = [float(text or 0) for text in texts]
+        hemisphere = negative if sign == "-" else letter or hemisphere
     if not parts:
         return math.nan
     degrees = sum(part / 60**n for n, part in enumerate(parts[:3]))
@@ -134,8 +143,8 @@ def _angles(tags: PhotoTags) -> tuple[float, float, float, float]:
     for row in ANGLE_TAGS:
         if tags.device.startswith(row.device) and math.isfinite(xmp_number(tags.xmp, *row.names)):
             yaw, pitch, roll = (xmp_number(tags.xmp, name) for name in row.names)
-            if row.level_looks_down:
-                yaw, pitch, roll = _looking_down(yaw, pitch, _first(roll, 0))
+            if row.level_looks_down and not pitch < BACKWARDS_DEG:
+                yaw, pitch, roll = from_nadir(yaw, pitch, _first(roll, 0))
             break
     if tags.quarter_turns:  # the angles are the sensor's
         roll = wrap_deg(roll - 90 * tags.quarter_turns)
@@ -143,12 +152,6 @@ def _angles(tags: PhotoTags) -> tuple[float, float, float, float]:
     mapillary = re.search(r'"TrueHeading": *(\d+\.?\d*)', tags.text("ImageDescription"))
     yaw = _first(yaw, compass, float(mapillary[1]) if mapillary else math.nan)
     return yaw, pitch, roll, _first(xmp_number(tags.xmp, "FlightYawDegree"), airframe_yaw)
-
-
-def _looking_down(yaw: float, pitch: float, roll: float) -> tuple[float, float, float]:
-    if not roll or math.isnan(yaw + pitch):  # exact, and defined for straight down too
-        return yaw, pitch - 90, 0.0
-    return yaw_pitch_roll(world_from_camera(yaw, pitch, roll) @ Mount(pitch=-90).rotation)
 
 
 def _maker_note_angles(tags: PhotoTags) -> list[float]:
@@ -164,7 +167,8 @@ def _maker_note_angles(tags: PhotoTags) -> list[float]:
 def _clock(tags: PhotoTags) -> tuple[float, float | None]:
     """The camera's clock, and how far it is ahead of UTC if any tag shows that."""
     fraction = tags.text("SubsecTimeOriginal")
-    clock_s = _tag_time(tags.text("DateTimeOriginal"))[0]
+    in_exif = tags.text("DateTimeOriginal") if "DateTimeOriginal" in tags.exif else ""  # XMP's has its zone
+    clock_s = _tag_time(in_exif)[0]
     if fraction.isdecimal():
         clock_s += float(f"0.{fraction}")
     if math.isfinite(autopilot_s := _tag_time(tags.xmp.get("sensefly:UTCTime", ""))[0]):
@@ -177,7 +181,7 @@ def _clock(tags: PhotoTags) -> tuple[float, float | None]:
         if mapillary:
             return _tag_time("{}-{}-{}T{}:{}:{}.{}".format(*mapillary.groups()))[0], 0.0
         return created_s, 0.0 if zoned else None
-    stated_s, stated = _tag_time(tags.text("DateTimeOriginal") + tags.text("OffsetTimeOriginal"))
+    stated_s, stated = _tag_time(in_exif + tags.text("OffsetTimeOriginal"))
     day_s = sum(part * 60 ** (2 - n) for n, part in enumerate(tags.numbers("GPSTimeStamp")[:3]))
     # These give only the zone: a GPS stamp is the last fix's, and DJI's "UTC" is GPS time, 18 s ahead.
     in_utc = (
@@ -208,15 +212,31 @@ def photo_lens(tags: PhotoTags) -> Camera | None:
     width, height = tags.stored_size
     if tags.xmp.get("ProjectionType") == "equirectangular":
         return Camera.from_fov(*tags.size, 360) if abs(width - 2 * height) <= 2 else None
-    if tags.device.startswith("DJI") and tags.number("DigitalZoomRatio") > 1:
-        return None  # nothing says whether the focal length includes the zoom
+    zoom = _uncounted_zoom(tags)
+    if zoom is None:
+        return None
     lens = _dji_dewarp(tags)
     if lens is None:
         focal = next((focal for focal in _focal_lengths_px(tags) if _plausible(focal, width)), None)
         if focal is None:
             return None
+        focal *= zoom
         lens = Camera(width=width, height=height, fx=focal, fy=focal, cx=width / 2, cy=height / 2)
     return turned_lens(lens, tags.quarter_turns)
+
+
+def _uncounted_zoom(tags: PhotoTags) -> float | None:
+    """The digital zoom that the focal length leaves out, or None if nothing says whether it does.
+
+    An iPhone counts the zoom in its 35 mm figure, and a Pixel does not.
+    """
+    zoom, film_mm = tags.number("DigitalZoomRatio"), tags.number("FocalLengthIn35mmFilm")
+    if tags.device.startswith("DJI"):
+        return None if zoom > 1 else 1.0
+    if not ZOOMS[0] < zoom < ZOOMS[1] or (tags.device.startswith("APPLE") and film_mm > 0):
+        return 1.0
+    is_pixel = tags.device.startswith("GOOGLE") and film_mm <= PIXEL_MAIN_LENS_MM
+    return zoom if film_mm > 0 and (is_pixel or film_mm / zoom < WIDEST_LENS_MM) else None
 
 
 def _plausible(focal_px: float, width: int) -> bool:

@@ -2,7 +2,9 @@
 
 import csv
 import math
+import re
 from collections.abc import Sequence
+from dataclasses import replace
 from datetime import datetime, timedelta
 from pathlib import Path
 from typing import TextIO
@@ -28,20 +30,31 @@ DECIMALS = (8, 8, 3, 3, 4, 4, 4, 3)  # written for each of those: a millimetre, 
 POSE_COLUMNS: Headings = {
     "date": ("date",),
     "time": ("time", "timestamp", "datetime"),
-    "altitude": ("altitude", "alt"),
+    "altitude": ("altitude", "alt", "gpsaltitude", "zaltitude", "ellipsoidalheight"),
     "height": ("height",),
     "yaw": ("yaw", "heading"),
     "pitch": ("pitch",),
     "roll": ("roll",),
-    "accuracy": ("accuracy",),
+    "accuracy": ("accuracy", "horizontalaccuracy", "accuracyhorizontal"),
 }
-IMAGE_COLUMN: Headings = {"image": ("image", "file", "filename", "photo")}
+IMAGE_COLUMN: Headings = {
+    "image": ("image", "file", "filename", "photo", "imagename", "photoname", "sourcefile")
+}
+NAME_COLUMNS: Headings = {"name": ("name",), "label": ("label",)}  # of a photo, or of anything else
+# Flight logs have these beside the airframe's angles, and beside a count of milliseconds since take-off.
+FLIGHT_COLUMNS: Headings = {
+    "datetime": ("datetime",),
+    **{f"gimbal_{angle}": (f"gimbal{angle}", f"gimbal{angle}degree") for angle in ("yaw", "pitch", "roll")},
+}
+PHOTO_NAME = re.compile(r"\.(jpe?g|png|tiff?|webp|bmp|hei[cf]|hif|avif|dng)$", re.IGNORECASE)
+PLAIN_CLOCK = re.compile(r"utc|local|text|iso8601|[-/:tzymdhsf]*")  # as against GPS time, or UTC+2
 SPREADSHEET_DAYS = (36_526, 73_050)  # this century, as a spreadsheet counts dates
 
 
 def read_pose_csv(path: Path) -> PoseTable:
     tracks, images, faults = [], list[str](), list[str]()
-    for table in stream_table(path, {**POSE_COLUMNS, **IMAGE_COLUMN}):
+    for table in stream_table(path, {**POSE_COLUMNS, **IMAGE_COLUMN, **NAME_COLUMNS, **FLIGHT_COLUMNS}):
+        table = _with_best_columns(table)
         if not {"time", "image"} & table.columns.keys():
             raise InputError(path, "no time or image column, so its positions cannot be given to frames")
         tracks.append(parse_poses(table))
@@ -50,17 +63,46 @@ def read_pose_csv(path: Path) -> PoseTable:
     return PoseTable(checked_track(path, tracks), images, faults=tuple(faults))
 
 
+def _with_best_columns(table: Table) -> Table:
+    """Lets NAME_COLUMNS and FLIGHT_COLUMNS stand in for the usual ones."""
+    has = table.columns.keys()
+    better: dict[str, str] = {}
+    for name in [name for name in NAME_COLUMNS if name in has and "image" not in has]:
+        if _names_photos(table, name) or "time" not in has:
+            better.setdefault("image", name)
+    if {"time", "datetime"} <= has and table.scale("time") < 1:
+        better["time"] = "datetime"
+    if "gimbal_pitch" in has:
+        better |= {angle: f"gimbal_{angle}" for angle in ("yaw", "pitch", "roll") if f"gimbal_{angle}" in has}
+    columns = table.columns | {name: table.columns[other] for name, other in better.items()}
+    units = table.units | {name: table.units[other] for name, other in better.items()}
+    return replace(table, columns=columns, units=units)
+
+
+def _names_photos(table: Table, column: str) -> bool:
+    return bool(PHOTO_NAME.search(table.texts(column)[0]))
+
+
 def is_pose_csv(path: Path) -> bool:
     """Judged by its header, since Sightings CSVs and lists of trees have positions too."""
     if path.suffix.lower() not in (".csv", ".tsv"):
         return False
-    wanted = {"time": POSE_COLUMNS["time"], **IMAGE_COLUMN, "left": ("left", "xmin"), "bearing": ("bearing",)}
+    wanted = {
+        "time": POSE_COLUMNS["time"],
+        **IMAGE_COLUMN,
+        **NAME_COLUMNS,
+        "left": ("left", "xmin"),
+        "bearing": ("bearing",),
+    }
     try:
         table = next(stream_table(path, wanted), None)
     except (InputError, OSError):
         return False
-    columns = table.columns.keys() if table else set()
-    return bool({"time", "image"} & columns) and not {"left", "bearing"} & columns
+    if table is None or {"left", "bearing"} & table.columns.keys():
+        return False
+    return bool({"time", "image"} & table.columns.keys()) or any(
+        _names_photos(table, each) for each in NAME_COLUMNS
+    )
 
 
 def parse_poses(table: Table) -> Track:
@@ -70,11 +112,20 @@ def parse_poses(table: Table) -> Track:
         for row, day in enumerate(table.texts("date")):
             if 0 < texts[row].find(":") < 3:  # a time of day alone
                 texts[row] = f"{day} {texts[row]}"
-    times = table.parsed("time", texts, parse_time)
+    spelt = ":" in "".join(texts[:1])  # its heading's brackets then hold a format or a zone
+    if spelt and not PLAIN_CLOCK.fullmatch(table.units.get("time", "")):
+        raise InputError(
+            table.path, f"its times are in {table.units['time'][:40]!r}: write them like {ISO_EXAMPLE}"
+        )
+    if spelt or table.scale("time") == 1:
+        times = table.parsed("time", texts, parse_time)
+    else:
+        times = [(count, count >= EARLIEST_DATE_S) for count in table.numbers("time", -math.inf, math.inf)]
     columns = {name: table.numbers(name, *limits) for name, limits in RANGES.items()}
     columns["longitude"][columns["longitude"] > 180] -= 360
     columns["accuracy"][columns["accuracy"] == 0] = np.nan  # how receivers say that they do not know
     utc = all(zoned or math.isnan(seconds) for seconds, zoned in times)
+    utc = utc or (spelt and table.units.get("time") == "utc")
     return Track.from_rows(np.column_stack([[seconds for seconds, _ in times], *columns.values()]), utc)
 
 

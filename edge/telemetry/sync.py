@@ -14,6 +14,7 @@ import numpy as np
 from edge.arrays import Floats
 from edge.errors import InputError
 from edge.files.cells import EARLIEST_DATE_S, folded
+from edge.geometry.geodesy import WGS84
 from edge.telemetry.clocks import (
     GPS_ERA_S,
     WIDEST_ZONE_S,
@@ -32,6 +33,8 @@ SAME_LENGTH_S = 1.5  # a track this close to a video's length, besides one fix, 
 WHOLE_SECOND_S = 1.5  # a video's creation time has no fraction
 # A measured difference this small is the measurement's own error, and the clocks are believed.
 PHOTO_DOUBT_S, STOPS_DOUBT_S, CUES_DOUBT_S = 2.0, 1.0, 0.3
+SHUTTER_REACH_S = 1.0  # a photo's time may have no fraction
+FARTHEST_M = 100_000.0  # a camera may tag photos with a fix from before the drive to the site
 ASK_OFFSET = "give the seconds to add to the camera's clock as --clock-offset"
 
 
@@ -75,6 +78,8 @@ class SyncedPoses:
     """The angles are those of an airframe, to which the camera is fixed."""
     notes: tuple[str, ...] = ()
     faults: tuple[str, ...] = ()
+    unverified: bool = False
+    """Only a video's start and playing speed tie it to the track."""
 
 
 def photo_poses(
@@ -95,6 +100,7 @@ def photo_poses(
         poses = Track.from_rows(np.where(rows[:, None] < 0, np.nan, listed.rows[rows]), listed.utc)
         if np.isnan(poses.time_s).all():
             poses = replace(poses, time_s=own.time_s, utc=own.utc)
+        _refuse_distant(path, poses, own)
         return _with_cameras_own(table, poses, own, hints)
     if np.isnan(own.time_s).all():
         raise InputError(path, "the photos have no times to match it by: add an image column")
@@ -103,9 +109,46 @@ def photo_poses(
     taken_s = None if hints.offset_is_final else shutter_times_s(own.time_s, np.array(table.shutters_s))
     if taken_s is not None:
         note = f"{path}: the photos were timed by its shutter messages"
+        if table.only_shutters:  # a photo without a row has no position
+            taken_s = _nearest_shutters_s(table, taken_s)
         return replace(_poses_at(table, taken_s, own, hints), notes=(note,))
+    if table.only_shutters:
+        return _at_nearest_shutters(path, table, own, hints)
     measured_s = None if hints.offset_is_final else shift_by_positions(own, _fixes(table))
     return _by_clock(path, table, own, hints, measured_s, PHOTO_DOUBT_S, "the photos' own positions")
+
+
+def _refuse_distant(path: Path, listed: Track, own: Track) -> None:
+    """A table that puts photos far from their own tags has its axes exchanged, or is another flight's."""
+    both = listed.placed & own.placed
+    if both.any():
+        places = own.longitude[both], own.latitude[both], listed.longitude[both], listed.latitude[both]
+        if (apart_m := np.median(WGS84.inv(*places)[2])) > FARTHEST_M:
+            cause = f"it puts the photos {apart_m / 1000:,.0f} km from their own GPS tags"
+            raise InputError(
+                path, f"{cause}: check that it is this flight's, and which column is the latitude"
+            )
+
+
+def _at_nearest_shutters(path: Path, table: PoseTable, own: Track, hints: CameraHints) -> SyncedPoses:
+    """Where the intervals do not pair photos with rows, their clocks must agree, apart from a zone."""
+    track, told_s = table.track, None if hints.zone_s is None or own.utc else -hints.zone_s
+    zones_s = [0.0] if own.utc else [told_s] if told_s is not None else np.arange(-56, 57) * ZONE_STEP_S
+    paired = [_nearest_shutters_s(table, own.time_s + zone) for zone in zones_s]
+    paired = [taken_s for taken_s in paired if np.isfinite(taken_s).mean() > 0.5]
+    if len(paired) != 1:
+        apart_s = track.time_s[0] - np.nanmin(own.time_s)
+        raise InputError(
+            path, f"its shutters miss the photos' times, starting {apart_s:+.0f} s from them: {ASK_OFFSET}"
+        )
+    return _poses_at(table, paired[0], own, hints)
+
+
+def _nearest_shutters_s(table: PoseTable, times_s: Floats) -> Floats:
+    """NaN for a time that is not near one."""
+    shutters_s = np.sort(table.shutters_s)
+    nearest_s = shutters_s[np.searchsorted((shutters_s[1:] + shutters_s[:-1]) / 2, times_s)]
+    return np.where(np.abs(nearest_s - times_s) <= SHUTTER_REACH_S, nearest_s, np.nan)
 
 
 def video_poses(path: Path, table: PoseTable, video: VideoTiming, hints: CameraHints) -> SyncedPoses:
@@ -119,6 +162,12 @@ def video_poses(path: Path, table: PoseTable, video: VideoTiming, hints: CameraH
         last_s, real_s = table.track.time_s[-1], np.nanmax(video_s)
         as_played = abs(last_s - real_s / video.speed) < abs(last_s - real_s)
         synced = _poses_at(table, video_s / (video.speed if as_played else 1) + hints.offset_s, own, hints)
+        if last_s > 2 * real_s + SAME_LENGTH_S and not hints.offset_is_final:
+            note = (
+                f"{path} lasts {last_s:.0f} s and the video {real_s:.0f} s. If they did not start together, "
+            )
+            note += "give the second of the table at which the video starts as --clock-offset"
+            synced = replace(synced, notes=(note,), unverified=True)
         if not stamped:
             return synced
         return replace(synced, track=replace(synced.track, time_s=own.time_s, utc=own.utc))
@@ -134,8 +183,11 @@ def video_poses(path: Path, table: PoseTable, video: VideoTiming, hints: CameraH
     elif video.changes and not hints.offset_is_final:
         measured_s = shift_by_stops(start_s, video.changes, fixes)
         doubt_s, evidence = STOPS_DOUBT_S, "its stops"
+    unverified = not video.exact and measured_s is None
     if stamped:
-        return _by_clock(path, table, own, hints, measured_s, doubt_s, evidence)
+        return replace(
+            _by_clock(path, table, own, hints, measured_s, doubt_s, evidence), unverified=unverified
+        )
     if measured_s is None and not hints.offset_is_final:
         if video.interrupted:
             cause = (
@@ -145,7 +197,8 @@ def video_poses(path: Path, table: PoseTable, video: VideoTiming, hints: CameraH
         cause = f"it lasts {np.ptp(table.track.time_s):.0f} s and the video, which has no start time, "
         fix = "give the second of the track at which the video starts as --clock-offset"
         raise InputError(path, f"{cause}{np.nanmax(video_s):.0f} s: {fix}")
-    return _poses_at(table, video_s + (measured_s or table.track.time_s[0] + hints.offset_s), own, hints)
+    times_s = video_s + (measured_s or table.track.time_s[0] + hints.offset_s)
+    return replace(_poses_at(table, times_s, own, hints), unverified=unverified)
 
 
 def _logged_start_s(table: PoseTable, video: VideoTiming, hints: CameraHints) -> float | None:
@@ -257,7 +310,7 @@ def _with_cameras_own(table: PoseTable, poses: Track, own: Track, hints: CameraH
     rows = poses.rows
     own_fields = slice(FIELDS.index("altitude_m"), FIELDS.index("yaw_deg" if airframe else "accuracy_m"))
     rows[:, own_fields] = _either(rows[:, own_fields], own.rows[:, own_fields])
-    return SyncedPoses(Track.from_rows(rows, poses.utc), airframe, faults=table.faults)
+    return SyncedPoses(Track.from_rows(rows, poses.utc), airframe, table.notes, table.faults)
 
 
 def _either(first: Floats, second: Floats) -> Floats:

@@ -136,7 +136,10 @@ class PoseTable:
     """When each video started and stopped, if the file says."""
     shutters_s: tuple[float, ...] = ()
     """When each photo was taken, if the file says."""
+    only_shutters: bool = False
+    """It has a row for each photo and none between, so it cannot be interpolated."""
     faults: tuple[str, ...] = ()
+    notes: tuple[str, ...] = ()
 
     @classmethod
     def of(cls, track: Track) -> "PoseTable":

@@ -17,7 +17,7 @@ from edge.files import gis
 from edge.files.layers import Layer
 from edge.files.tables import Table
 from edge.sources.media import sibling
-from edge.sources.orthomosaic import SUFFIXES, Mosaic
+from edge.sources.orthomosaic import Mosaic
 from training.datasets import plain
 from training.labels.annotations import ImageFinder, is_coco, read_coco, read_voc, read_yolo
 from training.labels.field_sheet import is_field_sheet, stems_and_plots
@@ -169,7 +169,7 @@ def _refuse_misfit(scene: Scene) -> None:
 def _labels_on_mosaics(layer: Layer, names: Texts, background: Mask, reading: LabelOptions) -> Labels:
     """For a table whose rows have positions on the earth."""
     table, path = layer.table, layer.table.path
-    paths = reading.ortho or list(filter(None, (sibling(path, suffix) for suffix in SUFFIXES)))
+    paths = reading.ortho or list(filter(None, (sibling(path, suffix) for suffix in (".tif", ".tiff"))))
     if not paths:
         raise InputError(path, "names no image for its rows: give --ortho, the GeoTIFF that they lie on")
     mosaics = [Mosaic(each) for each in paths]

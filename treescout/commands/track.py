@@ -18,6 +18,8 @@ def track(file: Path) -> None:
     table = read_poses(file)
     with click.open_file("-", "w", encoding="utf-8") as standard_output:
         write_pose_csv(table, cast(TextIO, standard_output))
+    for note in table.notes:
+        click.echo(f"Note: {note}", err=True)
     for fault in table.faults:
         click.echo(f"Warning: {fault}", err=True)
     if table.angles != "camera" and not np.isnan(table.track.yaw_deg).all():

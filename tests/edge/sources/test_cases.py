@@ -1,10 +1,13 @@
 """Files of the kinds that users bring, from shared/cases, against the right values in its README."""
 
+import shutil
+
 import numpy as np
 import pytest
 
 from edge.errors import InputError
 from edge.geometry.geodesy import offsets_m
+from edge.geometry.rotations import world_from_camera
 from edge.sources.recorded_poses import read_poses
 
 DRIVE = {"fov": 95, "pitch": 6}
@@ -42,3 +45,35 @@ def test_djis_own_track(cases):
     track = read_poses(cases / "dji-djmd").track
     assert (track.latitude[0], track.longitude[0]) == pytest.approx((50.890765, 6.674394), abs=1e-6)
     assert track.placed.sum() == 125
+
+
+@pytest.mark.parametrize("case", ["autel-xl715-pitch", "geotags-pitch-zero-is-nadir"])
+def test_either_pitch_convention_looks_down(cases, opened, case):
+    track = opened(cases / case).track
+    seen = world_from_camera(track.yaw_deg[0], track.pitch_deg[0], track.roll_deg[0])
+    assert seen == pytest.approx(world_from_camera(45, -90, 0), abs=0.02)
+
+
+def test_a_pixels_digital_zoom(cases, opened):
+    assert opened(cases / "digital-zoom", pitch=6).reader.camera(0).fx == pytest.approx(444, abs=1)
+
+
+def test_heic_photos_are_surveyed_with_the_others(cases, play):
+    frames, skipped = play(cases / "heic-photos/mixed")
+    assert (len(frames), skipped) == (6, [])
+
+
+@pytest.mark.parametrize("suffix", ["fit", "kml", "tcx"])
+def test_tracks_of_watches_and_phones(cases, opened, tmp_path, suffix):
+    for name in "clip.mp4", f"clip.{suffix}":
+        shutil.copy(cases / "fit-kml-tcx-tracks" / name, tmp_path)
+    assert_is_the_drive(opened(tmp_path, **DRIVE))
+
+
+@pytest.mark.parametrize("name", ["geo.txt", "metashape.csv", "pix4d-no-header.csv", "rover_events.pos"])
+def test_position_files_of_photogrammetry(cases, opened, name):
+    folder = cases / "ppk-geotag-files"
+    read, plain = (
+        opened(folder / "photos", pitch=-90, telemetry=folder / "tags" / each) for each in (name, "plain.csv")
+    )
+    assert read.track.rows[:, 1:4] == pytest.approx(plain.track.rows[:, 1:4], rel=0, abs=1e-8)

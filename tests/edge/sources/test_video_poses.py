@@ -84,7 +84,7 @@ def test_a_clock_that_is_off_is_asked_for(plain, video, play):
 
 
 def test_an_unknown_cameras_zone_is_asked_for_on_a_long_track(plain, video, play):
-    logged(plain, video.with_suffix(".gpx"), range(-9000, 100, 10), lambda second: 2 * (second + 7200))
+    logged(plain, video.with_suffix(".gpx"), range(-9000, 100, 10), lambda second: 13 * (second + 7200))
     video.write_bytes(video.read_bytes().replace(b"Lavf", b"Dash"))
     with pytest.raises(InputError, match=r"\+0 or \+1 or \+2 hours.*--time-zone"):
         play(video, **DOWN)

@@ -1,6 +1,7 @@
 import csv
 import json
 import random
+import subprocess
 from contextlib import suppress
 from dataclasses import replace
 
@@ -12,7 +13,7 @@ from PIL import Image
 from edge.errors import InputError
 from edge.geometry.camera import Camera
 from edge.geometry.rotations import world_from_camera
-from edge.telemetry.photo_tags import PhotoTags, read_tags
+from edge.telemetry.photo_tags import PhotoTags, read_tags, read_xmp
 from edge.telemetry.photos import geotiff_gsd_m, photo_lens, photo_pose, photos_track
 
 NINE_UTC_S = 1_780_390_800
@@ -174,3 +175,48 @@ def test_mangled_tags_are_read_or_refused(tmp_path):
             photo = read_tags(path)
             photos_track([photo_pose(photo)])
             photo_lens(photo)
+
+
+@pytest.mark.parametrize(
+    ("make", "film_mm", "zoom", "as_mm"),
+    [
+        ("Google", 24, 2, 48),
+        ("Apple", 48, 2, 48),
+        ("samsung", 23, 3, 69),  # no phone's lens is 8 mm
+        ("samsung", 26, 1.5, None),
+        ("Google", 48, 2, None),
+        ("Canon", 28, 1.02, 28),
+        ("Canon", 28, 100, 28),
+    ],
+)
+def test_digital_zoom_is_counted_once_or_asked_about(make, film_mm, zoom, as_mm):
+    lens = photo_lens(tags({"Make": make, "FocalLengthIn35mmFilm": film_mm, "DigitalZoomRatio": zoom}))
+    assert (lens and lens.fx) == (as_mm and pytest.approx(as_mm * 5000 / 43.2666))
+
+
+@pytest.mark.parametrize(
+    ("model", "written", "pitch"),
+    [("XT705", 0, -90), ("XT705", 30, -60), ("XT709", -80, -80), ("XL715", -40, -40)],
+)
+def test_pix4ds_pitch_tag_may_hold_a_gimbals(model, written, pitch):
+    angles = {"Camera:Yaw": "10", "Camera:Pitch": str(written), "Camera:Roll": "0"}
+    assert pose_of(tags({"Make": "Camera", "Model": model}, angles)).pitch_deg == pitch
+
+
+@pytest.mark.parametrize("written", ["33,30.0S", "33,30,0S", "-33.5", "33.5S", "33.5 S"])
+def test_degrees_in_xmp(written):
+    xmp = read_xmp(f'<x exif:GPSLatitude="{written}" exif:GPSLongitude="70,15E"/>'.encode())
+    pose = pose_of(PhotoTags((4, 3), 0, {}, xmp))
+    assert (pose.latitude, pose.longitude) == (-33.5, 70.25)
+
+
+@pytest.mark.parametrize("sidecar", [False, True])
+def test_tags_that_an_editor_moved_into_xmp(shared, program, tmp_path, sidecar):
+    original, moved = shared / "cases/autel-xl715-pitch/photos/IMG_0001.JPG", tmp_path / "a.jpg"
+    Image.open(original).save(moved)
+    to_xmp = ["-tagsFromFile", original, "-xmp:all<exif:all", "-xmp:all<composite:gps*"]
+    subprocess.run([program("exiftool"), "-q", *to_xmp, tmp_path / "a.xmp" if sidecar else moved], check=True)
+    read, right = read_tags(moved), read_tags(original)
+    assert not read.exif
+    assert photo_pose(read).values[:3] == pytest.approx(photo_pose(right).values[:3], rel=0, abs=1e-7)
+    assert (photo_pose(read).clock_s, photo_lens(read)) == (photo_pose(right).clock_s, photo_lens(right))

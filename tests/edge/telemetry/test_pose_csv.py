@@ -69,7 +69,7 @@ def test_spellings_of_a_time(text, utc):
         (PLAIN.encode("utf-16-le"), "save it as UTF-8"),
         (PLAIN.replace("49.5,-8.25", "0,0"), "no row has a position"),
         (PLAIN.replace("time", "note"), "no time or image column"),
-        (PLAIN.replace("altitude", "altitude (feet)"), "use metres"),
+        (PLAIN.replace("altitude", "altitude (furlongs)"), "use metres"),
         (PLAIN.replace("altitude", "Latitude"), "two columns give the latitude"),
         (PLAIN.replace("49.5", "149.5"), "line 2: latitude '149.5' should be from -90 to 90"),
         (PLAIN.replace("1200.5", '"1,200"'), "line 2: altitude '1,200' could be 1200 or 1.200"),
