@@ -142,6 +142,6 @@ def _thickness(pixels: Floats) -> float:
 
 def _pixels(patches: Sequence[Floats]) -> Floats:
     """Rows of red, green and blue."""
-    pixels = np.concatenate([np.zeros((0, 3)), *(patch.reshape(3, -1).T for patch in patches)])
+    pixels: Floats = np.concatenate([np.zeros((0, 3)), *(patch.reshape(3, -1).T for patch in patches)])
     pixels = pixels[np.isfinite(pixels).all(1)]
     return pixels[:: len(pixels) // MOST_PIXELS + 1]

@@ -157,7 +157,7 @@ def _parallax_rad(reader: FrameReader, pair: tuple[int, int], aerial: bool) -> f
         return None
     now, found, _ = cv2.calcOpticalFlowPyrLK(before, after, was, was.copy())
     back, found_back, _ = cv2.calcOpticalFlowPyrLK(after, before, now, now.copy())
-    followed = (found & found_back).ravel().astype(bool) & (np.abs(back - was).max((1, 2)) < 1)
+    followed = np.logical_and(found, found_back).ravel() & (np.abs(back - was).max((1, 2)) < 1)
     if followed.mean() < FOLLOWED_SHARE:
         return math.inf
     first, second = (camera.unproject((xy[followed, 0] + 0.5) * camera.width / size[0]) for xy in (was, now))

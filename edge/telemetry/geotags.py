@@ -175,7 +175,8 @@ def _solution_time_s(text: str, mark: str) -> float:
 
 
 def _utc_s(gps_s: Floats) -> Floats:
-    return gps_s - LEAD_BEFORE_LEAPS_S - np.searchsorted(LEAPS_S, gps_s)
+    utc_s: Floats = gps_s - LEAD_BEFORE_LEAPS_S - np.searchsorted(LEAPS_S, gps_s)
+    return utc_s
 
 
 def _fixes(time_s: Floats, y: Floats, x: Floats, z: Floats, north_m: Floats, east_m: Floats) -> Track:

@@ -90,4 +90,5 @@ def shutter_times_s(photos_s: Floats, shutters_s: Floats) -> Floats | None:
     if unpaired.min() > (1 - LEAST_PAIRED) * len(timed_s) or (rivals < unpaired.min() + 0.5).any():
         return None
     apart_s = to_nearest_s(photos_s + shift_s)
-    return photos_s + shift_s + np.where(np.abs(apart_s) <= STAMP_ERROR_S, apart_s, 0)
+    taken_s: Floats = photos_s + shift_s + np.where(np.abs(apart_s) <= STAMP_ERROR_S, apart_s, 0)
+    return taken_s
