@@ -21,6 +21,7 @@ from edge.errors import InputError, TreeScoutError
 from edge.geometry.pose import View
 from edge.inference.predictor import Predictor
 from edge.inference.usability import picture_fault
+from edge.log.areas import area_near
 from edge.log.summary import ALREADY_LOGGED, Progress, Skipped, Summary, combined
 from edge.log.trees import season_note
 from edge.log.writer import OpenLog, SurveyPlan, SurveyWriter, open_log
@@ -117,7 +118,7 @@ class Run(ExitStack):
             self._predictors[view] = Predictor(self._settings.model, view, self._settings.provider)
         return self._predictors[view]
 
-    def survey(self, source: FrameSource, monitor: Monitor) -> Summary:
+    def survey(self, source: FrameSource, monitor: Monitor, area: bytes | None = None) -> Summary:
         predictor, settings = self.predictor(source.view), self._settings
         info = self.enter_context(source.start(predictor))
         advice = info.unrated or predictor.advice
@@ -135,6 +136,7 @@ class Run(ExitStack):
             predictor.models,
             info.live,
             info.pitch_from_pictures,
+            area,
         )
         writer = SurveyWriter(self._log, plan)
         with monitor.watching(writer, info):
@@ -167,6 +169,7 @@ def survey_recordings(
             try:
                 recording = open_recording(files, settings)
                 run.predictor(recording.view)  # refuses a model that is for the other view
+                area = area_near(settings.area, files.shown, recording.track) if settings.area else None
             except InputError as error:
                 refused.append((files, error))
             except OSError as error:  # a failing card
@@ -174,7 +177,7 @@ def survey_recordings(
                     (files, InputError(error.filename or files.shown, error.strerror or str(error)))
                 )
             else:
-                summaries.append(run.survey(recording, ProgressMonitor(progress, done, to_come)))
+                summaries.append(run.survey(recording, ProgressMonitor(progress, done, to_come), area))
                 done += recording.info.total
                 if summaries[-1].stopped:
                     break

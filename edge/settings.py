@@ -9,7 +9,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_valida
 
 from edge.errors import TreeScoutError, first_fault
 
-MOSAIC_OPTIONS = ("area", "date", "bands", "crs")
+MOSAIC_OPTIONS = ("date", "bands", "crs")
 Sensitivity: TypeAlias = Literal["low", "normal", "high"]
 Season: TypeAlias = Literal["auto", "leaf-on", "leaf-off"]
 

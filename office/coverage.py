@@ -13,6 +13,7 @@ from edge.arrays import Floats, Mask
 from edge.geometry.coverage import covered_area
 from edge.geometry.geodesy import WGS84
 from edge.geometry.map_window import ORTHOMOSAIC
+from edge.log.areas import read_areas
 from edge.log.footprints import STREET_REACH_M, Footprints, footprints
 from edge.log.observations import Record, Survey, numbers_of
 from edge.mapping.landmarks import FEWEST_VIEWS
@@ -70,14 +71,15 @@ def survey_coverages(database: sqlite3.Connection) -> Iterator[tuple[str, Covera
         for key, track, area in database.execute("SELECT key, track, area FROM coverage ORDER BY key"):
             yield key, Coverage(shapely.from_wkb(track), shapely.from_wkb(area))
         return
-    surveys = Record(database).surveys()
+    surveys, areas = Record(database).surveys(), read_areas(database)
     crowns = no_crowns = np.empty((0, 3))
     if any(survey.sensor == STREET.name for survey in surveys):
         query = "SELECT latitude, longitude, crown_m FROM mapped_trees WHERE crown_m NOT NULL"
         crowns = numbers_of(database.execute(query))
     for survey in surveys:
         occluders = crowns if survey.sensor == STREET.name else no_crowns
-        yield survey.key, _survey_coverage(footprints(database, survey), survey, occluders)
+        seen = _survey_coverage(footprints(database, survey), survey, occluders)
+        yield survey.key, seen.within(areas[survey.number]) if survey.number in areas else seen
 
 
 def _survey_coverage(frames: Footprints, survey: Survey, crowns: Floats) -> Coverage:

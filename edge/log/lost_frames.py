@@ -140,6 +140,8 @@ def sure_boxes(database: sqlite3.Connection, survey: Survey, numbers: Ints) -> S
     members = numbers_of(
         database.execute(
             f"""SELECT sighting, latitude, longitude FROM members CROSS JOIN mapped_trees USING (landmark)
+            WHERE {sampled} UNION ALL
+            SELECT sighting, latitude, longitude FROM trees_outside CROSS JOIN members USING (landmark)
             WHERE {sampled}""",
             among,
         )
@@ -247,6 +249,8 @@ def why_no_trees(database: sqlite3.Connection, keys: Collection[str] | None = No
         WHERE survey IN ({numbers}) LIMIT 1"""
     if database.execute("SELECT 1 FROM mapped_trees LIMIT 1" if merged else seen).fetchone():
         return None
+    if database.execute(seen.replace("mapped_trees", "trees_outside")).fetchone():
+        return "All the trees that were found stand outside --area."
     losses = read_losses(database, keys)
     faults = {
         cause: frames for cause, frames in losses.by_cause.items() if cause not in (NO_FIT, FEATURELESS)

@@ -15,6 +15,7 @@ from typing import Any
 import numpy as np
 
 from edge.arrays import Floats, Ints, Mask
+from edge.log.areas import read_areas, set_aside
 from edge.log.observations import BLOCK_ROWS, Record, Survey
 from edge.log.photos import drop_spare_wide_photos, thin_wide_photos
 from edge.log.trees import write_trees
@@ -39,6 +40,7 @@ class MapTables:
         record = Record(database)
         self.labels, self._surveys = record.labels(), record.surveys()
         self._starts = [survey.first_sighting for survey in self._surveys]
+        self._areas = read_areas(database)
         self.previewed: set[int] = set()
         """The landmarks that are logged as trees while they are still in view."""
         self.published: set[int] | None = None
@@ -66,16 +68,16 @@ class MapTables:
     def withdraw(self, first_sighting: int) -> None:
         """Takes the last survey's provisional trees off the map, and puts back those that they changed."""
         database = self._database
-        for table in ("mapped_trees", "landmarks", "members"):
+        for table in ("mapped_trees", "trees_outside", "landmarks", "members"):
             database.execute(f"DELETE FROM {table} WHERE landmark >= ?", (first_sighting,))
             database.execute(f"DELETE FROM {table} WHERE landmark IN (SELECT landmark FROM shelved)")
         shelved = database.execute("SELECT * FROM shelved")
         while rows := shelved.fetchmany(BLOCK_ROWS):
             earlier = self._unpacked([state for _, state, _ in rows])
             self._save_landmarks(earlier)
-            self.publish(earlier[earlier.confirmed])
             members = [(landmark, int(each)) for landmark, _, ids in rows if ids for each in ids.split(",")]
             database.executemany("INSERT INTO members VALUES (?,?)", members)
+            self.publish(earlier[earlier.confirmed])
         self.keep_provisional()
 
     def has_provisional_trees(self) -> bool:
@@ -100,7 +102,8 @@ class MapTables:
             )
         self._retire(absorbed, [old for old in absorbed if old in photos_before])
         self.previewed.difference_update(ids, absorbed)
-        database.execute(f"DELETE FROM mapped_trees {touched}")
+        for table in ("mapped_trees", "trees_outside"):
+            database.execute(f"DELETE FROM {table} {touched}")
 
         self._save_landmarks(landmarks)
         self.add_members(landmark[landmark >= 0], sighting[landmark >= 0])
@@ -157,6 +160,8 @@ class MapTables:
         drop_spare_wide_photos(self._database, first_sighting)
 
     def publish(self, trees: Landmarks) -> None:
+        if self._areas:
+            trees = trees[~set_aside(self._database, self._areas, trees)]
         landmarks = trees.landmark.astype(int).tolist()
         write_trees(self._database, trees, self.tree_ids(landmarks), self.labels)
         if self.published is not None:
@@ -176,7 +181,7 @@ class MapTables:
         self._database.execute("DELETE FROM aliases WHERE alias = ?", (new,))
 
     def clear(self) -> None:
-        for table in ("mapped_trees", "landmarks", "members", "unfinished", "shelved"):
+        for table in ("mapped_trees", "trees_outside", "landmarks", "members", "unfinished", "shelved"):
             self._database.execute(f"DELETE FROM {table}")
 
     @contextmanager

@@ -67,6 +67,8 @@ class SurveyPlan:
     live: bool = False
     """Its frames will not come again: it cannot wait, and is not resumed."""
     pitch_from_pictures: bool = False
+    area: bytes | None = None
+    """The WKB of the only ground whose trees are wanted."""
 
     @property
     def details(self) -> dict[str, object]:
@@ -141,6 +143,8 @@ class SurveyWriter:
         """The log already holds all of this recording."""
         bookmark = close_cut_surveys(self._database, known)
         self._survey = known or self._record.add_survey(plan.key, str(plan.source), plan.sensor, plan.details)
+        if plan.area and not known:
+            self._database.execute("INSERT INTO areas VALUES (?,?)", (self._survey.number, plan.area))
         if known and _comparable(known.details["settings"]) != _comparable(plan.details["settings"]):
             self.tally.faults.append(
                 f"{self.log}: its frames of this recording keep the options that they were logged with. To "

@@ -148,7 +148,7 @@ def _validated(table: dict[str, Any], given: dict[str, object]) -> UnitConfig:
         overriding = {key: given[key] for key in OWN_SETTINGS if key in given}
         cameras[name] = shared | own | {"settings": overridden(settings, lens, overriding)}
     unit = UnitConfig.model_validate(table | {"settings": settings, "cameras": cameras})
-    for key in (*MOSAIC_OPTIONS, "time_zone", "time_lapse"):
+    for key in (*MOSAIC_OPTIONS, "area", "time_zone", "time_lapse"):
         if key in settings:
             raise ValueError(f"{key}: is only for recordings")
     if unit.telemetry is None and any(camera.source.kind != "watch" for camera in unit.cameras.values()):

@@ -102,7 +102,7 @@ def write_shapefile(out: Path, path: Path, layer: PointLayer, crs: CRS | None) -
     notes = cut_texts(out, columns, DBF_TEXT_BYTES)
     short: dict[str, str] = {}  # by its folded case
     for name in columns:
-        plain = re.sub(r"\W+", "_", SHORT_NAMES.get(name, name))
+        plain = re.sub(r"\W+", "_", SHORT_NAMES.get(name, name).replace("register_", "r_"))
         endings = chain([""], (f"_{n}" for n in count(2)))
         choices = (_cut(plain, DBF_NAME_BYTES - len(ending)) + ending for ending in endings)
         chosen = next(each for each in choices if each.casefold() not in short)

@@ -1,5 +1,5 @@
 const LISTED_AT_ONCE = 50;
-const BRIEF = ["Health before", "Note", "Asset", "Species", "Address"]; // the facts that a list shows too
+const BRIEF = ["Health before", "Health", "Note", "Asset", "Species", "Address"]; // the facts that a list shows too
 
 const photos = embedded("photos");
 const $ = (selector, within = document) => within.querySelector(selector);
@@ -75,7 +75,9 @@ function factsOf(theme, row) {
     if (own < 0) continue;
     if (each !== theme) facts.set(each.title, textAt(each.captions, own));
     for (const [heading, column] of each.facts) {
-      if (textAt(column, own) && !facts.has(heading)) facts.set(heading, textAt(column, own));
+      const text = textAt(column, own);
+      const repeated = heading.startsWith("register_") && [...facts.values()].includes(text);
+      if (text && !repeated && !facts.has(heading)) facts.set(heading, text);
     }
   }
   return facts;
@@ -93,8 +95,12 @@ function card(theme, row) {
 
 function entry(theme, row) {
   const node = describe(fromTemplate("entry"), theme, row);
-  const brief = theme.facts.filter(([heading, column]) => BRIEF.includes(heading) && textAt(column, row));
-  $(".facts", node).textContent = brief.map(([heading, column]) => `${heading}: ${textAt(column, row)}`).join(". ");
+  if (theme !== trees) $(".caption", node).lastChild.data = theme.kinds[theme.kind[row]].name;
+  $(".facts", node).textContent = theme.facts
+    .map(([heading, column]) => [heading, textAt(column, row)])
+    .filter(([heading, text]) => BRIEF.includes(heading) && text && text !== theme.ids[row])
+    .map((fact) => fact.join(": "))
+    .join(". ");
   return node;
 }
 

@@ -10,7 +10,7 @@ import shapely
 
 from edge.errors import InputError, TreeScoutError
 from edge.log.lost_frames import Losses, read_losses, why_no_trees
-from edge.log.mosaic import LogMosaic
+from edge.log.mosaic import whole_mosaic
 from edge.log.photos import TreePhoto
 from office.absence import merge_warnings
 from office.comparisons import SavedComparison, read_comparisons, register_columns
@@ -109,6 +109,10 @@ def read_report(database: sqlite3.Connection, options: ReportOptions) -> Report:
     urgent = [row for spot in spots for row in spot.rows.tolist()]
     stands, roads = _client_map(options, trees, coverage)
     photos, all_photos = choose_photos(database, trees, urgent) if options.photos else ({}, True)
+    tiles = None
+    if options.photos:
+        with whole_mosaic(database) as mosaic:
+            tiles = choose_tiles(mosaic, trees.positions[urgent], outline)
     return Report(
         trees=trees,
         history=history,
@@ -124,7 +128,7 @@ def read_report(database: sqlite3.Connection, options: ReportOptions) -> Report:
         outline=outline,
         stands=stands,
         roads=roads,
-        tiles=choose_tiles(LogMosaic(database), trees.positions[urgent], outline) if options.photos else None,
+        tiles=tiles,
         photos=photos,
         all_photos=all_photos,
     )

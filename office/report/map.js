@@ -27,10 +27,10 @@ function paintSymbol(pen, { shape, colour, urgent, bright }, x, y, radius, ring,
   pen.fillStyle = bright && data.mosaic ? bright : colour;
   if (radius < 2) return pen.fillRect(x - radius, y - radius, 2 * radius, 2 * radius);
   const hollow = ring || shape === "cross" || doubtful;
-  const width = !hollow ? 0 : urgent ? Math.min(radius / 2.2, 3.5) : 1.3;
+  const width = !hollow ? 0 : urgent ? Math.min(radius / 2.2, 3.5) : 1.6;
   trace(pen, shape, x, y, radius);
   pen.lineWidth = width + (urgent ? 2.4 : 1);
-  pen.strokeStyle = urgent ? "#fff" : "#00000090";
+  pen.strokeStyle = urgent ? "#fff" : "#00000070";
   pen.stroke();
   if (!hollow) return pen.fill();
   pen.lineWidth = width;
@@ -78,16 +78,6 @@ function metreAtZoom0(map) {
   return 256 / (EQUATOR_M * Math.cos((map.getCenter().lat * Math.PI) / 180));
 }
 
-function hatching() {
-  const tile = Object.assign(document.createElement("canvas"), { width: 10, height: 10 });
-  const pen = tile.getContext("2d");
-  pen.fillStyle = "#ffffff80";
-  pen.fillRect(0, 0, 10, 10);
-  pen.strokeStyle = "#70787660";
-  pen.stroke(new Path2D("M0 10L10 0"));
-  return pen.createPattern(tile, "repeat");
-}
-
 function textIcon(className, textContent, options) {
   const html = Object.assign(document.createElement("span"), { textContent });
   return L.divIcon({ className, html, iconSize: null, ...options });
@@ -105,8 +95,8 @@ class SurveyMap {
   constructor(onPoint, onSpot) {
     this.bounds = L.latLngBounds([...data.searched.flat(), ...data.track.flat(), ...data.lost]);
     trees.latitudes.forEach((_, row) => this.bounds.extend(trees.place(row)));
-    // The wheel scrolls the page until the map is clicked.
-    const map = (this.map = baseMap("map", { scrollWheelZoom: false }));
+    // The wheel scrolls the page until the map is clicked. A canvas of lines would print white over the mosaic.
+    const map = (this.map = baseMap("map", { scrollWheelZoom: false, preferCanvas: false }));
     map.on("focus", () => map.scrollWheelZoom.enable()).on("mouseout", () => map.scrollWheelZoom.disable());
     map.on("mousedown", () => map.scrollWheelZoom.enable());
     this.showAll();
@@ -139,7 +129,7 @@ class SurveyMap {
     const named = data.stands.length <= 200 ? data.stands : [];
     return {
       mosaic: data.mosaic && mosaic(data.mosaic),
-      unsearched: L.polygon([around, ...data.searched], { color: "#59625d", weight: 1, fillColor: hatching(), fillOpacity: 1 }),
+      unsearched: L.polygon([around, ...data.searched], { color: "#59625d", weight: 1, fillColor: "url(#hatching)", fillOpacity: 1 }),
       track: L.polyline(data.track, { color: "#8b94a3", weight: 1.5 }),
       lost: L.layerGroup(data.lost.map((place) => L.circleMarker(place, { radius: 3, color: "#fff", weight: 1, fillColor: "#8e24aa", fillOpacity: 1 }))),
       roads: L.layerGroup(cased(data.roads, { color: "#fff", weight: 2.5 })),

@@ -1,5 +1,4 @@
 const MOST_RESULTS = 12;
-const PRINTED_TREES = 150; // a longer work list prints only the spots that the reader has opened
 const SPOT_MARGIN_M = 30;
 
 const surveyMap = $("#map") && new SurveyMap(choose, showSpotInList);
@@ -83,7 +82,7 @@ function showSpotInList(number) {
 
 function showResults() {
   const typed = $("#search input").value;
-  const found = search(typed, MOST_RESULTS);
+  const found = search(typed, MOST_RESULTS, shownTheme);
   $("#results").replaceChildren(...found.map((point) => describe(fromTemplate("result"), ...point)));
   if (typed.trim() && !found.length) $("#results").append(element("p", { textContent: "No tree matches." }));
   return found;
@@ -169,12 +168,15 @@ if (surveyMap) {
   addEventListener("afterprint", () => surveyMap.afterPrint());
 }
 
+// Short lists are printed in full.
 let openedToPrint = [];
 addEventListener("beforeprint", () => {
-  openedToPrint = listed.size <= PRINTED_TREES ? $$("#work details:not([open], [hidden])") : [];
+  openedToPrint = $$("details.short:not([open])");
   for (const details of openedToPrint) {
+    if (details.dataset.spot) showSpots([details]);
     details.open = true;
     fill(details);
+    for (const more = $(".more", details); !more.hidden; ) more.click();
   }
 });
 addEventListener("afterprint", () => openedToPrint.forEach((details) => (details.open = false)));

@@ -23,6 +23,7 @@ HERE = Path(__file__).parent
 SCRIPTS = (*web_map.SCRIPTS, *(HERE / name for name in ("points.js", "map.js", "cards.js", "page.js")))
 DEGREE_PLACES = 6  # 11 cm
 LINE_DETAIL_DEG = 2e-6
+PRINTED_TREES = 150  # a longer list is printed only as far as the reader has opened it
 OPEN_SPOTS = 50  # that are listed before the reader asks for more
 
 
@@ -47,6 +48,7 @@ def render_page(report: Report, gpx: str, title: str) -> str:
         out_of_season=np.count_nonzero((trees.label == OUT_OF_SEASON.name) & (trees.health == "unrated")),
         recall={test: share for survey in report.surveys for test, share in survey.recall.items()},
         doubtful_below=DOUBTFUL_BELOW,
+        printed_trees=PRINTED_TREES,
         open_spots=OPEN_SPOTS,
         data=_script_data(report, themes),
         photos={

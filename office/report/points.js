@@ -67,8 +67,8 @@ function coordinates(place) {
   return [place.lat, L.Util.wrapNum(place.lng, [-180, 180], true)].map((each) => each.toFixed(6));
 }
 
-// Up to `most` points, as a theme and a row. Exact matches come first.
-function search(typed, most) {
+// Up to `most` points, as a theme and a row. Exact matches come first, and then those in the `preferred` theme.
+function search(typed, most, preferred) {
   const wanted = typed.trim().toLowerCase();
   if (!wanted) return [];
   const exact = new Map();
@@ -82,7 +82,7 @@ function search(typed, most) {
     return lower === wanted ? exact : lower?.includes(wanted) ? partial : null;
   };
 
-  for (const theme of themes) {
+  for (const theme of new Set([preferred, ...themes])) {
     theme.ids.forEach((id, row) => {
       const found = matchOf(id);
       if (found) note(found, theme, row);

@@ -51,6 +51,8 @@ OF_THE_TREE = ("height_m", "crown_m", "error_m", "last_seen")  # what a comparis
 HEADINGS = {
     "note": "Note",
     "health_before": "Health before",
+    "health_after": "Health",
+    "health": "Health",
     "last_seen_before": "Seen before",
     "asset_id": "Asset",
     "species": "Species",
@@ -114,7 +116,7 @@ def health_theme(report: Report) -> Theme:
     facts: list[tuple[str, Column]] = [
         ("Class", finer),
         ("Stand", stands.tolist()),
-        *_facts(vars(trees)),
+        *_facts({name: column for name, column in vars(trees).items() if name != "health"}),
         ("History", [_history(report.history.get(each, ())) for each in trees.tree_id.tolist()]),
         *((heading, column.tolist()) for heading, column in report.own_columns.items()),
     ]
@@ -137,6 +139,9 @@ def comparison_theme(report: Report, comparison: SavedComparison) -> Theme:
     present_ids = points.columns["tree_id_after" if changes else "tree_id"].tolist()
     tree_rows = np.array([row_of.get(report.aliases.get(each, each), -1) for each in present_ids], int)
     category = points.columns[points.category]
+    since = (
+        max(filter(None, points.columns.get("last_seen_before", ())), default="")[:10] or comparison.against
+    )
     # A card takes its tree's facts from the inventory, which has a matched row's own columns too.
     known = {name: tree_rows >= 0 for name in OF_THE_TREE if name in points.columns}
     known |= dict.fromkeys(points.own, (tree_rows >= 0) & (category == "matched"))
@@ -144,7 +149,7 @@ def comparison_theme(report: Report, comparison: SavedComparison) -> Theme:
     for name, blanked in known.items():
         columns[name] = take_or_unknown(columns[name], np.where(blanked, -1, np.arange(len(category))))
     return Theme(
-        title=f"Changes since {comparison.against}" if changes else f"Register {comparison.against}",
+        title=f"Changes since {since}" if changes else f"Register ({comparison.against})",
         colours=points.colours,
         positions=points.positions,
         category=category.tolist(),

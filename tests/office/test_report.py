@@ -1,4 +1,5 @@
 import json
+import subprocess
 from xml.etree import ElementTree
 
 import cv2
@@ -35,8 +36,12 @@ def report(log, *options):
 
 
 def pixels(page, colour):
-    """Where the map has about this colour, or this health's."""
-    image = cv2.imdecode(np.frombuffer(page.locator("#map").screenshot(), np.uint8), cv2.IMREAD_COLOR)
+    shot = np.frombuffer(page.locator("#map").screenshot(), np.uint8)
+    return coloured(cv2.imdecode(shot, cv2.IMREAD_COLOR), colour)
+
+
+def coloured(image, colour):
+    """Where the image has about this colour, or this health's."""
     rgb = list(bytes.fromhex(HEALTH_COLOURS.get(colour, colour)[1:]))
     return np.argwhere((abs(image[..., ::-1].astype(int) - rgb) < 6).all(2))
 
@@ -156,6 +161,17 @@ def test_crowns_are_drawn_at_their_size_over_the_mosaic(page, tmp_path):
     assert "15.0 m" in page.inner_text("#chosen")
 
 
+def test_the_printed_map_has_the_mosaic_and_the_crowns(page, tmp_path, program):
+    log = with_mosaic(logged(tmp_path / "a.db", [(40, 40)], health="damaged"))
+    page.goto(report(change(log, "UPDATE mapped_trees SET crown_m = 30")).as_uri())
+    page.pdf(path=tmp_path / "a.pdf", format="A4")
+    drawn = [program("gdal_translate"), f"PDF:1:{tmp_path / 'a.pdf'}", tmp_path / "a.png"]
+    subprocess.run(drawn, check=True, capture_output=True)
+    paper = cv2.imread(str(tmp_path / "a.png"))
+    assert len(coloured(paper, GROUND)) > 100_000
+    assert len(coloured(paper[len(paper) // 4 : len(paper) // 2], "damaged")) > 1000
+
+
 def test_a_large_mosaic_is_sharp_only_around_sick_trees(tmp_path, monkeypatch):
     monkeypatch.setattr(pictures, "WHOLE_TILES", 9)
     with reading(with_mosaic(logged(tmp_path / "a.db", []), 4)) as database:
@@ -219,10 +235,10 @@ def test_stands_are_counted_with_how_much_of_each_was_searched(page, tmp_path):
     gis_file(estate, [shapely.LineString([(0, 60), (9000, 60)])], "tracks")
     page.goto(report(log, "--stands", estate, "--roads", estate).as_uri())
     first, second, outside = (each.split("\t") for each in page.locator("#stands tbody tr").all_inner_texts())
-    assert first[2:] == ["100%", "2", "1", "0", "1", "0", "50.0%"]
-    assert second[:2] + second[3:] == [HOSTILE, "1.0", "1", "?", "1", "?", "0", "100.0%"]
+    assert first[2:] == ["100%", "0", "1", "1", "0", "2", "50.0%"]
+    assert second[:2] + second[3:] == [HOSTILE, "1.0", "1", "?", "?", "0", "1", "100.0%"]
     assert 25 <= int(second[2][:-1]) <= 30
-    assert outside[:4] == ["In no stand", "", "", "1"]
+    assert (outside[0], outside[-2]) == ("In no stand", "1")
     assert page.locator(".stand-name").all_inner_texts() == ["1a", HOSTILE]
     assert "1a" in find(page, "a-1")
     assert page.evaluate("L.latLng(data.roads[0][0]).distanceTo(data.roads[0].at(-1))") < 1000
@@ -293,8 +309,8 @@ def test_changes_and_a_register_are_shown_after_compare(page, tmp_path):
     command("compare", before, after)
     command("compare", after, tmp_path / "city.csv")
     page.goto(report(after).as_uri())
-    assert "Changes since before.db: 1 worse, 1 gone." in page.inner_text("header")
-    assert "Register city.csv: 1 missing, 1 unregistered." in page.inner_text("header")
+    assert "Changes since 2025-06-01: 1 worse, 1 gone." in page.inner_text("header")
+    assert "Register (city.csv): 1 missing, 1 unregistered." in page.inner_text("header")
     assert painted(page, "#d7263d") == 0
     page.click("summary :text('1 gone')")
     page.click(".entries >> text=before-27")

@@ -20,7 +20,7 @@ from treescout.commands.reporting import print_summary, progress_bar
     "or gpsd://HOST:PORT or mavlink:ADDRESS.",
 )
 @options.of_a_survey
-@click.option("--area", type=options.FILE, help="GIS polygons: search only these parts of an orthomosaic.")
+@click.option("--area", type=options.FILE, help="GIS polygons: log only the trees inside them.")
 @click.option(
     "--date", metavar="YYYY-MM-DD", help="The day that an orthomosaic was flown. By default from its tags."
 )
