@@ -1,7 +1,7 @@
 """A solved flight's ground: which frames show each part of it, and its surface and mosaic."""
 
 from dataclasses import dataclass
-from functools import lru_cache, partial
+from functools import cached_property, lru_cache, partial
 from typing import Protocol
 
 import cv2
@@ -12,10 +12,11 @@ from edge.reconstruction.imagery import Imagery
 from edge.reconstruction.mosaic import paint_tile
 from edge.reconstruction.placement import SolvedFrame, Ties
 from edge.reconstruction.poses import PoseSolver
-from edge.reconstruction.surface import CELLS, TILE_M, SolvedPicture, filled, measure_tile
+from edge.reconstruction.surface import CELLS, TILE_M, SolvedPicture, measure_tile
 
 MOST_PICTURES = 160  # of one tile, nearest first: a hover or an orbit would otherwise make it slow
 CACHED_PICTURES = 48
+CACHED_SURFACES = 600  # 40 MB: a tile is painted with its neighbours' surfaces, in three rows of up to 12 km
 LEVEL_FRAMES, FEWEST_POINTS = 10, 40  # whose tie points say between which levels a tile's surface lies
 BELOW_POINTS_M, ABOVE_POINTS_M = 3.0, 6.0
 TALL_TREE_M = 28.0  # a crown may stand this far above the lowest points and have no tie point of its own
@@ -50,6 +51,7 @@ class Scene:
         self.solved = lru_cache(4 * MOST_PICTURES)(solver.solved)
         self._bounds_m = np.array([solver.solved(each).bounds_m for each in numbers.tolist()]).reshape(-1, 4)
         self._pictures = lru_cache(CACHED_PICTURES)(self._picture)
+        self._surfaces = lru_cache(CACHED_SURFACES)(self._surface)
         self._points_m = lru_cache(MOST_PICTURES)(solver.points_m)
 
     def squares(self, side_m: float) -> list[tuple[int, int]]:
@@ -71,14 +73,32 @@ class Scene:
 
     def make_tile(self, column: int, row: int) -> Tile | None:
         """None if no picture shows any of it."""
+        if not (pictures := self._pictures_over(column, row)):
+            return None
+        around = [[self._surfaces(column + right, row + up) for right in (-1, 0, 1)] for up in (1, 0, -1)]
+        around_m = np.block([[up_m for up_m, _ in line] for line in around])
+        levels_m = np.array([[level_m for _, level_m in line] for line in around])
+        # A picture that keeps its logged pose is used only where there is no other.
+        tied = [picture for each, picture in pictures.items() if self.solved(each).ranged]
+        loose = [picture for each, picture in pictures.items() if not self.solved(each).ranged]
+        colours, merit = paint_tile(column, row, tied or loose, around_m, levels_m)
+        if tied and loose and not merit.all():
+            more_colours, more_merit = paint_tile(column, row, loose, around_m, levels_m)
+            colours[merit == 0], merit = more_colours[merit == 0], np.maximum(merit, more_merit > 0)
+        return Tile(colours, merit, around[1][1][0]) if merit.any() else None
+
+    def _pictures_over(self, column: int, row: int) -> dict[int, SolvedPicture]:
+        """By their frames' numbers, nearest first."""
         middle_m = (np.array([column, row]) + 0.5) * TILE_M
         numbers = self.frames_over(np.concatenate([middle_m - TILE_M / 2, middle_m + TILE_M / 2]))
         apart_m = np.linalg.norm(self._solver.cameras.centre_m[numbers] - middle_m, axis=1)
         nearest = numbers[np.argsort(apart_m, kind="stable")[:MOST_PICTURES]].tolist()
-        pictures = {each: picture for each in nearest if (picture := self._pictures(each))}
-        if not pictures:
-            return None
-        placement = next(iter(pictures.values())).placement
+        return {each: picture for each in nearest if (picture := self._pictures(each))}
+
+    def _surface(self, column: int, row: int) -> tuple[Floats, float]:
+        """A tile's surface, and a rough level for where that is not measured."""
+        middle_m, pictures = (np.array([column, row]) + 0.5) * TILE_M, self._pictures_over(column, row)
+        placement = self._solver.placement(next(iter(pictures or self._solver.nearest(middle_m, 1))))
         level_m = placement.position_m[2] - placement.drop_m
         up_m = np.full((CELLS, CELLS), np.nan, np.float32)
         tied = [each for each in pictures if self.solved(each).ranged]
@@ -89,14 +109,13 @@ class Scene:
             up_m = measure_tile(
                 column, row, [pictures[each] for each in tied], low_m - BELOW_POINTS_M, high_m
             )
-        drape_m = filled(up_m) if np.isfinite(up_m).any() else np.full_like(up_m, level_m)
-        # A picture that keeps its logged pose is used only where there is no other.
-        colours, merit = paint_tile(column, row, [pictures[each] for each in tied or pictures], drape_m)
-        if tied and len(tied) < len(pictures) and not merit.all():
-            loose = [picture for each, picture in pictures.items() if each not in tied]
-            more_colours, more_merit = paint_tile(column, row, loose, drape_m)
-            colours[merit == 0], merit = more_colours[merit == 0], np.maximum(merit, more_merit > 0)
-        return Tile(colours, merit, up_m) if merit.any() else None
+        return up_m, level_m
+
+    @cached_property
+    def _usual_gain(self) -> Floats:
+        """Gains count from the first frame's exposure, and the mosaic should have the flight's usual one."""
+        usual: Floats = np.median([self._store.ties(each).gain for each in self._numbers.tolist()], 0)
+        return usual
 
     def _heights_near(self, middle_m: Floats, numbers: list[int]) -> Floats:
         points_m = np.concatenate([np.zeros((0, 3)), *map(self._points_m, numbers)])
@@ -110,4 +129,6 @@ class Scene:
             return None
         load = partial(cv2.imdecode, np.frombuffer(imagery.thumbnail, np.uint8), cv2.IMREAD_COLOR)
         solved: SolvedFrame = self.solved(number)
-        return SolvedPicture(load, solved.camera, solved.placement, np.array(self._store.ties(number).gain))
+        return SolvedPicture(
+            load, solved.camera, solved.placement, self._store.ties(number).gain / self._usual_gain
+        )

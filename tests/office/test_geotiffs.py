@@ -156,3 +156,20 @@ def test_only_its_own_files_are_replaced_and_each_refusal_names_its_cause(tmp_pa
     assert (source.read_bytes(), out.exists()) == (before, False)
     assert treescout.mosaic(log, out).crs == "EPSG:32633"
     assert treescout.mosaic(log, out, crs="EPSG:3006").crs == "EPSG:3006"
+
+
+def test_swings_of_exposure_and_white_balance_are_evened_out(flown, tmp_path):
+    shutil.copytree(flown, tmp_path / "swung", ignore=shutil.ignore_patterns("*.db"))
+    for number, photo in enumerate(sorted((tmp_path / "swung/photos").iterdir())):
+        gain = np.array([1.35, 1.25, 1.1]) ** (-1) ** number
+        cv2.imwrite(str(photo), cv2.transform(cv2.imread(str(photo)), np.diag(gain)))
+    treescout.run(tmp_path / "swung/photos", tmp_path / "swung.db")
+    steps_m = np.stack(np.meshgrid(np.arange(-5, 85, 0.5), np.arange(-15, -5, 0.5), indexing="ij"), -1)
+    meadow = positions_at(ORIGIN, steps_m.reshape(-1, 2))
+    swung, steady = (
+        sampled(treescout.mosaic(log, tmp_path / "out.tif").out, meadow)[:, :3].reshape(18, -1, 3).mean(1)
+        for log in (tmp_path / "swung.db", flown / "whole.db")
+    )
+    change = np.log(swung / steady)  # every 5 m. In the photos it swings between 0.3 and -0.3
+    assert change.std(0).max() < 0.06
+    assert abs(np.diff(change, axis=0)).max() < 0.06
