@@ -4,8 +4,9 @@ import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from typing import Any
+from zipfile import BadZipFile, ZipFile
 
 import numpy as np
 import pyogrio
@@ -22,6 +23,7 @@ Shapes = NDArray[Any]
 
 LONGITUDE_LATITUDE = CRS.from_epsg(4326)
 SUFFIXES = (".gpkg", ".shp", ".zip", ".geojson", ".json", ".kml", ".fgb", ".tab")
+ZIPPED, MOST_ZIPPED = (".shp", ".gpkg", ".geojson", ".tab"), 1000
 MOST_FEATURES = 5_000_000  # several times the largest city's register
 
 
@@ -47,9 +49,9 @@ def parse_crs(text: str) -> CRS:
 def read_features(path: Path, layer: str | None = None) -> Features:
     """The named layer, or else the only one that has geometry."""
     with _opening(path):
-        layer = _chosen_layer(path, layer)
+        layer, source = _chosen_layer(path, layer)
         about, keys, wkb, columns = pyogrio.raw.read(
-            path,
+            source,
             layer=layer,
             return_fids=True,
             force_2d=True,
@@ -57,7 +59,7 @@ def read_features(path: Path, layer: str | None = None) -> Features:
             max_features=MOST_FEATURES + 1,
         )
         # A GeoPackage's key is no field, and is often the user's own id.
-        key = pyogrio.read_info(path, layer)["fid_column"] if path.suffix.lower() == ".gpkg" else ""
+        key = pyogrio.read_info(source, layer)["fid_column"] if str(source).lower().endswith(".gpkg") else ""
     if wkb is not None and len(wkb) > MOST_FEATURES:
         raise InputError(path, f"more than {MOST_FEATURES:,} features: split it")
     crs = CRS.from_user_input(about["crs"]) if about["crs"] else None
@@ -73,7 +75,7 @@ def read_features(path: Path, layer: str | None = None) -> Features:
 def read_layers(path: Path, layer: str | None = None) -> dict[str, Features]:
     """The named layer, or else all that have geometry, by name."""
     with _opening(path):
-        names = [layer] if layer else [name for name, kind in pyogrio.list_layers(path) if kind]
+        names = [layer] if layer else [name for name, kind, _ in _layers(path) if kind]
     return {name: read_features(path, name) for name in names}
 
 
@@ -117,11 +119,33 @@ def read_area(path: Path, target: CRS = LONGITUDE_LATITUDE) -> shapely.Geometry:
     return shapely.union_all(shapely.make_valid(reprojected(path, polygons, features.crs, target)))
 
 
-def _chosen_layer(path: Path, wanted: str | None) -> str:
-    layers = pyogrio.list_layers(path)
-    names = [name for name, kind in layers if kind or wanted] or [name for name, _ in layers]
-    chosen = [name for name in names if wanted is None or name.casefold() == wanted.casefold()]
+def _layers(path: Path) -> list[tuple[str, str | None, Path | str]]:
+    """Each layer's name, its kind of geometry, and what GDAL opens for it."""
+    sources: list[Path | str] = [path]
+    if path.suffix.lower() == ".zip":  # GDAL looks only at the top of an archive
+        try:
+            with ZipFile(path) as archive:
+                members = [PurePosixPath(name.replace("\\", "/")) for name in archive.namelist()]
+        except BadZipFile as error:
+            raise InputError(path, "not a zip archive, or a damaged one") from error
+        members = [
+            each for each in members if each.suffix.lower() in ZIPPED and not each.name.startswith(".")
+        ]
+        if len(members) > MOST_ZIPPED:
+            raise InputError(path, f"holds more than {MOST_ZIPPED:,} GIS files: unpack the one to read")
+        sources = [f"/vsizip/{{{path.absolute()}}}/{member}" for member in members] or sources
+    return [(name, kind, source) for source in sources for name, kind in pyogrio.list_layers(source)]
+
+
+def _chosen_layer(path: Path, wanted: str | None) -> tuple[str, Path | str]:
+    """Its name, and what GDAL opens for it."""
+    layers = _layers(path)
+    layers = [(name, kind, source) for name, kind, source in layers if kind or wanted] or layers
+    names = [name for name, _, _ in layers]
+    chosen = [
+        (name, source) for name, _, source in layers if wanted is None or name.casefold() == wanted.casefold()
+    ]
     if len(chosen) != 1:
         fix = f"none is called {wanted!r}" if wanted else "name one with --layer, or save it alone"
         raise InputError(path, f"its layers are {', '.join(names) or 'missing'}: {fix}")
-    return str(chosen[0])
+    return chosen[0]

@@ -21,7 +21,7 @@ COLOUR_NM = {"red": (620, 690), "green": (520, 590), "blue": (450, 510)}  # coas
 INVISIBLE_BAND = re.compile(r"nir|infra|edge|lwir|thermal")  # "Red edge" is not the red band
 WAVELENGTH_TAGS = ("wavelength", "centralwavelength", "central_wavelength", "central_wavelength_um")
 INDEX_NAME = re.compile(
-    r"(?<![a-z])(g?nd(vi|re|wi)|o?savi|vari|[de]vi|d[est]m|chm|hillshade|elevation|heights?)(?![a-z])"
+    r"(?<![a-z])(g?nd(vi|re|wi)|o?savi|vari|[de]vi|d[est]m|chm|hillshade|elevation|height)(?![a-z])"
 )
 ASK_BANDS = "give the numbers of its red, green and blue bands, such as --bands 3,2,1"
 RAMP = "is no picture, but one value such as NDVI or height, drawn in colours or greys"
@@ -31,10 +31,9 @@ OR_INSIST = "If it is in natural colour after all, name its bands, such as --ban
 # pictures have with their bands exchanged or drawn through a colour ramp.
 # Half of the real ones have a `warmth` above 0.08. 3% are below -0.02 and 1% below -0.07, mostly of water.
 NEUTRAL, CLEARLY_WARM = 0.02, 0.07
-FALSE_SHARE, GREEN_SHARE = (
-    0.3,
-    0.02,
-)  # false colour has more magenta or pure blue pixels, and fewer green ones
+LEAF_SHARE = 0.05  # of the pixels: with fewer green ones, their colour says nothing
+# False colour has more magenta, orange or pure blue pixels than the first, and fewer green than the second.
+FALSE_SHARE, GREEN_SHARE = 0.3, 0.02
 THIN_LEVELS = 1.25  # a ramp's colours lie this near to one curve, unless JPEG or shading has spread them
 VIVID_LEVELS, HUE_DETAIL = 65, 0.33  # a ramp is vivid, and draws its detail in hue, where land does in shade
 NAMED_THIN_LEVELS, NAMED_HUE_DETAIL = 4.0, 0.2  # enough where the file's name speaks of an index or heights
@@ -77,7 +76,7 @@ class Colours:
     """What the sunlit, textured parts of a picture look like. Water and shadow are blue in any picture."""
 
     warmth: float = 0.0
-    """The median of (red - blue) / (red + blue)."""
+    """The median of (red - blue) / (red + blue): overall or of leaves, whichever is further from 0."""
     false: bool = False
     """Whether infrared stands in for a colour."""
 
@@ -91,9 +90,12 @@ class Colours:
         brightness = pixels.sum(1)
         red, green, blue = pixels[brightness >= np.median(brightness)].T
         # Leaves reflect several times more infrared than light, and more green than red.
-        infrared_as_red = (red > 1.3 * green) & (blue > 0.85 * green)
+        infrared_as_red = ((red > 1.3 * green) & (blue > 0.85 * green)) | (red > 1.45 * green)
         infrared_as_blue = blue > 1.25 * np.maximum(red, green)
-        warmth = np.median((red - blue) / np.maximum(red + blue, 1e-9))
+        warmths, leaves = (red - blue) / np.maximum(red + blue, 1e-9), green > 1.03 * np.maximum(red, blue)
+        warmth = max(
+            np.median(warmths), np.median(warmths[leaves]) if leaves.mean() > LEAF_SHARE else 0, key=abs
+        )
         has_green = (pixels.argmax(1) == 1).mean() > GREEN_SHARE
         return cls(
             float(warmth), bool((infrared_as_red | infrared_as_blue).mean() > FALSE_SHARE and not has_green)
@@ -112,8 +114,7 @@ def guessed_bands(patches: Sequence[Floats], count: int) -> list[int] | None:
         return [1, 2, 3] if turned.warmth < CLEARLY_WARM or Colours.of(patches).false else None
     if turned.warmth > (CLEARLY_WARM if count == 4 else NEUTRAL):
         return None if turned.false else [3, 2, 1]
-    # Where red and blue are about equal, their order matters little, and four bands are likelier a picture's.
-    return [1, 2, 3] if turned.warmth < (NEUTRAL if count == 4 else -NEUTRAL) else None
+    return [1, 2, 3] if turned.warmth < -NEUTRAL else None
 
 
 def is_colour_ramp(patches: Sequence[Floats], name: str) -> bool:

@@ -1,4 +1,5 @@
 import json
+import zipfile
 
 import numpy as np
 import pyogrio
@@ -32,3 +33,20 @@ def test_a_geopackages_key_is_a_field_if_it_has_a_name_of_its_own(tmp_path):
     options = {"geometry_type": "Point", "crs": "EPSG:4326", "layer_options": {"FID": "asset_id"}}
     pyogrio.raw.write(path, points, [np.array([70, 90])], ["asset_id"], **options)
     assert read_features(path).fields["asset_id"].tolist() == [70, 90]
+
+
+@pytest.mark.parametrize("folder", ["", "Trees/", "My trees/2026/"])
+def test_a_zipped_shapefile_is_found_in_its_folder(tmp_path, folder):
+    points = shapely.to_wkb(shapely.points([[8, 49], [9, 49]]))
+    pyogrio.raw.write(tmp_path / "trees.shp", points, [], [], geometry_type="Point", crs="EPSG:4326")
+    with zipfile.ZipFile(tmp_path / "a (1).ZIP", "w") as archive:
+        for part in tmp_path.glob("trees.*"):
+            archive.write(part, folder + part.name)
+        archive.writestr(f"__MACOSX/{folder}._trees.shp", "")
+    assert len(read_features(tmp_path / "a (1).ZIP").shapes) == 2
+    with zipfile.ZipFile(tmp_path / "a (1).ZIP", "a") as archive:
+        for part in tmp_path.glob("trees.*"):
+            archive.write(part, f"Old/stumps{part.suffix}")
+    with pytest.raises(InputError, match="trees, stumps: name one"):
+        read_features(tmp_path / "a (1).ZIP")
+    assert read_features(tmp_path / "a (1).ZIP", "Stumps").crs.to_epsg() == 4326

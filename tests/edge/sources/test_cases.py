@@ -6,8 +6,10 @@ import numpy as np
 import pytest
 
 from edge.errors import InputError
+from edge.files.gis import read_features
 from edge.geometry.geodesy import offsets_m
 from edge.geometry.rotations import world_from_camera
+from edge.sources.orthomosaic import Mosaic, is_mosaic
 from edge.sources.recorded_poses import read_poses
 
 DRIVE = {"fov": 95, "pitch": 6}
@@ -77,3 +79,36 @@ def test_position_files_of_photogrammetry(cases, opened, name):
         opened(folder / "photos", pitch=-90, telemetry=folder / "tags" / each) for each in (name, "plain.csv")
     )
     assert read.track.rows[:, 1:4] == pytest.approx(plain.track.rows[:, 1:4], rel=0, abs=1e-8)
+
+
+def whole(path, **options):
+    mosaic = Mosaic(path, **options)
+    mosaic.checked_colours()
+    return mosaic, mosaic.read((0, 0, *mosaic.size), 1)[0].astype(int)
+
+
+def test_unnamed_bands_are_told_by_their_colours(cases):
+    (_, unnamed), (_, right) = (
+        whole(cases / "ortho-bgrn-unnamed" / name) for name in ("bgrn.tif", "rgb.tif")
+    )
+    assert abs(unnamed * right.mean() / unnamed.mean() - right).mean() < 4
+    for name in "unnamed5.tif", "wavelengths.tif":
+        assert whole(cases / "ortho-five-bands" / name)[0].rgb_bands == [3, 2, 1]
+
+
+@pytest.mark.parametrize(
+    "name", ["ortho-world-file/jgw.jpg", "ortho-jp2-vrt/ortho.jp2", "ortho-jp2-vrt/ortho.vrt"]
+)
+def test_other_rasters_read_as_a_tiff_with_a_world_file_does(cases, name):
+    assert is_mosaic(cases / name)
+    (other, pixels), (tiff, right) = whole(cases / name), whole(cases / "ortho-world-file/tfw_prj.tif")
+    for mosaic in other, tiff:
+        assert mosaic.crs.to_epsg() == 32633
+        assert mosaic.map_from_pixel[:, 2] == pytest.approx([400_000, 6_480_000], rel=0, abs=1e-3)
+    assert abs(pixels - right).mean() < 4
+
+
+def test_a_register_zipped_in_its_folder(cases):
+    folder, flat = (read_features(cases / "zip-with-folder" / name) for name in ("folder.zip", "flat.zip"))
+    assert len(folder.shapes) == 28
+    assert (folder.shapes == flat.shapes).all()

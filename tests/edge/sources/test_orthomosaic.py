@@ -69,8 +69,6 @@ def test_twelve_bit_bands_are_found_by_name_and_stretched(tmp_path):
         profile = raster.profile | {"count": 5, "dtype": "uint16"}
     with rasterio.open(tmp_path / "b.tif", "w", **profile) as raster:
         raster.write(PICTURE.transpose(2, 0, 1)[[0, 1, 2, 1, 1]].astype("u2") * 16)
-    with pytest.raises(InputError, match=r"b\.tif: has 5 bands"):
-        Mosaic(tmp_path / "b.tif")
     with rasterio.open(tmp_path / "b.tif", "r+") as raster:
         raster.descriptions = "Blue", "Green", "Red", "Red edge", "NIR"
     assert abs(Mosaic(tmp_path / "b.tif").read((0, 0, 768, 576), 1)[0].astype(int) - PICTURE).mean() < 12
@@ -87,7 +85,6 @@ def test_a_deep_picture_is_stretched_by_its_ground_however_wide_its_border(tmp_p
 @pytest.mark.parametrize(
     ("names", "order"),
     [
-        (("Band_1", "Band_2", "Band_3", "Band_4"), [2, 1, 0, 1]),
         (("Red edge-717", "Blue-475", "Green-560", "Red-668", "NIR-842"), [1, 0, 1, 2, 1]),
         (("B", "G", "R", "NIR"), [0, 1, 2, 1]),
         (("Green", "Red", "RedEdge", "NIR"), None),

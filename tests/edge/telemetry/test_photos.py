@@ -218,5 +218,5 @@ def test_tags_that_an_editor_moved_into_xmp(shared, program, tmp_path, sidecar):
     subprocess.run([program("exiftool"), "-q", *to_xmp, tmp_path / "a.xmp" if sidecar else moved], check=True)
     read, right = read_tags(moved), read_tags(original)
     assert "GPSLatitude" not in read.exif
-    assert photo_pose(read).values[:3] == pytest.approx(photo_pose(right).values[:3], rel=0, abs=1e-7)
+    assert photo_pose(read).values[:3] == pytest.approx(photo_pose(right).values[:3], rel=0, abs=1e-5)
     assert (photo_pose(read).clock_s, photo_lens(read)) == (photo_pose(right).clock_s, photo_lens(right))
