@@ -3,6 +3,8 @@ const REACH_PX = 12; // of a click
 const RING_PX = 4.5; // a crown with a smaller radius is drawn as a dot
 const DOT_PX = 7; // the largest dot, for a crown of unknown width
 const CROWDED = 2000; // more bold dots than this would hide one another from far out
+const NAMED_PX_A_METRE = 6; // from this close, the work list's trees show their numbers
+const NAME_PX = 30; // how far such a number can reach beyond its crown
 const NUMBERED = 20; // spots that are marked at any zoom; the rest only from close up
 const CLOSE_ZOOM = 18;
 const TREE_ZOOM = 20.5;
@@ -40,6 +42,13 @@ function paintSymbol(pen, { shape, colour, urgent, bright }, x, y, radius, ring,
   if (doubtful) pen.setLineDash([]);
 }
 
+function paintName(pen, name, x, y) {
+  Object.assign(pen, { font: "bold 11px sans-serif", textAlign: "center", lineJoin: "round", lineWidth: 3.5 });
+  Object.assign(pen, { strokeStyle: "#fff", fillStyle: "#1d2420" });
+  pen.strokeText(name, x, y + 10);
+  pen.fillText(name, x, y + 10);
+}
+
 // One element a tree would freeze the page, so they are painted on tiles.
 const Crowns = L.GridLayer.extend({
   theme: trees,
@@ -52,7 +61,7 @@ const Crowns = L.GridLayer.extend({
     const pen = tile.getContext("2d");
     const scale = 2 ** zoom;
     const metre = scale * metreAtZoom0(this._map);
-    const margin = (theme.widestCrown * metre) / 2 + 2 * DOT_PX;
+    const margin = (theme.widestCrown * metre) / 2 + NAME_PX;
     const box = [column, line, column + 1, line + 1].map((edge, n) => (edge * side + (n < 2 ? -1 : 1) * margin) / scale);
     pen.scale(sharpness, sharpness);
     const kinds = theme.kinds.filter((kind) => kind.shown).reverse();
@@ -68,6 +77,9 @@ const Crowns = L.GridLayer.extend({
         const ring = crown >= RING_PX;
         const dot = Math.max((crown || Math.min(1.5 * metre, DOT_PX)) * (kind.urgent ? 1 : 0.7), least);
         paintSymbol(pen, kind, left, top, ring ? crown : dot, ring, theme.doubtful.has(row));
+        if (metre >= NAMED_PX_A_METRE && theme === trees && listed.has(row)) {
+          paintName(pen, listed.get(row).join("."), left, top + (ring ? crown : dot));
+        }
       });
     }
     return tile;
