@@ -31,8 +31,9 @@ GUESS_WEIGHT = 0.02  # of the tie points' level, against a surface that is measu
 EVENED_M = 5.0  # the standard deviation over which a picture's colour is matched to the others'
 MOST_VOTERS = 12  # pictures that set a tile's colour, besides those that are painted on it
 NADIR_POWER = 6  # of the sine of a view's dip, for its vote: a slanting one sees the sunny or the shady side
-MID_GREY_SLOPE = 1.7  # a gain's effect on the log odds of a usual grey level, against that on its logarithm
-_LOG_ODDS = np.log((np.arange(256) + 4) / (259 - np.arange(256))).astype(np.float32)
+_LOG_ODDS = np.log((np.arange(256) + 0.5) / (255.5 - np.arange(256))).astype(np.float32)
+# How much more a gain changes a level's log odds than its logarithm. Above mid grey, cameras compress it.
+_GAIN_SLOPE = np.minimum(256 / (256 - np.arange(256)), 2).astype(np.float32)
 
 
 def paint_tile(
@@ -124,8 +125,9 @@ def _evening_gains(
         shrink = round(STEP_M / PIXEL_M)
         small = cv2.resize(picture.undistorted, None, None, 1 / shrink, 1 / shrink, cv2.INTER_AREA)
         x, y = ((each + 0.5) / shrink - 0.5 for each in _projected(picture, places_m, corner_m))
-        own[number] = _LOG_ODDS[cv2.remap(small, x, y, cv2.INTER_LINEAR, None, cv2.BORDER_REPLICATE)]
-        total += vote[..., None] * (own[number] + MID_GREY_SLOPE * np.log(picture.gain))
+        levels: Image = cv2.remap(small, x, y, cv2.INTER_LINEAR, None, cv2.BORDER_REPLICATE)
+        own[number] = _LOG_ODDS[levels]
+        total += vote[..., None] * (own[number] + _GAIN_SLOPE[levels] * np.log(picture.gain))
         weight += vote[..., None]
     agreed, gains = (total / weight).astype(np.float32), {}
     for number, (_, vote) in voters.items():

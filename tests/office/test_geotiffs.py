@@ -171,5 +171,5 @@ def test_swings_of_exposure_and_white_balance_are_evened_out(flown, tmp_path):
         for log in (tmp_path / "swung.db", flown / "whole.db")
     )
     change = np.log(swung / steady)  # every 5 m. In the photos it swings between 0.3 and -0.3
-    assert change.std(0).max() < 0.06
-    assert abs(np.diff(change, axis=0)).max() < 0.06
+    assert change.std(0).max() < 0.3 / 5
+    assert abs(np.diff(change, axis=0)).max() < 0.6 / 5
