@@ -5,18 +5,24 @@ from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
 
+import numpy as np
+
+from edge.arrays import Floats
 from edge.errors import InputError
 from edge.files.atomic import free_name, refuse_occupied
 from edge.geometry.pose import View
-from edge.inference.health import HealthRater
+from edge.inference.health import HealthRater, unit_rows
 from edge.inference.model_folder import DetectorSpec, HealthSpec, Model, find_model, named_files
+from edge.inference.session import read_verified
 from edge.inference.verdicts import Health
 from export.cards import meaning
 from export.folder import CARD_NAMES, add_part, part_of
-from training.health.examples import find_examples, one_view
+from training.health.examples import Examples, find_examples, one_view, unreviewed_healthy
+from training.health.references import unpack_rehearsal
 from training.teaching import Lesson, learn
 
 DEFAULT_NAME = "taught"
+SITE_CROWNS = 400  # about half as many as the healthy crowns in a model's own rehearsal
 
 CARD = """\
 # Taught classes, {view} view
@@ -36,6 +42,8 @@ class Taught:
     out: Path
     view: View
     lesson: Lesson
+    base: str
+    """The name of the model that was taught."""
 
 
 def teach(
@@ -55,7 +63,8 @@ def teach(
     base = given or find_model(view)
     rating = base if base.manifest.health else find_model(view)
     rater = HealthRater(rating, "cpu")
-    lesson = learn(examples, rater.embed, rater.spec, view, grades or {}, species or {}, keep)
+    rehearsal = read_rehearsal(rating, rater, examples)
+    lesson = learn(examples, rater.embed, rater.spec, view, grades or {}, species or {}, keep, rehearsal)
 
     card = CARD.format(view=view, base=rating.name, table="\n".join(_table_rows(lesson)))
     parts = [_part_to_copy(rating, lesson.spec, card)]
@@ -63,7 +72,22 @@ def teach(
         parts.append(_part_to_copy(base, base.manifest.detector))
     for part in parts:
         add_part(folder, view, *part)
-    return Taught(folder, view, lesson)
+    return Taught(folder, view, lesson, rating.name)
+
+
+def read_rehearsal(model: Model, rater: HealthRater, examples: Sequence[Examples]) -> Floats | None:
+    """Embeddings of the model's training crops, and of healthy crowns of the reviewed sites.
+
+    Without those crowns, what it learnt from a rejected lawn would be the look of the whole site.
+    """
+    spec = rater.spec
+    if not (spec.rehearsal and spec.labels):
+        return None
+    parts = [unpack_rehearsal(read_verified(model.folder, spec.rehearsal))]
+    logs = {each.source: each for each in examples if each.view}.values()
+    for healthy in filter(None, (unreviewed_healthy(each, SITE_CROWNS // len(logs) + 1) for each in logs)):
+        parts.append(unit_rows(rater.embed(healthy.crops(spec.crop_px, spec.crown_share))))
+    return np.vstack(parts)
 
 
 def _part_to_copy(

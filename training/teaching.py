@@ -3,8 +3,9 @@
 Only the reference embeddings are fitted. The network itself does not change.
 """
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -14,9 +15,10 @@ from edge.geometry.pose import View
 from edge.inference.health import class_distances, unit_rows
 from edge.inference.model_folder import HealthSpec, Label
 from edge.inference.verdicts import HEALTHS, NO_SPECIES, Health, is_species
+from office.examples import NOT_A_TREE
 from training.datasets import plain
 from training.health.examples import Examples, Tally, graded_label, refuse_strangers
-from training.health.references import as_written, fit_references, fit_temperature
+from training.health.references import TINY, as_written, fit_references, fit_temperature
 
 # Each example is also shown turned and mirrored, until there are about this many crops.
 MOST_VIEWS = 4000
@@ -28,7 +30,34 @@ FOLDS = 5
 # Where no class has two examples, nothing can be left out to measure with.
 UNMEASURED_TEMPERATURE = 0.4
 
+# What the whole rehearsal weighs, in examples. The least is used under which the model does not forget.
+REHEARSAL_WEIGHTS = (25, 75, 250, 800, 3000)
+LEAST_KEPT = 0.95  # of the rehearsal's sick crowns, and of its healthy ones
+CLEAR_MARGIN = 0.1  # in squared distance: a crop this near another grade may change without harm
+
+REJECTED_REFERENCES = 8  # lawns, roofs and rocks look nothing like each other, so each kind needs its own
+REJECTED = Label(name=NOT_A_TREE)
+HEALTHY, SICK = [HEALTHS.index("healthy")], [HEALTHS.index("damaged"), HEALTHS.index("dead")]
 NO_SPECIES_NAMES = ("other", "unknown")
+
+
+@dataclass(frozen=True)
+class Trial:
+    """The taught grades against those of the model that they started from."""
+
+    examples: int
+    """Those that could be left out of the fit."""
+    right_before: int
+    right_after: int
+    worse_here: bool
+    """Whether fewer of the examples get their grade, in all or in the mean of the grades."""
+    sick_kept: float | None
+    """Of rehearsal crops that were not fitted, the share of the sick ones that are still flagged."""
+    healthy_kept: float | None
+
+    @property
+    def forgets(self) -> bool:
+        return _too_few(self.sick_kept, self.healthy_kept)
 
 
 @dataclass(frozen=True)
@@ -41,6 +70,10 @@ class Lesson:
     kept: list[Label]
     """The model's own classes that it still has."""
     dropped: list[Label]
+    trial: Trial | None = None
+    """None if the model had no grades, or none were taught."""
+    grades_withheld: bool = False
+    """The model keeps its grades as they were, since the taught ones did worse."""
 
 
 def learn(
@@ -51,44 +84,53 @@ def learn(
     grades: Mapping[str, Health],
     species: Mapping[str, str],
     keep: bool | None = None,
+    rehearsal: Floats | None = None,
 ) -> Lesson:
     """Fits references to the examples. Grades and species are fitted apart, so teaching one keeps the other.
 
-    By default the model keeps its own classes when all the examples come from reviewed logs.
+    By default the model keeps its own classes when all the examples come from reviewed logs. `rehearsal`
+    holds embeddings of the crops that it was trained on, whose grades it then keeps too.
     """
     meanings = name_classes(examples, spec.labels, grades, species)
     references = {label: np.array(spec.references[label.name]) for label in spec.labels}
-    temperatures, tallies, lone = {}, {}, []
+    temperatures, tallies, lone, trial, withheld = {}, {}, [], None, False
     for of_species, field in (False, "temperature"), (True, "species_temperature"):
-        chosen = [
-            (each, label)
-            for each, label in zip(examples, meanings, strict=True)
-            if is_species(label) == of_species
-        ]
+        chosen = [pair for pair in zip(examples, meanings, strict=True) if is_species(pair[1]) == of_species]
         taught = list(dict.fromkeys(label for _, label in chosen))
         known = {label: references[label] for label in spec.labels if is_species(label) == of_species}
-        keeping = all(each.view for each, _ in chosen) if keep is None else keep
+        keeping = bool(known) and (all(each.view for each, _ in chosen) if keep is None else keep)
         classes = merge_classes(taught, list(known), keeping)
-        if not taught or (len(taught) == 1 and not (keeping and len(classes) > 1)):
+        if not taught or len((classes if keeping else dict.fromkeys(taught)).keys() - {REJECTED}) < 2:
             lone += chosen
             continue
         crops = [each.crops(spec.crop_px, spec.crown_share) for each, _ in chosen]
         number = np.repeat([taught.index(label) for _, label in chosen], list(map(len, crops)))
-        # With nothing to set them against, the look of one class's examples is only that of their site.
-        length = max(rows.shape[1] for rows in known.values()) if len(taught) == 1 else None
-        views = _augmented(np.concatenate(crops), view)
-        fit = _Fit(
-            np.stack([unit_rows(embed(each)[:, :length]) for each in views], 1), number, classes, known
+        rehearsed = (
+            _Rehearsal(rehearsal, known) if rehearsal is not None and known and not of_species else None
         )
-        references = {label: rows for label, rows in references.items() if label not in known}
-        references |= dict(zip(fit.labels, fit.references(np.ones(len(number), bool)), strict=True))
+        # With nothing to set them against, the look of one class's examples is only that of their site.
+        length = max(rows.shape[1] for rows in known.values()) if len(taught) == 1 and not rehearsed else None
+        views = _augmented(np.concatenate(crops), view)
+        embeddings = np.stack([unit_rows(embed(each)[:, :length]) for each in views], 1)
+        for weight in REHEARSAL_WEIGHTS if keeping and rehearsed else (0,):
+            fit = _Fit(embeddings, number, classes, known, rehearsed, weight)
+            if not fit.forgets():
+                break
         right, temperature = fit.cross_validate()
+        if known and not of_species:
+            trial = fit.trial()
+            withheld = keeping and (trial.worse_here or trial.forgets)
+            if withheld:
+                continue
+        references = {
+            label: rows for label, rows in references.items() if label not in known
+        } | fit.references
         if len(taught) > 1:
             temperatures[field] = temperature
         for n, label in enumerate(taught):
             tallies[label] = Tally(label.name, int(right[number == n].sum()), int((number == n).sum()))
     for each, label in lone:
-        if not (each.view and tallies):  # a reviewer may name one species in passing, while grading
+        if not (each.view and (tallies or withheld)):  # a reviewer may name one species in passing
             kind = "species" if is_species(label) else "grade"
             raise InputError(each.source, f"has one {kind}, {label.name}: add examples of another")
     by_name = {label.name: as_written(rows) for label, rows in references.items()}
@@ -99,6 +141,8 @@ def learn(
         tallies,
         [label for label in spec.labels if label in references and label not in tallies],
         [label for label in spec.labels if label.name not in by_name],
+        trial,
+        withheld,
     )
 
 
@@ -109,57 +153,126 @@ def _augmented(crops: Image, view: View) -> list[Image]:
     return list(map(np.ascontiguousarray, views[: max(1, MOST_VIEWS // len(crops))]))
 
 
+def _grade_numbers(labels: Iterable[Label]) -> Ints:
+    return np.array([HEALTHS.index(label.health or "unrated") for label in labels])
+
+
+def _grades_given(embeddings: Floats, references: Mapping[Label, Floats]) -> Ints:
+    return _grade_numbers(references).take(class_distances(embeddings, list(references.values())).argmin(1))
+
+
+def _too_few(*kept: float | None) -> bool:
+    return any(share is not None and share < LEAST_KEPT for share in kept)
+
+
+class _Rehearsal:
+    """Training crops that the model grades clearly, with those grades. Half are fitted, and half test."""
+
+    def __init__(self, embeddings: Floats, known: Mapping[Label, Floats]) -> None:
+        grades, squared = _grades_given(embeddings, known), class_distances(embeddings, list(known.values()))
+        rival = np.where(_grade_numbers(known) == grades[:, None], np.inf, squared).min(1)
+        clear = np.flatnonzero(rival - squared.min(1) > CLEAR_MARGIN)
+        self.embeddings, self.grades = embeddings[clear[::2]], grades[clear[::2]]
+        self._tests, self._test_grades = embeddings[clear[1::2]], grades[clear[1::2]]
+
+    def kept(self, references: Mapping[Label, Floats]) -> tuple[float | None, float | None]:
+        """The shares of the sick and of the healthy test crops that still are."""
+        given = _grades_given(self._tests, references)
+        was, still = (
+            [np.isin(each, kind) for kind in (SICK, HEALTHY)] for each in (self._test_grades, given)
+        )
+        sick, healthy = (float(b[a].mean()) if a.any() else None for a, b in zip(was, still, strict=True))
+        return sick, healthy
+
+
 class _Fit:
     """One fit of references.
 
     `embeddings` is (examples, views, length), and `number` is the index in `classes` of each example's label.
+    The whole rehearsal counts as much as `rehearsal_weight` examples.
     """
 
     def __init__(
-        self, embeddings: Floats, number: Ints, classes: dict[Label, list[Label]], known: dict[Label, Floats]
+        self,
+        embeddings: Floats,
+        number: Ints,
+        classes: dict[Label, list[Label]],
+        known: dict[Label, Floats],
+        rehearsal: _Rehearsal | None,
+        rehearsal_weight: float,
     ) -> None:
-        self._embeddings, self._number = embeddings, number
-        self.labels = list(dict.fromkeys(label for meant in classes.values() for label in meant))
-        self._candidates = np.array([[each in meant for each in self.labels] for meant in classes.values()])[
-            number
-        ]
-        self._known = [known.get(label) for label in self.labels]
+        self._embeddings, self._number, self._known = embeddings, number, known
+        self._rehearsal, self._rehearsal_weight = rehearsal, rehearsal_weight
+        self._labels = list(dict.fromkeys(label for meant in classes.values() for label in meant))
+        candidates = np.array([[each in meant for each in self._labels] for meant in classes.values()])
+        self._candidates, self._grades = candidates[number], _grade_numbers(classes)[number]
+        self.references = dict(zip(self._labels, self._fitted(np.ones(len(number), bool)), strict=True))
 
-    def references(self, used: Mask) -> list[Floats]:
+    def _fitted(self, used: Mask) -> list[Floats]:
         """The references of each label, fitted to the examples that `used` selects."""
         _, views, length = self._embeddings.shape
-        # A new class starts among the numbers that the old ones use, or the examples' site would favour it.
-        shared = min((rows.shape[1] for rows in self._known if rows is not None), default=length)
-        means = self._candidates[used].T @ self._embeddings[used].mean(1)
-        starts = (
-            unit_rows(means[[n], :shared]) if rows is None else rows for n, rows in enumerate(self._known)
-        )
         counts = np.bincount(self._number[used])
-        weights = np.minimum(counts.mean() / counts[self._number[used]], MOST_WEIGHT) / views
-        return fit_references(
-            self._embeddings[used].reshape(-1, length),
-            self._candidates[used].repeat(views, 0),
-            weights.repeat(views),
-            [np.pad(rows, ((0, 0), (0, length - rows.shape[1]))) for rows in starts],
-            STIFFNESS,
+        weights = np.minimum(counts[counts > 0].mean() / counts[self._number[used]], MOST_WEIGHT) / views
+        embeddings = self._embeddings[used].reshape(-1, length)
+        candidates, weights = self._candidates[used].repeat(views, 0), weights.repeat(views)
+        if self._rehearsal and self._rehearsal_weight:
+            grades = self._rehearsal.grades
+            shares = 1 / np.bincount(grades)[grades]  # each grade counts the same
+            embeddings = np.vstack([embeddings, self._rehearsal.embeddings])
+            candidates = np.vstack([candidates, grades[:, None] == _grade_numbers(self._labels)])
+            weights = np.append(weights, self._rehearsal_weight * shares / shares.sum())
+        starts = [self._start(n, used) for n in range(len(self._labels))]
+        padded = [np.pad(rows, ((0, 0), (0, length - rows.shape[1]))) for rows in starts]
+        return fit_references(embeddings, candidates, weights, padded, STIFFNESS)
+
+    def _start(self, n: int, used: Mask) -> Floats:
+        """A new class starts among the numbers that the old ones use, or its site would favour it."""
+        if (label := self._labels[n]) in self._known:
+            return self._known[label]
+        shared = min(
+            (self._known[each].shape[1] for each in self._labels if each in self._known), default=None
         )
+        own = unit_rows(self._embeddings[used & self._candidates[:, n]].mean(1)[:, :shared])
+        rows = unit_rows(own.sum(0, keepdims=True))
+        for _ in range(min(len(own), REJECTED_REFERENCES) - 1 if label == REJECTED else 0):
+            rows = np.vstack([rows, own[(own @ rows.T).max(1).argmin()]])
+        return rows
 
-    def cross_validate(self) -> tuple[Mask, float]:
-        """Which examples are rated right when left out of the fit, and the temperature that suits them.
+    def forgets(self) -> bool:
+        return self._rehearsal is not None and _too_few(*self._rehearsal.kept(self.references))
 
-        The only example of a class cannot be left out, so it never counts as right.
+    @cached_property
+    def _left_out(self) -> tuple[Mask, Floats]:
+        """Which examples can be left out of the fit, and then their squared distances to each label.
+
+        The only example of a class cannot be.
         """
         fold = np.full(len(self._number), -1)
         for members in (np.flatnonzero(self._number == n) for n in np.unique(self._number)):
             if len(members) > 1:  # in runs, since files named in order often show the same tree
                 fold[members] = np.arange(len(members)) * FOLDS // len(members)
-        squared, tried = np.zeros(self._candidates.shape), fold >= 0
-        for n in np.unique(fold[tried]):
-            squared[fold == n] = class_distances(self._embeddings[fold == n, 0], self.references(fold != n))
-        right = tried & self._candidates[np.arange(len(fold)), squared.argmin(1)]
+        squared = np.zeros(self._candidates.shape)
+        for n in np.unique(fold[fold >= 0]):
+            squared[fold == n] = class_distances(self._embeddings[fold == n, 0], self._fitted(fold != n))
+        return fold >= 0, squared
+
+    def cross_validate(self) -> tuple[Mask, float]:
+        """Which examples are rated right when left out of the fit, and the temperature that suits them."""
+        tried, squared = self._left_out
+        right = tried & self._candidates[np.arange(len(tried)), squared.argmin(1)]
         if not tried.any():
             return right, UNMEASURED_TEMPERATURE
         return right, round(fit_temperature(squared[tried], self._candidates[tried]), 4)
+
+    def trial(self) -> Trial:
+        tried, squared = self._left_out
+        grades = self._grades[tried]
+        before = _grades_given(self._embeddings[tried, 0], self._known) == grades
+        after = _grade_numbers(self._labels)[squared[tried].argmin(1)] == grades
+        gain = after.astype(int) - before
+        worse = gain.sum() < 0 or (gain / np.bincount(grades)[grades]).sum() < -TINY
+        kept = self._rehearsal.kept(self.references) if self._rehearsal else (None, None)
+        return Trial(len(grades), int(before.sum()), int(after.sum()), bool(worse), *kept)
 
 
 def name_classes(
@@ -173,7 +286,8 @@ def name_classes(
         refuse_strangers(option, given, examples)
     grade_of = {plain(name): grade for name, grade in grades.items()}
     species_of = {plain(name): each for name, each in species.items()}
-    meant = {plain(label.name): label for label in (*(graded_label(each, each) for each in HEALTHS), *known)}
+    usual = [*(graded_label(each, each) for each in HEALTHS), REJECTED]
+    meant = {plain(label.name): label for label in (*usual, *known)}
 
     def stated(each: Examples) -> Label | None:
         name = plain(each.name)
@@ -211,6 +325,8 @@ def merge_classes(taught: Sequence[Label], known: Sequence[Label], keep: bool) -
     for label in taught:
         finer = [each for each in kept if label.name == each.health]
         classes[label] = finer if finer and label not in known else [label]
+    if REJECTED in classes:
+        classes[REJECTED] += [each for each in kept if each == Label(name=each.name)]
     return classes | {label: [label] for label in kept}
 
 

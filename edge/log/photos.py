@@ -5,10 +5,12 @@ quality, a JPEG's length grows with both the size and the sharpness of what it s
 """
 
 import sqlite3
-from collections.abc import Iterable, Mapping
-from typing import NamedTuple
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import astuple
+from typing import Any, NamedTuple
 
 from edge.inference.photos import Photo
+from edge.log.placements import Placement, added_id, placement_of
 from edge.mapping.landmarks import VISIT_S
 
 MOST_VIEWS = 3
@@ -16,6 +18,7 @@ MOST_VIEWS = 3
 SURELY_HEALTHY, LARGE_LOG_SIGHTINGS = 0.9, 20_000
 
 _BOX = '"left", top, "right", bottom'
+_PLACE = "latitude, longitude, crown_m"
 _RANKED = f"""
 SELECT sighting, row_number() OVER (PARTITION BY landmark ORDER BY best DESC, outdated, bytes DESC) AS place,
     iif(outdated AND NOT best, 0, most) AS most
@@ -61,14 +64,17 @@ def drop_spare_wide_photos(database: sqlite3.Connection, first_sighting: int) ->
 
 
 def tree_photos(database: sqlite3.Connection, landmark: int) -> list[TreePhoto]:
-    """A mapped tree's views, the best first. A survey from before format 3 has only the crown's photo."""
-    rows = database.execute(
-        f"""WITH own AS (SELECT photo FROM mapped_trees WHERE landmark = ?1)
+    """A tree's views, the best first. A survey from before format 3 has only the crown's photo."""
+    rows = (
+        _placed_views(database, landmark)
+        or database.execute(
+            f"""WITH own AS (SELECT photo FROM mapped_trees WHERE landmark = ?1)
         SELECT jpeg, {_BOX} FROM wide_photos
         WHERE sighting IN (SELECT sighting FROM members WHERE landmark = ?1) OR photo = (SELECT * FROM own)
         ORDER BY sighting IS (SELECT * FROM own) DESC, length(jpeg) DESC LIMIT {MOST_VIEWS}""",
-        (landmark,),
-    ).fetchall()
+            (landmark,),
+        ).fetchall()
+    )
     return [TreePhoto(row[0], row[1:]) for row in rows] or crown_photo(database, landmark)
 
 
@@ -76,6 +82,27 @@ def crown_photo(database: sqlite3.Connection, landmark: int) -> list[TreePhoto]:
     """The small photo of a mapped tree's crown alone, or none."""
     query = "SELECT jpeg FROM mapped_trees JOIN photos ON sighting = photo WHERE landmark = ?"
     return [TreePhoto(jpeg, (0, 0, 1, 1)) for (jpeg,) in database.execute(query, (landmark,))]
+
+
+def _placed_views(database: sqlite3.Connection, landmark: int) -> list[Any]:
+    mapped = database.execute("SELECT tree_id FROM mapped_trees WHERE landmark = ?", (landmark,)).fetchone()
+    placement = placement_of(database, mapped[0] if mapped else added_id(landmark))
+    query = f"SELECT jpeg, {_BOX} FROM place_photos WHERE ({_PLACE}) = (?,?,?) ORDER BY view"
+    return database.execute(query, astuple(placement)).fetchall()
+
+
+def add_place_photos(database: sqlite3.Connection, placement: Placement, photos: Sequence[Photo]) -> None:
+    """`photos` begin with the best."""
+    database.executemany(
+        "INSERT OR IGNORE INTO place_photos VALUES (?,?,?,?,?,?,?,?,?,?)",
+        [(*astuple(placement), view, *each.box, each.wide, each.crown) for view, each in enumerate(photos)],
+    )
+
+
+def placed_crowns(database: sqlite3.Connection) -> dict[str, bytes]:
+    """The best photo of the crown of each tree that was added or moved, if it has one, by id."""
+    query = f"SELECT tree_id, crown FROM placed JOIN place_photos USING ({_PLACE}) WHERE view = 0"
+    return dict(database.execute(query))
 
 
 def wide_photos_to_merge(database: sqlite3.Connection) -> sqlite3.Cursor:

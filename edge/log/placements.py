@@ -17,6 +17,7 @@ from edge.geometry.geodesy import offsets_m
 from edge.log.trees import add_correction, last_seen, latest_correction
 
 ADDED = "added-"
+FIRST_LANDMARK = 10**15  # as in the view `known_trees`: above any sighting
 NEIGHBOURS_M = 25.0  # further than solving again moves a tree, plus the widest crown's radius
 LEAST_REACH_M = 2.0  # a tree that is found this near an added one is the same, however small its crown
 UNKNOWN_ERROR_M = 5.0  # of a tree added far from any mapped one: a plain GPS receiver's
@@ -40,7 +41,11 @@ class _Neighbour(NamedTuple):
 
 def new_tree_id() -> str:
     """Place it to add the tree."""
-    return f"{ADDED}{secrets.randbelow(10**12):012}"
+    return added_id(FIRST_LANDMARK + secrets.randbelow(10**12))
+
+
+def added_id(landmark: int) -> str:
+    return f"{ADDED}{landmark - FIRST_LANDMARK:012}"
 
 
 def place(database: sqlite3.Connection, tree_id: str, placement: Placement) -> None:

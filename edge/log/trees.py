@@ -54,11 +54,18 @@ def all_trees(database: sqlite3.Connection, landmarks: Collection[int] | None = 
 
 def tree_photo(database: sqlite3.Connection, tree_id: str) -> bytes | None:
     row = database.execute(
-        """SELECT jpeg FROM mapped_trees JOIN photos ON photos.sighting = photo
-        WHERE tree_id = coalesce((SELECT tree_id FROM aliases WHERE alias = ?1), ?1)""",
-        (tree_id,),
+        """SELECT coalesce(crown, photos.jpeg) AS best
+        FROM known_trees LEFT JOIN photos ON photos.sighting = photo
+            LEFT JOIN place_photos USING (latitude, longitude, crown_m)
+        WHERE tree_id = ? AND best NOT NULL ORDER BY view""",
+        (present_id(database, tree_id),),
     ).fetchone()
     return bytes(row[0]) if row else None
+
+
+def present_id(database: sqlite3.Connection, tree_id: str) -> str:
+    alias = database.execute("SELECT tree_id FROM aliases WHERE alias = ?", (tree_id,)).fetchone()
+    return str(alias[0]) if alias else tree_id
 
 
 def health_counts(database: sqlite3.Connection) -> dict[Health, int]:

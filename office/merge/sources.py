@@ -213,6 +213,8 @@ class Importer:
         self._add_aliases((alias, renamed.get(now, now)) for alias, now in former.items())
         for table in ANNOTATIONS:
             self._upsert(table, log.execute(f"SELECT * FROM {table}"), _with_aliases(former, renamed))
+        photos = log.execute("SELECT * FROM place_photos")
+        self._merged.executemany(f"INSERT OR IGNORE INTO place_photos VALUES (?{',?' * 9})", photos)
 
     def _upsert(self, table: str, rows: Iterable[tuple[str, ...]], renamed: Mapping[str, str]) -> None:
         if table == "duplicates":

@@ -10,7 +10,8 @@ import treescout
 from edge.errors import InputError
 from edge.log.database import reading, writing
 from office.coverage import read_coverage
-from office.inventory import health_history, reviewed_photos
+from office.examples import reviewed_photos
+from office.inventory import health_history
 from office.merge import merge
 from tests import surveys
 from tests.edge.log.test_schema import released
@@ -216,6 +217,7 @@ def test_a_merged_log_gives_the_photos_that_were_reviewed_as_examples(tmp_path):
         assert list(reviewed_photos(database)) == [
             ("dead", None, b"a-0", "aerial"),
             ("damaged", "Larix", b"a-1", "aerial"),
+            ("not_a_tree", None, b"a-2", "aerial"),
         ]
 
 

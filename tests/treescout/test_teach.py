@@ -4,6 +4,7 @@ import csv
 import shutil
 import subprocess
 import sys
+from itertools import compress
 
 import cv2
 import numpy as np
@@ -17,7 +18,9 @@ from edge.inference.model_folder import find_model
 from edge.inference.verdicts import verdicts
 from edge.log.database import writing
 from edge.log.trees import Ruling, correct
+from tests.forests import logged, rule
 from tests.surveys import drive
+from training import teaching
 from training.health.examples import find_examples
 from treescout import read_trees
 from treescout.cli import main
@@ -70,9 +73,7 @@ def test_kept_classes_are_taught_by_their_grade(tmp_path):
     before, after = (find_model(name).manifest.health for name in ("aerial", "taught"))
     assert set(after.labels) == set(before.labels)
     assert judged("taught", BLUE, RED).health == ["healthy", "damaged"]
-    assert np.array(after.references["dead"])[:, :32] == pytest.approx(
-        np.array(before.references["dead"]), abs=1e-3
-    )
+    assert judged("taught", GREY).health == judged("aerial", GREY).health
 
 
 def test_one_new_class_joins_those_that_are_kept(tmp_path):
@@ -125,12 +126,77 @@ def test_a_logs_reviewed_trees_teach_grades_and_species(reviewed):
     assert "holds street photos" in treescout("teach", reviewed, "--model", "aerial").stderr
 
 
+def surveyed(log, pictures, gap_m=10):
+    """An aerial log with a tree for each picture, in a row."""
+    logged(log, [(gap_m * n, 0) for n in range(len(pictures))])
+    with writing(log) as database:
+        for n, picture in enumerate(pictures):
+            jpeg = cv2.imencode(".jpg", picture)[1].tobytes()
+            database.execute("UPDATE photos SET jpeg = ? WHERE sighting = ?", (jpeg, n))
+    return log
+
+
+def flagged(model, pictures):
+    rater = HealthRater(find_model(model), "cpu")
+    votes = [rater(each, np.array([[0, 0, *each.shape[1::-1]]])) for each in pictures]
+    return np.isin(verdicts(np.concatenate(votes), rater.spec.labels).health, ("damaged", "dead"))
+
+
+@pytest.fixture
+def dead(shared):
+    folder = shared / "data/aerial/neon-alive-dead-crops/test/Dead"
+    return [cv2.imread(path) for path in sorted(folder.iterdir())[:100]]
+
+
+def test_what_was_rejected_is_no_longer_sick_and_dead_crowns_still_are(tmp_path, shared, dead):
+    pictures = map(cv2.imread, sorted((shared / "data/aerial/treeless/images").iterdir())[::2])
+    patches = [
+        each[y : y + 60, x : x + 60] for each in pictures for x in (0, 200, 400) for y in (0, 150, 280)
+    ]
+    false_alarms = list(compress(patches, flagged("aerial", patches)))[:12]
+    log = surveyed(tmp_path / "a.db", false_alarms)
+    for n in range(len(false_alarms)):
+        rule(log, f"a-{n}", "rejected")
+    assert "Use it with --model taught" in treescout("teach", log).stderr
+    assert flagged("taught", false_alarms).mean() < 0.1
+    assert flagged("taught", dead).mean() > flagged("aerial", dead).mean() - 0.05
+
+
+def test_a_rejected_mark_on_a_listed_crown_is_no_example(tmp_path):
+    log = surveyed(tmp_path / "a.db", [crown(GREEN, 0)] * 2, gap_m=1.8)
+    rule(log, "a-0", "rejected")
+    assert "has no reviewed trees" in treescout("teach", log).stderr
+
+
+def test_a_model_that_grades_the_examples_worse_is_not_recommended(tmp_path):
+    colours = {"healthy": (GREEN, RED), "dead": ((40, 170, 110), (120, 60, 190))}
+    for grade, pair in colours.items():
+        (tmp_path / "few" / grade).mkdir(parents=True)
+        for n, colour in enumerate(pair):
+            folder_of(tmp_path / "many", {f"{grade}{n}": colour})
+            cv2.imwrite(f"few/{grade}/{n}.png", crown(colour, 0))
+    grades = [f"--grade={grade}{n}={grade}" for grade in colours for n in (0, 1)]
+    treescout("teach", "many", "--out", "base", *grades)
+    said = treescout("teach", "few", "--model", "base").stderr
+    assert "worse than base does, so go on with base" in said
+    assert "Use it" not in said
+
+
+def test_grades_that_would_make_it_forget_the_sick_are_withheld(tmp_path, dead, monkeypatch):
+    monkeypatch.setattr(teaching, "REHEARSAL_WEIGHTS", (0.01,))
+    log = surveyed(tmp_path / "a.db", dead[:20])
+    for n in range(20):
+        rule(log, f"a-{n}", "confirmed", "healthy")
+    assert "Your grades made it worse, so it grades as aerial does" in treescout("teach", log).stderr
+    assert (flagged("taught", dead) == flagged("aerial", dead)).all()
+
+
 def test_a_logs_reviewed_trees_train_a_network(torch, reviewed):
     treescout("train", "health", reviewed, "--no-pretrained", "--steps", 1, "--batch", 8)
     checkpoint = torch.load("health.pt")
     assert (checkpoint["view"], [each["name"] for each in checkpoint["labels"]]) == (
         "street",
-        ["healthy", "dead"],
+        ["healthy", "dead", "not_a_tree"],
     )
 
 

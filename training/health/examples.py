@@ -3,7 +3,7 @@
 import math
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
@@ -17,7 +17,7 @@ from edge.inference.health import STREET_CROWN, crop_crowns, upper_parts
 from edge.inference.model_folder import Label
 from edge.inference.verdicts import HEALTHS, Health
 from edge.log.database import reading
-from office.inventory import reviewed_photos
+from office.examples import NOT_A_TREE, reviewed_photos, surely_healthy_photos
 from training.datasets import list_images, plain, read_picture
 
 EITHER = "+"
@@ -120,6 +120,13 @@ def _in_log(log: Path) -> list[Examples]:
     ]
 
 
+def unreviewed_healthy(of_log: Examples, most: int) -> Examples | None:
+    """Crowns from the same log that the model calls healthy, and nobody has doubted."""
+    with reading(of_log.source) as database:
+        jpegs = surely_healthy_photos(database, most)
+    return replace(of_log, name="healthy", pictures=partial(_decode, of_log.source, jpegs)) if jpegs else None
+
+
 def _decode(log: Path, jpegs: list[bytes]) -> Iterator[Image]:
     for jpeg in jpegs:
         picture = cv2.imdecode(np.frombuffer(jpeg, np.uint8), cv2.IMREAD_COLOR) if jpeg else None
@@ -161,7 +168,7 @@ def name_labels(examples: Sequence[Examples], grades: Mapping[str, Health]) -> l
     """The classes that have a folder to themselves, from healthy to dead, each as it is first spelt."""
     named = {plain(each.name): each for each in reversed(examples) if EITHER not in each.name}
     refuse_strangers("--grade", grades, examples)
-    grade_of = {plain(name): grade for name, grade in grades.items()}
+    grade_of = {plain(name): grade for name, grade in {NOT_A_TREE: "unrated", **grades}.items()}
     if len(named) < 2:
         raise InputError(
             examples[0].source, "training needs two classes or more, each with a folder to itself"

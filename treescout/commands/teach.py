@@ -1,11 +1,14 @@
 """`treescout teach`."""
 
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from treescout.commands.train_health import SOURCE, grades, species
+
+if TYPE_CHECKING:
+    from export.teach import Taught
 
 
 @click.command()
@@ -24,7 +27,8 @@ from treescout.commands.train_health import SOURCE, grades, species
 def teach(sources: tuple[Path, ...], **options: Any) -> None:
     """Give a model new health grades or species from a few examples, without training.
 
-    A FOLDER has a sub-folder of crops for each class. A LOG's examples are its reviewed trees.
+    A FOLDER has a sub-folder of crops for each class. A LOG's examples are its reviewed trees,
+    including those that were rejected.
     """
     from export.cards import meaning
     from export.teach import teach
@@ -40,5 +44,32 @@ def teach(sources: tuple[Path, ...], **options: Any) -> None:
         lines.append(f"Kept:    {', '.join(label.name for label in lesson.kept)}")
     if lesson.dropped:
         lines.append(f"Dropped: {', '.join(label.name for label in lesson.dropped)} (--keep keeps them)")
-    lines.append(f"Saved:   {taught.out}, for {taught.view} views. Use it with --model {taught.out}")
+    lines += _trial_lines(taught)
+    lines.append(f"Saved:   {taught.out}, for {taught.view} views. {_advice(taught)}")
     click.echo("\n".join(lines), err=True)
+
+
+def _trial_lines(taught: "Taught") -> list[str]:
+    trial, lines = taught.lesson.trial, []
+    if trial and trial.examples:
+        right = f"{trial.right_after:,} of {trial.examples:,} examples get their grade when left out"
+        lines.append(f"Here:    {right}, against {trial.right_before:,} with {taught.base}")
+    if trial and trial.sick_kept is not None and trial.healthy_kept is not None:
+        kept = f"{trial.sick_kept:.0%} of the sick crowns and {trial.healthy_kept:.0%} of the healthy ones"
+        lines.append(f"Recalls: {kept} that {taught.base} knew")
+    return lines
+
+
+def _advice(taught: "Taught") -> str:
+    lesson, base = taught.lesson, taught.base
+    trial, use = lesson.trial, f"with --model {taught.out}"
+    if lesson.grades_withheld:
+        kept = f"Your grades made it worse, so it grades as {base} does. Review more trees of every grade"
+        return f"{kept}. For its species, use it {use}" if lesson.taught else kept
+    if trial and trial.worse_here:
+        return f"It grades your examples worse than {base} does, so go on with {base}, or add examples"
+    if trial and trial.forgets:
+        return f"Elsewhere it does worse than {base}, so it suits only your examples' site: try --keep"
+    if trial and trial.sick_kept is None:
+        return f"{base} has no training crops to check it on, so compare the two at another site, {use}"
+    return f"Use it {use}"

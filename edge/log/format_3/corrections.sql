@@ -26,3 +26,18 @@ CREATE TABLE duplicates (
     seen TEXT                         -- its last_seen then
 );
 CREATE INDEX duplicates_by_tree ON duplicates (tree_id);
+
+-- Views of a place where somebody put a tree. They belong to the place, so undoing a move brings them back.
+CREATE TABLE place_photos (
+    latitude REAL NOT NULL,           -- these three are as in `placements`
+    longitude REAL NOT NULL,
+    crown_m REAL NOT NULL,
+    view INTEGER NOT NULL,            -- from 0, the best
+    "left" REAL NOT NULL,             -- these four and `jpeg` are as in `wide_photos`
+    top REAL NOT NULL,
+    "right" REAL NOT NULL,
+    bottom REAL NOT NULL,
+    jpeg BLOB NOT NULL,
+    crown BLOB NOT NULL,              -- as in `photos`
+    PRIMARY KEY (latitude, longitude, crown_m, view)
+);
