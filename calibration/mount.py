@@ -84,7 +84,7 @@ def map_afresh(
     def watch(batch: TrackBatch) -> None:
         solved.update({tracked.observation.serial: tracked.corrected() for tracked in batch.frames})
         ended.append(batch.tracks)
-        noise_scales.append(batch.noise_scale)
+        noise_scales.append(batch.noise.scale)
 
     with tempfile.TemporaryDirectory() as folder, writing(Path(folder, "trial.db")) as database:
         survey = Record(database).add_survey("trial", "", sensor.name, {})

@@ -81,9 +81,7 @@ class _Aligner:
         names = [name for (name,) in self._database.execute(f"SELECT camera_name {where}")]
         self._names, camera = np.unique(names, return_inverse=True)
         self._numbers, first, end = rows[:, :3].astype(int).T
-        query = "SELECT sighting, landmark FROM members WHERE sighting >= ? ORDER BY sighting"
-        members = numbers_of(self._database.execute(query, (self._survey.first_sighting,))).astype(int)
-        self._drive = Drive(Track.from_rows(rows[:, 3:], True), camera, first, end, members)
+        self._drive = Drive(Track.from_rows(rows[:, 3:], True), camera, first, end)
 
     def _stretches(self) -> list[Stretch]:
         """Of the map as it is with all the corrections so far."""
@@ -93,7 +91,7 @@ class _Aligner:
             solve_again(self._database)
             self._changed = False
             self._read()
-        return list(stretches(self._drive, MapTables(self._database).near))
+        return list(stretches(self._drive, MapTables(self._database).passes_near))
 
     def _unset_clocks(self) -> list[int]:
         """The cameras whose offset nobody has given or measured."""

@@ -47,10 +47,18 @@ class MapTables:
         """If it is a set, the landmarks whose trees are written are added to it."""
         self._provisional_from: int | None = None
 
-    def near(self, positions: Floats, reach_m: float) -> Landmarks:
+    def near(self, positions: Floats, reach_m: float, table: str = "landmarks") -> Landmarks:
         cells = _sql_list(cells_near(positions, reach_m).tolist())
-        rows = self._database.execute(f"SELECT state FROM landmarks WHERE cell IN ({cells})")
+        rows = self._database.execute(f"SELECT state FROM {table} WHERE cell IN ({cells})")
         return self._unpacked([state for (state,) in rows])
+
+    def passes_near(self, positions: Floats, reach_m: float) -> Landmarks:
+        return self.near(positions, reach_m, "pass_landmarks")
+
+    def keep_pass(self, landmarks: Landmarks) -> None:
+        ids, cells = landmarks.landmark.astype(int).tolist(), cells_of(landmarks.positions).tolist()
+        rows = zip(ids, cells, map(np.ndarray.tobytes, landmarks.matrix().astype("<f8")), strict=True)
+        self._database.executemany("INSERT OR REPLACE INTO pass_landmarks VALUES (?,?,?)", rows)
 
     def _unpacked(self, states: list[bytes]) -> Landmarks:
         width = SCALARS + len(self.labels)
@@ -181,7 +189,15 @@ class MapTables:
         self._database.execute("DELETE FROM aliases WHERE alias = ?", (new,))
 
     def clear(self) -> None:
-        for table in ("mapped_trees", "trees_outside", "landmarks", "members", "unfinished", "shelved"):
+        for table in (
+            "mapped_trees",
+            "trees_outside",
+            "landmarks",
+            "members",
+            "unfinished",
+            "shelved",
+            "pass_landmarks",
+        ):
             self._database.execute(f"DELETE FROM {table}")
 
     @contextmanager
@@ -200,15 +216,17 @@ class MapTables:
         database.execute("DELETE FROM names")
         yield
         shared = database.execute(
-            """SELECT before.tree_id, landmark
+            """SELECT before.tree_id, landmark, min(sighting)
             FROM mapped_trees JOIN members USING (landmark) JOIN before USING (sighting)
             GROUP BY 1, 2 ORDER BY count(*) DESC, 2, 1"""
         ).fetchall()
         database.execute("DROP TABLE before")
-        self._hand_down_ids(shared)
+        # Where two surveys' trees have become one, the earlier survey's id is the one that people know.
+        shared.sort(key=lambda row: bisect_right(self._starts, row[2]))
+        self._hand_down_ids([row[:2] for row in shared])
 
     def _hand_down_ids(self, shared: list[tuple[str, int]]) -> None:
-        """`shared` pairs old ids with new landmarks, those with most sightings in common first."""
+        """`shared` pairs old ids with new landmarks, the best claims first."""
         database = self._database
         heirs: dict[int, str] = {}
         inherited: set[str] = set()

@@ -8,14 +8,13 @@ import numpy as np
 
 from edge.arrays import Floats, Ints
 from edge.geometry.rotations import from_rotation_vectors
-from edge.mapping.measurement import OPPOSITE_EDGE, Edges, Observation, pose_jacobian, residuals
-from edge.mapping.sensors import GaussMarkov, Sensor, pose_information
+from edge.mapping.measurement import Edges, Observation, pose_jacobian, residuals, with_size_discounted
+from edge.mapping.sensors import BoxNoise, GaussMarkov, Sensor, pose_information
 from edge.mapping.tracks import Tracks
 
 OUTLIER_SIGMAS = 3.0  # where an edge's weight has halved
 ROUNDS = 5
 SETTLED_RAD, SETTLED_M = 0.012, 1.5  # after a smaller step than this, the next would be lost in the noise
-MEDIAN_SIGMAS = 0.6745  # the median size of a standard normal error
 
 
 @dataclass(frozen=True)
@@ -95,8 +94,7 @@ def adjust(
     tracks: Tracks,
     bias: MountBias,
     pose_noise: Sequence[GaussMarkov],
-    noise_scale: float,
-    size_discount: float,
+    noise: BoxNoise,
 ) -> Adjusted:
     """`frame` and `track` are each sighting's rows. Every track has a sighting, and at most one a frame."""
     size, pose_terms = corrections.size, corrections.shape[1]
@@ -110,9 +108,7 @@ def adjust(
 
     origins, state = np.array([observation.origin_m for observation in observations]), tracks.state
     for _ in range(ROUNDS):
-        reduced = _eliminate_trees(
-            origins, corrections, edges, frame, track, tracks, state, noise_scale, size_discount
-        )
+        reduced = _eliminate_trees(origins, corrections, edges, frame, track, tracks, state, noise)
         information, gradient = reduced.information, reduced.gradient
         system = prior.copy()
         system[:size, :size] += information
@@ -138,18 +134,18 @@ def _eliminate_trees(
     track: Ints,
     tracks: Tracks,
     state: Floats,
-    noise_scale: float,
-    size_discount: float,
+    noise: BoxNoise,
 ) -> ReducedSystem:
     frames, pose_terms = corrections.shape
     rotated = edges.rotated(from_rotation_vectors(corrections[:, :3])[frame])
     origins_m = origins_m + corrections[:, 3:] if pose_terms > 3 else origins_m
-    error, jacobian = residuals(rotated, state[track], origins_m[frame], noise_scale)
+    if noise.street_boxes:
+        rotated = rotated.sized_by(state[track], origins_m[frame])
+    error, jacobian = residuals(rotated, state[track], origins_m[frame], noise.scale)
     rows = np.concatenate([jacobian[..., :5], error[..., None], pose_jacobian(jacobian, pose_terms)], 2)
-    if size_discount:  # what opposite edges' errors have in common is an error of size
-        both_seen = ~(edges.cut | edges.cut[:, OPPOSITE_EDGE])
-        rows -= size_discount * both_seen[..., None] * (rows + rows[:, OPPOSITE_EDGE]) / 2
-    products = (rows / (1 + (rows[..., 5:6] / OUTLIER_SIGMAS) ** 2)).swapaxes(1, 2) @ rows
+    rows /= np.sqrt(1 + (error / OUTLIER_SIGMAS) ** 2)[..., None]
+    rows = with_size_discounted(rows, edges.cut, noise.size_discount)
+    products = rows.swapaxes(1, 2) @ rows
 
     own = _group_sums(products[:, :5, :6], track, len(state))
     covariance = np.linalg.inv(own[..., :5] + tracks.prior_information)

@@ -148,7 +148,8 @@ def summarise_tracks(
     top_altitude = up + half_height + ground_m
     height = crown = np.full(count, np.nan)
     fewest_views = np.full(count, float(FEWEST_VIEWS))
-    chances, spread = views, OPTIMISM * tracks.covariance
+    persistence = batch.noise.persistence
+    chances, spread = views, OPTIMISM**persistence * tracks.covariance
     if sensor is AERIAL:
         chances = np.maximum(_frames_showing(batch), views)
         fewest_views[(chances <= FEWEST_VIEWS) & tracks.near_canopy] = 2
@@ -158,7 +159,8 @@ def summarise_tracks(
             height = heights_above(ground, positions, top_altitude)
     elif sensor is STREET:
         height, crown = np.maximum(up + half_height, 2 * half_height), 2 * radius
-        spread[:, :2, :2] += _range_covariance(evidence.ray[first, :2], evidence.ray[last, :2], crown)
+        sliding = _range_covariance(evidence.ray[first, :2], evidence.ray[last, :2], crown)
+        spread[:, :2, :2] += persistence * sliding
     else:
         top_altitude = height
 

@@ -50,6 +50,10 @@ class MapStore(LandmarkStore, Protocol):
         """Saves the landmarks. The arrays have a row a sighting, whose landmark is -1 if it made none."""
         ...
 
+    def keep_pass(self, landmarks: Landmarks) -> None:
+        """Saves trees as one pass along a street placed them, for `pass_alignment`."""
+        ...
+
 
 @dataclass(frozen=True)
 class InView:
@@ -246,6 +250,8 @@ class Mapper:
         if self._watch:
             self._watch(batch)
         passed, evidence = self._summarise(batch)
+        if self._sensor is not AERIAL:
+            self._store.keep_pass(passed[passed.confirmed])
         joined = self._map.join(passed)
         # A lone box may yet be another pass's third view, unless it is doubtful or on a street.
         kept = joined.landmarks.passes > 0

@@ -25,7 +25,9 @@ CUT_NOISE = 1.4  # a crown that is partly out of frame is boxed this much worse 
 BEARING_NOISE_RAD = np.radians(2.0)  # a start; the adjustment measures the real figure
 RANGE_NOISE = 0.45  # of a rough range; sharp bearings scale all noise down, and this then comes to a quarter
 POSITION_NOISE_M = 0.08  # the fix's jitter, which is all that is left of the error on a tiny, near box
-SMALL_ERROR_RAD = 0.08  # past this, a tree is probably at quite another range than its state says
+SMALL_ERROR_RAD = 0.08  # past this, a tree is probably at quite another range than its state says,
+SMALL_ERROR_SIGMAS = 12.0  # unless its boxes are so rough that such errors are usual
+SIZE_RATIOS = (0.6, 3.0)  # of a tree to its box, within which the tree's size is believed for the box's noise
 WIDEST_ABOVE_CENTRE = 0.24  # of a street tree's half-height: where its crown touches the box's sides
 OPPOSITE_EDGE = [2, 3, 0, 1]
 
@@ -33,6 +35,8 @@ OPPOSITE_EDGE = [2, 3, 0, 1]
 _SAMPLES = np.array(
     [[0, 0.45], [0, 0.35], [0.45, 0], [0.55, 0], [1, 0.35], [1, 0.45], [0.55, 1], [0.45, 1], [0.5, 0.5]]
 )
+INSET = 0.1  # of a box's size
+_STREET_SAMPLES = np.vstack([_SAMPLES, [[INSET, 0.4], [0.5, INSET], [1 - INSET, 0.4], [0.5, 1 - INSET]]])
 
 STREET_CAMERA_HEIGHT_M = 2.0  # where none is logged: between a windscreen and a van's roof
 UNTIMED_SPEED_M_S = 8.0  # stands in for a clock in judging how far errors have drifted
@@ -62,6 +66,13 @@ class Edges(Columns):
         """Cut on any side."""
         return np.asarray(self.cut.any(1))
 
+    def sized_by(self, state: Floats, origin_m: Floats) -> "Edges":
+        """With the noise of a box round the whole tree, or else a box drawn too small would count most."""
+        distance_m = np.linalg.norm(state[:, :3] - origin_m, axis=1, keepdims=True)
+        half_rad = np.sin(np.arctan2(state[:, 3:], distance_m))
+        height, width = np.hsplit((half_rad / np.maximum(self.half_size_rad, 1e-3)).clip(*SIZE_RATIOS), 2)
+        return replace(self, noise_rad=self.noise_rad * np.where(self.plane[..., 4] == 0, height, width))
+
     def rotated(self, rotation: Floats) -> "Edges":
         """`rotation` is one matrix for all, or one for each sighting."""
         plane, inverse = self.plane.copy(), np.swapaxes(rotation, -1, -2)
@@ -72,7 +83,8 @@ class Edges(Columns):
 
 def box_edges(xyxy: Floats, camera: Camera, world_from_camera: Floats, aerial: bool) -> Edges:
     size = xyxy[:, 2:] - xyxy[:, :2]
-    rays = camera.unproject(xyxy[:, None, :2] + _SAMPLES * size[:, None]) @ world_from_camera.T
+    samples = _SAMPLES if aerial else _STREET_SAMPLES
+    rays = camera.unproject(xyxy[:, None, :2] + samples * size[:, None]) @ world_from_camera.T
     normal = (cross_matrices(rays[:, 0:8:2]) @ rays[:, 1:8:2, :, None])[..., 0]
     normal /= np.sqrt((normal * normal).sum(2, keepdims=True)) + 1e-15
     ray = rays[:, 8]
@@ -80,7 +92,9 @@ def box_edges(xyxy: Floats, camera: Camera, world_from_camera: Floats, aerial: b
     half = (inset[:, :2] + inset[:, 2:]) / 2
     margin = 2 + CUT_MARGIN * size
     cut = np.concatenate([xyxy[:, :2] < margin, xyxy[:, 2:] > (camera.width, camera.height) - margin], 1)
-    noise = np.hypot(2 * EDGE_NOISE * half, PIXEL_NOISE / camera.fx)[:, [0, 1, 0, 1]]
+    # A near street tree spans so much of a wide lens that a pixel is a different angle at each edge.
+    size_rad = 2 * half[:, [0, 1, 0, 1]] if aerial else (normal * rays[:, 9:]).sum(2) / INSET
+    noise = np.hypot(EDGE_NOISE * size_rad, PIXEL_NOISE / camera.fx)
     noise[cut.any(1)] *= CUT_NOISE
 
     plane, up = np.zeros((len(xyxy), 4, 5)), normal[..., 2]
@@ -122,11 +136,24 @@ def residuals(edges: Edges, state: Floats, origin_m: Floats, noise_scale: float)
     jacobian = np.concatenate([edges.plane, edges.plane[..., :3] @ cross_matrices(towards)], 2)
     # In metres, a tree could lessen its errors by shrinking towards the camera, so small ones count as
     # angles. Large ones keep their Jacobian in metres, which holds however wrong the state is.
-    angular = towards / (
-        distance2 + (error * error * (weight > 0)).sum(1, keepdims=True) / SMALL_ERROR_RAD**2
-    )
+    small_rad = np.maximum(SMALL_ERROR_SIGMAS * noise_scale * edges.noise_rad, SMALL_ERROR_RAD)
+    angular = towards / (distance2 + ((error * (weight > 0) / small_rad) ** 2).sum(1, keepdims=True))
     jacobian[..., :3] -= error[..., None] * angular[:, None]
     return error * weight, jacobian * weight[..., None]
+
+
+def with_size_discounted(rows: Floats, cut: Mask, discount: float) -> Floats:
+    """Shrinks what opposite edges' errors have in common, which is an error of size, by a share.
+
+    `rows` is (N, 4, K), already weighted, and begins with the Jacobian by the tree's position.
+    """
+    if not discount:
+        return rows
+    weight = np.linalg.norm(rows[..., :3], axis=2, keepdims=True) + 1e-12
+    opposite = weight[:, OPPOSITE_EDGE]
+    size = opposite * (opposite * rows + weight * rows[:, OPPOSITE_EDGE]) / (weight**2 + opposite**2)
+    discounted: Floats = rows - discount * ~(cut | cut[:, OPPOSITE_EDGE])[..., None] * size
+    return discounted
 
 
 def pose_jacobian(jacobian: Floats, pose_terms: int) -> Floats:

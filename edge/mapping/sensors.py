@@ -6,7 +6,7 @@ from math import radians
 
 import numpy as np
 
-from edge.arrays import Floats
+from edge.arrays import Floats, Ints
 
 GPS_ERROR_M = 1.0  # standard error of a fix that states none: an uncorrected receiver on a street
 SURE_SCORE = 0.5  # a detector's own threshold
@@ -15,6 +15,13 @@ GLITCH_SIGMAS, MOST_GLITCHES = 4.5, 3  # in one window
 USUAL_ROUGHNESS = 0.75  # what an adjustment shows of errors that are as assumed, since it also smooths them
 
 SHUTTER_JITTER_M = 0.05  # even an exact fix is not taken exactly at the exposure
+
+MEDIAN_SIGMAS = 0.6745  # the median size of a standard normal error
+NOISE_SCALES = (0.6, 2.5)  # the range within which the sightings' measured noise is believed
+PERSISTENT = 0.35  # the correlation of consecutive errors of size from which they count as one error
+PERSISTENCE_VIEWS = 6  # the fit to a shorter track absorbs whatever its errors have in common
+SIZE_DISCOUNT = 0.5  # for errors that persist
+RANGE_SLACKS = (0.05, 0.12)  # for errors that do not and that do: boxes far down a row mislead
 
 
 @dataclass(frozen=True)
@@ -68,6 +75,58 @@ def pose_information(pose_noise: Sequence[GaussMarkov], clock_s: Floats, errors:
 
 
 @dataclass(frozen=True)
+class BoxNoise:
+    """How rough a survey's sightings are, as measured while it goes."""
+
+    scale: float = 1.0
+    """Times the usual noise."""
+    street_boxes: bool = False
+    persistence: float = 1.0
+    """How far a street box's errors repeat from frame to frame, from 0 to 1. Errors that do never average
+    away: a detector that draws a near tree too small and a far one too large stretches its range."""
+
+    @property
+    def size_discount(self) -> float:
+        """The share of an error in a box's size that is ignored."""
+        return self.street_boxes * SIZE_DISCOUNT * self.persistence
+
+    @property
+    def range_slack(self) -> float:
+        """The share of a track's range that is added to its uncertainty each frame."""
+        return self.street_boxes * float(np.interp(self.persistence, (0, 1), RANGE_SLACKS))
+
+    def measured(self, error: Floats, track: Ints, fitted_views: float) -> "BoxNoise":
+        """Moved towards what an adjustment left. `error` is (N, 4), in time order, and 0 where unknown.
+
+        Fitting a track absorbs the errors of about `fitted_views` sightings.
+        """
+        views = np.bincount(track)[track]
+        sizes = (abs(error) / np.sqrt(np.maximum(1 - fitted_views / views, 0.1))[:, None])[views >= 3]
+        sizes = np.sort(sizes[sizes > 0])
+        if not len(sizes):
+            return self
+        scale = self.scale * (sizes[len(sizes) // 2] / MEDIAN_SIGMAS) ** _pace(len(sizes))
+        long = views >= PERSISTENCE_VIEWS
+        persistence = self._measured_persistence(error[long], track[long]) if self.street_boxes else 1.0
+        return BoxNoise(float(np.clip(scale, *NOISE_SCALES)), self.street_boxes, persistence)
+
+    def _measured_persistence(self, error: Floats, track: Ints) -> float:
+        order = np.argsort(track, kind="stable")
+        one, opposite = np.hsplit(error[order], 2)
+        size = np.where(one * opposite == 0, 0, one + opposite).clip(-3, 3)
+        paired = (np.diff(track[order]) == 0)[:, None] & (size[1:] * size[:-1] != 0)
+        before, after = size[:-1][paired], size[1:][paired]
+        correlation = 2 * (before @ after) / (before @ before + after @ after + 1e-9)
+        change = np.clip(correlation / PERSISTENT, 0, 1) - self.persistence
+        return float(self.persistence + _pace(len(before)) * change)
+
+
+def _pace(errors: int) -> float:
+    """The share of the way that an estimate moves towards a measurement from so many errors."""
+    return 0.5 * errors / (errors + 30)
+
+
+@dataclass(frozen=True)
 class Sensor:
     """The mapper's settings for one kind of survey."""
 
@@ -87,13 +146,8 @@ class Sensor:
     """Travel without a sighting before a track ends: the length of a parked lorry."""
     association_rounds: int
     """Rounds of matching and turning the frame to fit. A closed canopy needs a second look."""
-    range_slack: float
-    """The share of a track's range added to its uncertainty each frame: boxes far down a row mislead."""
     trees_per_m2: float
     """The density of trees not yet mapped, against which a revisit's join is weighed."""
-    size_discount: float = 0.0
-    """The share of an error in a box's size that the adjustment ignores. Detectors draw a near street tree
-    too small and a far one too large, which would stretch its range however many views there are."""
 
     @property
     def pose_noise(self) -> list[GaussMarkov]:
@@ -120,7 +174,6 @@ AERIAL = Sensor(
     stride=4,
     patience_m=0.0,
     association_rounds=2,
-    range_slack=0.0,
     trees_per_m2=0.004,
 )
 STREET = Sensor(
@@ -134,9 +187,7 @@ STREET = Sensor(
     stride=20,
     patience_m=20.0,
     association_rounds=1,
-    range_slack=0.15,
     trees_per_m2=0.001,
-    size_discount=0.5,
 )
 BEARINGS = Sensor(
     name="bearings",
@@ -149,7 +200,6 @@ BEARINGS = Sensor(
     stride=14,
     patience_m=20.0,
     association_rounds=1,
-    range_slack=0.0,
     trees_per_m2=0.002,
 )
 SENSORS = {sensor.name: sensor for sensor in (AERIAL, STREET, BEARINGS)}

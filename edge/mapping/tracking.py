@@ -10,17 +10,17 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from edge.arrays import Floats, Ints, Mask, stacked
-from edge.mapping.adjustment import MEDIAN_SIGMAS, NO_BIAS, adjust
-from edge.mapping.association import Association, associate
+from edge.geometry.rotations import from_rotation_vectors
+from edge.mapping.adjustment import NO_BIAS, Adjusted, adjust
+from edge.mapping.association import Association, associate, reassociate
 from edge.mapping.measurement import Observation, bearing_edges, residuals
-from edge.mapping.sensors import AERIAL, BEARINGS, GaussMarkov, Sensor
+from edge.mapping.sensors import AERIAL, BEARINGS, STREET, BoxNoise, GaussMarkov, Sensor
 from edge.mapping.tracks import CANOPY_SPREAD_M, FADED_PRIOR, Canopy, Tracks, canopy_below, new_tracks
 
 PATIENCE_STATIONS = 3  # a track outlives this many misses, however far apart the frames are
 MOUNT_DRIFT_RAD = math.radians(0.03)  # between adjustments: lets a knocked mount be learnt again
 FEWEST_LEVELS = 10  # trees with parallax, for their level to stand for the canopy's
 
-NOISE_SCALES = (0.6, 2.5)  # the range within which the sightings' measured noise is believed
 _IDENTITY = np.eye(4)
 
 
@@ -59,7 +59,7 @@ class TrackBatch:
 
     tracks: Tracks
     frames: list[TrackedFrame]
-    noise_scale: float
+    noise: BoxNoise
 
     def trusted(self) -> "TrackBatch":
         """Without the tracks that were seen mostly while the tracker was lost."""
@@ -83,7 +83,7 @@ class Tracker:
             np.zeros(0, int), bearing_edges(np.zeros(0), np.zeros(0)), np.zeros(3), sensor, self.canopy
         )
         self.bias = self._bias_prior = NO_BIAS
-        self.noise_scale = 1.0
+        self.noise = BoxNoise(street_boxes=sensor is STREET)
         self._accuracy_m: float | None = None
         self.taken = self._since_adjusted = 0
         self._set_pose_noise(sensor.pose_noise)
@@ -121,7 +121,7 @@ class Tracker:
         correction, covariance = correction + nudge, covariance * (0.1 if steady else 1.0)
         seen = observation.corrected(correction)
         association = associate(
-            seen.edges, seen.origin_m, self.tracks, covariance, self.noise_scale, self.sensor
+            seen.edges, seen.origin_m, self.tracks, covariance, self.noise, self.sensor.association_rounds
         )
         return FrameFit(observation, correction + association.step, association)
 
@@ -170,7 +170,7 @@ class Tracker:
         return batch
 
     def in_view(self) -> TrackBatch:
-        return TrackBatch(self.tracks[self.tracks.open], self.frames, self.noise_scale)
+        return TrackBatch(self.tracks[self.tracks.open], self.frames, self.noise)
 
     def unsettled_frames(self) -> int:
         """How many of the newest frames have nothing on the map yet, and so can be tracked again."""
@@ -192,7 +192,7 @@ class Tracker:
     def _close(self, ending: Mask) -> TrackBatch:
         ending = ending & self.tracks.open
         self.tracks.open = self.tracks.open & ~ending
-        return TrackBatch(self.tracks[ending], self.frames, self.noise_scale)
+        return TrackBatch(self.tracks[ending], self.frames, self.noise)
 
     def _keep(self, frames: list[TrackedFrame]) -> None:
         self.frames = frames
@@ -214,9 +214,9 @@ class Tracker:
         """One Kalman step for each track."""
         tracks = self.tracks
         error, jacobian = residuals(
-            observation.edges, tracks.state[row], observation.origin_m, self.noise_scale
+            observation.edges, tracks.state[row], observation.origin_m, self.noise.scale
         )
-        before = tracks.inflated_covariance(row, self.sensor.range_slack)
+        before = tracks.inflated_covariance(row, self.noise.range_slack)
         shared = jacobian[..., :5] @ before
         gain = np.linalg.solve(_IDENTITY + shared @ jacobian[..., :5].swapaxes(1, 2), shared).swapaxes(1, 2)
         tracks.state[row] -= (gain @ error[..., None])[..., 0]
@@ -232,29 +232,52 @@ class Tracker:
         self._since_adjusted = 0
         if not len(self.tracks):
             return
+        if self.sensor is not AERIAL:  # from the air, a tree's range is known from its first box on
+            self._solve()
+            self._reassociate()
+        adjusted = self._solve()
+        share = min(share, self.sensor.stride / self.sensor.window)
+        self._bias_prior = self._bias_prior.towards(adjusted.bias, share, MOUNT_DRIFT_RAD)
+        fitted_views = 2.0 if self.sensor is BEARINGS else 1.25
+        self.noise = self.noise.measured(adjusted.error, self._sightings()[1], fitted_views)
+        self._measure_pose_noise(adjusted.corrections)
+
+    def _sightings(self) -> tuple[Ints, Ints]:
+        """For each sighting of the window, the rows of its frame and its track."""
+        frame = np.repeat(np.arange(len(self.frames)), [len(tracked.track) for tracked in self.frames])
+        return frame, np.searchsorted(self.tracks.track, np.concatenate([each.track for each in self.frames]))
+
+    def _solve(self) -> Adjusted:
         frames, tracks = self.frames, self.tracks
-        row = np.searchsorted(tracks.track, np.concatenate([tracked.track for tracked in frames]))
-        frame = np.repeat(np.arange(len(frames)), [len(tracked.track) for tracked in frames])
         adjusted = adjust(
             [tracked.observation for tracked in frames],
             np.array([tracked.correction for tracked in frames]),
             stacked([tracked.observation.edges for tracked in frames]),
-            frame,
-            row,
+            *self._sightings(),
             tracks,
             self._bias_prior,
             self._pose_noise,
-            self.noise_scale,
-            self.sensor.size_discount,
+            self.noise,
         )
         for tracked, correction in zip(frames, adjusted.corrections, strict=True):
             tracked.correction = correction
         tracks.state, tracks.covariance = adjusted.state, adjusted.covariance
         tracks.pose_variance, self.bias = adjusted.pose_variance, adjusted.bias
-        share = min(share, self.sensor.stride / self.sensor.window)
-        self._bias_prior = self._bias_prior.towards(adjusted.bias, share, MOUNT_DRIFT_RAD)
-        self._measure_noise(adjusted.error, tracks.views[row])
-        self._measure_pose_noise(adjusted.corrections)
+        return adjusted
+
+    def _reassociate(self) -> None:
+        (frame, own), tracks = self._sightings(), self.tracks
+        seen = [tracked.observation for tracked in self.frames]
+        turns = from_rotation_vectors(np.array([tracked.correction for tracked in self.frames]))
+        edges = stacked([each.edges for each in seen]).rotated(turns[frame])
+        origin_m = np.array([each.origin_m for each in seen])[frame]
+        row = reassociate(edges, origin_m, frame, own, tracks, self.noise)
+        for n in np.unique(frame[row != own]):
+            self.frames[n].track = tracks.track[row[frame == n]]
+        tracks.last_origin_m[row] = origin_m  # the last assignment wins
+        tracks.last_station[row] = np.array([each.station for each in seen])[frame]
+        tracks.last_travelled_m[row] = np.array([each.travelled_m for each in seen])[frame]
+        self._keep(self.frames)
 
     def _measure_pose_noise(self, corrections: Floats) -> None:
         """Rescales the attitude's noise to the corrections that the window needed."""
@@ -271,14 +294,3 @@ class Tracker:
         self._pose_noise = pose_noise
         terms = [[noise.drift, noise.correlation_s, noise.jitter] for noise in pose_noise]
         self._drift, self._correlation_s, self._jitter = np.array(terms).T
-
-    def _measure_noise(self, error: Floats, views: Ints) -> None:
-        """Rescales the boxes' noise to the median residual."""
-        # Fitting a track absorbs the errors of about this many sightings.
-        fitted = 2.0 if self.sensor is BEARINGS else 1.25
-        error = (abs(error) / np.sqrt(np.maximum(1 - fitted / views, 0.1))[:, None])[views >= 3]
-        error = error[error > 0]
-        if len(error):
-            measured = np.sort(error)[len(error) // 2] / MEDIAN_SIGMAS
-            pace = 0.5 * len(error) / (len(error) + 30)
-            self.noise_scale = float(np.clip(self.noise_scale * measured**pace, *NOISE_SCALES))
