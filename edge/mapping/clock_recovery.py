@@ -119,8 +119,7 @@ def _best_offset_s(logged: LoggedTurns, seen: SeenTurns) -> float | None:
 
 
 def within(time_s: Floats, spans_s: Floats) -> Mask:
-    inside: Mask = ((time_s[:, None] >= spans_s[:, 0]) & (time_s[:, None] <= spans_s[:, 1])).any(1)
-    return inside
+    return np.asarray(((time_s[:, None] >= spans_s[:, 0]) & (time_s[:, None] <= spans_s[:, 1])).any(1))
 
 
 def turns_from_boxes(runs: Sequence[Sequence[Observation]], logged: LoggedTurns) -> SeenTurns | None:

@@ -38,7 +38,8 @@ def assert_same_trees(trees, expected):
     ]
     for column in ("latitude", "longitude"):
         wanted = [getattr(tree, column) for tree in expected]
-        assert [getattr(tree, column) for tree in trees] == pytest.approx(wanted, abs=1e-7)
+        # Today's mapper weighs the boxes otherwise than that release's did, which is worth up to 0.3 m.
+        assert [getattr(tree, column) for tree in trees] == pytest.approx(wanted, abs=3e-6)
 
 
 def test_a_format_1_log_is_read_whole_and_left_as_it_is(tmp_path):
