@@ -3,6 +3,7 @@ const REACH_PX = 12; // of a click
 const RING_PX = 4.5; // a crown with a smaller radius is drawn as a dot
 const DOT_PX = 7; // the largest dot, for a crown of unknown width
 const CROWDED = 2000; // more bold dots than this would hide one another from far out
+const TREE_SPACING_M = 6; // in a usual forest
 const NAMED_PX_A_METRE = 6; // from this close, the work list's trees show their numbers
 const NAME_PX = 30; // how far such a number can reach beyond its crown
 const NUMBERED = 20; // spots that are marked at any zoom; the rest only from close up
@@ -43,10 +44,19 @@ function paintSymbol(pen, { shape, colour, urgent, bright }, x, y, radius, ring,
 }
 
 function paintName(pen, name, x, y) {
-  Object.assign(pen, { font: "bold 11px sans-serif", textAlign: "center", lineJoin: "round", lineWidth: 3.5 });
-  Object.assign(pen, { strokeStyle: "#fff", fillStyle: "#1d2420" });
-  pen.strokeText(name, x, y + 10);
-  pen.fillText(name, x, y + 10);
+  Object.assign(pen, { font: "bold 12px sans-serif", textAlign: "center", fillStyle: "#ffffffe0" });
+  const width = pen.measureText(name).width + 4;
+  pen.fillRect(x - width / 2, y - 2, width, 14);
+  pen.fillStyle = "#1d2420";
+  pen.fillText(name, x, y + 9);
+}
+
+// From far out, a rare kind must still show, and a common one must not paint the whole forest in its colour.
+function smallestDot(theme, { rows, urgent }, metre) {
+  const largest = urgent ? 4 : 2;
+  if (rows.length < CROWDED) return largest;
+  const spacing = TREE_SPACING_M * metre * Math.sqrt(theme.ids.length / rows.length);
+  return Math.min(Math.max(spacing / 5, 0.4), largest);
 }
 
 // One element a tree would freeze the page, so they are painted on tiles.
@@ -64,11 +74,11 @@ const Crowns = L.GridLayer.extend({
     const margin = (theme.widestCrown * metre) / 2 + NAME_PX;
     const box = [column, line, column + 1, line + 1].map((edge, n) => (edge * side + (n < 2 ? -1 : 1) * margin) / scale);
     pen.scale(sharpness, sharpness);
+    const names = [];
     const kinds = theme.kinds.filter((kind) => kind.shown).reverse();
     for (const kind of kinds.sort((a, b) => a.urgent - b.urgent)) {
       const taken = new Uint8Array(side * side); // far out, thousands share a pixel
-      const few = kind.rows.length < CROWDED;
-      const least = kind.urgent ? (few ? 4 : 1.2) : few ? 2 : 0.5;
+      const least = smallestDot(theme, kind, metre);
       theme.eachWithin(kind, ...box, (row) => {
         const left = theme.x[row] * scale - column * side;
         const top = theme.y[row] * scale - line * side;
@@ -78,10 +88,11 @@ const Crowns = L.GridLayer.extend({
         const dot = Math.max((crown || Math.min(1.5 * metre, DOT_PX)) * (kind.urgent ? 1 : 0.7), least);
         paintSymbol(pen, kind, left, top, ring ? crown : dot, ring, theme.doubtful.has(row));
         if (metre >= NAMED_PX_A_METRE && theme === trees && listed.has(row)) {
-          paintName(pen, listed.get(row).join("."), left, top + (ring ? crown : dot));
+          names.push([listed.get(row).join("."), left, top + (ring ? crown : dot)]);
         }
       });
     }
+    for (const name of names) paintName(pen, ...name);
     return tile;
   },
 });

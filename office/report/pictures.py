@@ -2,7 +2,8 @@
 
 import math
 import sqlite3
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Generator, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 import cv2
@@ -12,23 +13,27 @@ import shapely
 from edge.arrays import Floats, Image
 from edge.log.mosaic import WEB_TILE_PX, BoundsDeg, LogMosaic, mercator
 from edge.log.photos import TreePhoto, crown_photo, tree_photos
+from edge.threads import map_in_order
 from edge.web_map import webp
 from office.inventory import Inventory
 
 PHOTO_BYTES = 16_000_000  # the first half go to views with surroundings, and the rest to small crowns
 EQUATOR_M = 40_075_017
 FINEST_PIXEL_M = 0.3  # the mosaic's own are 0.25 m, so the next zoom would show no more
-WHOLE_TILES, CLOSE_TILES = 300, 200  # some 15 kB and 10 ms each
+WHOLE_TILES, CLOSE_TILES = 300, 200  # some 15 kB each
 FEWEST_TILES = 4  # a browser can shrink this many for any wider view
 SPOT_REACH_M = 15.0  # of ground around a sick tree that is kept sharp
+_CORNERS = np.array([(-1, -1), (1, -1), (-1, 1), (1, 1)])
+
+Place = tuple[int, int, int]
+"""A tile's zoom, x and y."""
 
 
 @dataclass(frozen=True)
 class Tiles:
     """Every zoom from `widest` to `whole` shows all of the mosaic. `closest` may show only parts."""
 
-    webps: dict[tuple[int, int, int], bytes]
-    """By zoom, x and y."""
+    webps: dict[Place, bytes]
     widest: int
     whole: int
     closest: int
@@ -60,32 +65,46 @@ def choose_tiles(mosaic: LogMosaic, urgent: Floats, outline: shapely.Geometry | 
     closest = whole = math.ceil(math.log2(world_m / WEB_TILE_PX / FINEST_PIXEL_M))
     inside = None if outline is None else shapely.transform(outline, lambda xy: mercator(xy[:, ::-1]))
 
-    def level(zoom: int) -> list[tuple[int, int, int]]:
+    def level(zoom: int) -> list[Place]:
         every = [(zoom, x, y) for x, y in mosaic.web_tiles(zoom)]
         return [each for each in every if inside is None or shapely.intersects(inside, _square(*each))]
+
+    def picture(place: Place) -> Image:
+        tile = mosaic.web_tile(*place)
+        return tile if inside is None else _masked(tile, inside, *place)
 
     sharpest = set(wanted := level(closest))
     while len(wanted) > WHOLE_TILES:
         wanted = level(whole := whole - 1)
-    widest = whole
-    while len(level(widest)) > FEWEST_TILES:
-        wanted += level(widest := widest - 1)
+    close = []
     if whole < closest:
-        corners = (
-            mercator(urgent)[:, None]
-            + np.array([(-1, -1), (1, -1), (-1, 1), (1, 1)]) * SPOT_REACH_M / world_m
-        )
+        corners = mercator(urgent)[:, None] + _CORNERS * SPOT_REACH_M / world_m
         around = dict.fromkeys(
             (closest, x, y) for x, y in (corners.reshape(-1, 2) * 2**closest).astype(int).tolist()
         )
-        wanted += [each for each in around if each in sharpest][:CLOSE_TILES]
+        close = [each for each in around if each in sharpest][:CLOSE_TILES]
 
-    webps = {}
-    for place in wanted:
-        picture = mosaic.web_tile(*place)
-        if encoded := webp(picture if inside is None else _masked(picture, inside, *place)):
-            webps[place] = encoded
-    return Tiles(webps, widest, whole, closest, bounds_deg) if webps else None
+    def pictures() -> Generator[tuple[Place, Image], None, None]:
+        yield from _with_wider_zooms((place, picture(place)) for place in wanted)
+        yield from ((place, picture(place)) for place in close)
+
+    encoded = map_in_order(lambda tile: (tile[0], webp(tile[1])), pictures())
+    webps = {place: tile for place, tile in encoded if tile}
+    return Tiles(webps, min(webps)[0], whole, closest, bounds_deg) if webps else None
+
+
+def _with_wider_zooms(tiles: Iterable[tuple[Place, Image]]) -> Iterator[tuple[Place, Image]]:
+    """One zoom's tiles, and then the wider zooms' that shrinking them gives."""
+    half = WEB_TILE_PX // 2
+    wider: dict[Place, Image] = defaultdict(lambda: np.zeros((WEB_TILE_PX, WEB_TILE_PX, 4), np.uint8))
+    count = 0
+    for (zoom, x, y), tile in tiles:
+        yield (zoom, x, y), tile
+        count += 1
+        quarter = wider[zoom - 1, x // 2, y // 2][y % 2 * half :, x % 2 * half :][:half, :half]
+        quarter[:] = cv2.resize(tile, (half, half), interpolation=cv2.INTER_AREA)
+    if count > FEWEST_TILES:
+        yield from _with_wider_zooms(wider.items())
 
 
 def _square(zoom: int, x: int, y: int) -> shapely.Polygon:
