@@ -88,7 +88,7 @@ def _opening(path: Path) -> bytes:
 
 def _as_text(opening: bytes) -> str:
     """Its ASCII. UTF-16 has a zero beside each letter."""
-    return opening.replace(b"\0", b"").decode("ascii", "ignore")
+    return opening.replace(b"\0", b"").replace(b"\r", b"\n").decode("ascii", "ignore")
 
 
 def _is_airdata(opening: bytes) -> bool:

@@ -38,7 +38,7 @@ _SYSTEM = re.compile(
     r"EPSG:\d+(\+\d+)?|\+proj=[^;\"]*|WGS ?84 UTM (\d+) ?([NS])|(?<=CoordinateSystem:).*\]", re.I
 )
 _AXES = {"x": r"lon|east|^x", "y": r"lat|north|^y(?!aw)", "z": r"alt|height|elev|^z"}
-_NUMBER = re.compile(r"[-+\N{MINUS SIGN}]?\d[\d.,]*")
+_NUMBER = re.compile(r"[-+\N{MINUS SIGN}]?\d[\d.,]*(e[-+]?\d+)?", re.IGNORECASE)
 ODM_ACCURACY_COLUMN = 7
 LATITUDE_FIRST = (
     "it has no header, so its columns were taken as Pix4D's: photo, latitude, longitude, altitude"
@@ -63,6 +63,8 @@ def read_photo_list(path: Path) -> PoseTable | None:
         if column and re.search(pattern, heading, re.IGNORECASE) and not _SYSTEM.search(" ".join(header))
     }
     stated = "x" in headed and "y" in headed
+    if not (stated or crs) and sum(map(bool, header)) >= 3:
+        return None  # its columns are named, and are something else
     columns = headed if stated else {"x": 1, "y": 2, "z": 3} if crs else {"y": 1, "x": 2, "z": 3}
     if crs and not stated:
         columns["accuracy"] = ODM_ACCURACY_COLUMN
@@ -71,7 +73,7 @@ def read_photo_list(path: Path) -> PoseTable | None:
     table = _table(path, columns | {"image": 0}, rows)
     x, y, notes = table.numbers("x"), table.numbers("y"), []
     if not (stated or crs):
-        if (np.abs(y) > 90).any():
+        if (np.abs(y) > 90).mean() > 0.5:
             x, y = y, x
         elif not (np.abs(x) > 90).any():
             notes.append(f"{path}: {LATITUDE_FIRST}")
@@ -93,14 +95,15 @@ def read_photo_list(path: Path) -> PoseTable | None:
 
 
 def _first_photo(top: list[str]) -> tuple[int, str] | None:
-    """The first line that holds a photo's name and then two numbers, and its separator."""
+    """The first line that holds a photo's name and its coordinates, and its separator."""
     has_system = False
     for n, line in enumerate(top):
         for separator in (*SEPARATORS, " "):
             name, *values = _cells(line[:MAX_LINE_CHARACTERS], separator) or [""]
             numbers = sum(bool(_NUMBER.fullmatch(value)) for value in values[:2])
             # Metashape leaves the suffix off its labels.
-            if numbers == 2 and (PHOTO_NAME.search(name) or (has_system and not _NUMBER.fullmatch(name))):
+            labelled = has_system and numbers == 2 and not _NUMBER.fullmatch(name)
+            if len(values) >= 2 and (PHOTO_NAME.search(name) or labelled):
                 return n, separator
         has_system = has_system or bool(_SYSTEM.search(line))
     return None

@@ -73,6 +73,8 @@ def test_a_headerless_lists_order_is_stated_unless_the_numbers_show_it(read):
         ("a.txt", f"a.jpg {UTM} 100", "line 1.*EPSG:32633"),
         ("a.txt", "EPSG:999999\na.jpg 1 2", "line 1.*no coordinate system"),
         ("a.csv", "a.jpg,58,15\nb.jpg,58,east", "line 2.*not a number"),
+        ("a.csv", "a.jpg,about 58,15\nb.jpg,58,15", "line 1.*not a number"),
+        ("a.csv", "image,yaw,pitch\na.jpg,58,15", "no latitude or longitude column"),
         ("a.pos", "%  GPST  x-ecef(m) y-ecef(m)\n2421 1.0 1 2 3 1", "not in degrees"),
         ("a.pos", "%  GPST  latitude(d'\") longitude(d'\")\n2421 1.0 58 0 0.0 15 0 0.0", "not in degrees"),
         ("a.MRK", "", "no row has a position"),
