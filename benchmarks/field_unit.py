@@ -4,6 +4,7 @@ python benchmarks/field_unit.py [--trees 20000 200000]
 """
 
 import argparse
+import json
 import math
 import shutil
 import sqlite3
@@ -12,12 +13,9 @@ import time
 from contextlib import closing
 from pathlib import Path
 
-import numpy as np
-
 from edge.log.database import reading
-from edge.log.trees import health_counts
-from edge.unit.route import MOST_POINTS, Route
-from edge.unit.status_map import FootprintCache, draw_map
+from edge.unit.coverage import CoverageReader
+from edge.unit.status_map import read_tree_places, shapes, sick_trees, trees_in_view
 from treescout.demo.trial import run_trial
 
 APART_DEG = 0.0006
@@ -36,7 +34,7 @@ def tile(flight: Path, log: Path, trees: int) -> None:
         changed = {name: f"{name} + n * {count[table]}" for name, table in NUMBERS.items()}
         changed |= {"latitude": f"latitude + n / {side} * {APART_DEG}", "key": "key || '/' || n"}
         changed |= {"longitude": f"longitude + n % {side} * {APART_DEG}", "tree_id": "tree_id || '/' || n"}
-        for table in ("frames", "sightings", "photos", "members", "mapped_trees"):
+        for table in ("frames", "sightings", "photos", "members", "mapped_trees", "solved_poses"):
             names = [row[1] for row in database.execute(f"PRAGMA table_info({table})")]
             columns = ", ".join(changed.get(name, f'"{name}"') for name in names)
             database.execute(
@@ -53,15 +51,17 @@ def timed(job, clock=time.process_time):
 
 def measure_page(log: Path) -> None:
     with reading(log) as database:
-        positions = np.array(database.execute("SELECT latitude, longitude FROM frames").fetchall())
-        positions = positions[:: len(positions) // MOST_POINTS + 1]
-        route, outlines = Route(np.column_stack([positions, np.arange(len(positions))])), FootprintCache()
-        catching_up_s = max(timed(lambda: outlines.read(database))[0] for _ in range(21))
-        counts_s, _ = timed(lambda: health_counts(database))
-        map_s, svg = timed(lambda: draw_map(database, route, outlines, near=False))
-        near_s, _ = timed(lambda: draw_map(database, route, outlines, near=True))
-    print(f"  CPU ms: counts {counts_s * 1e3:.0f}, map {map_s * 1e3:.0f} ({len(svg) / 1e3:.0f} kB),", end=" ")
-    print(f"near {near_s * 1e3:.0f}, a batch of earlier frames {catching_up_s * 1e3:.0f}")
+        reader = CoverageReader("aerial", [""])
+        first_s, _ = timed(lambda: reader.read(database, None, None))
+        ground_s, ground = timed(lambda: json.dumps(shapes(reader.read(database, None, None))))
+        trees_s, trees = timed(lambda: read_tree_places(database))
+        bounds_deg = *trees[:, 1::-1].min(0), *trees[:, 1::-1].max(0)
+        view_s, view = timed(lambda: json.dumps(trees_in_view(trees, bounds_deg)))
+        list_s, _ = timed(lambda: sick_trees(database, 0))
+    print(
+        f"  CPU ms: coverage {ground_s * 1e3:.0f}, at first {first_s * 1e3:.0f}; trees {trees_s * 1e3:.0f},"
+    )
+    print(f"  a view {view_s * 1e3:.0f}, the sick list {list_s * 1e3:.0f}. {len(ground + view) / 1e3:.0f} kB")
 
 
 def main() -> None:

@@ -1,17 +1,15 @@
 """Coverage: the ground that enough frames showed, found by counting their footprints on a grid.
 
-Everything here lies on a plane. `covered_area` gives a whole survey's coverage as polygons, and
-`coverage_outlines` gives the coverage and its gaps within one map view, quickly enough for a live page.
+Everything here lies on a plane.
 """
 
 from collections import defaultdict
-from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 import cv2
 import numpy as np
 
-from edge.arrays import Floats, Image, Ints, Mask
+from edge.arrays import Floats, Ints, Mask
 
 if TYPE_CHECKING:
     import shapely
@@ -24,11 +22,6 @@ OUTLIER_WIDTHS = 10.0  # a footprint this many times the usual width comes from 
 OPAQUE_SHARE = 0.7  # of a crown's width hides most of a tree behind it
 MOST_OCCLUDERS = 12  # the nearest trees that are tried in each frame
 OCCLUSION_GAP_M = 2.0  # a place this near behind a crown may be that same tree, so it is not hidden
-
-VIEW_CELLS = 400  # across a map view
-FEWEST_LIVE_VIEWS = 2  # that can place a tree
-SLIVER_CELLS = 3  # a narrower gap is only rounding
-MOST_OPEN_EDGE = 0.3  # of a patch's covered edge: with more open edge, it is a corner of the site and no gap
 
 _SUBPIXEL_BITS = 4
 
@@ -132,58 +125,3 @@ def _occluded_m(cameras_m: Floats, occluders_m: Floats, reach_m: float) -> Float
     corners = [near * (ahead + aside), far * (ahead + aside), far * (ahead - aside), near * (ahead - aside)]
     wedges: Floats = cameras_m[:, None, None] + np.stack(corners, 2)
     return wedges
-
-
-@dataclass(frozen=True)
-class CoverageOutlines:
-    """Each is a list of rings. A ring inside another is a hole."""
-
-    covered: list[Floats]
-    gaps: list[Floats]
-
-
-def coverage_outlines(footprints: Floats) -> CoverageOutlines:
-    """The coverage within a map view whose x and y run from 0 to 1.
-
-    A gap is uncovered ground that is enclosed, or lies between parts less than a footprint's width apart.
-    """
-    in_view = ((footprints.max(1) > 0) & (footprints.min(1) < 1)).all(1)
-    if not in_view.any():
-        return CoverageOutlines([], [])
-    footprints = footprints[in_view] * VIEW_CELLS
-    covered = (count_views(footprints, VIEW_CELLS) >= FEWEST_LIVE_VIEWS).astype(np.uint8)
-    width = float(np.median(np.hypot(*(footprints[:, 1] - footprints[:, 0]).T)))
-    site = _closed(covered, min(width, VIEW_CELLS) / 2)
-    return CoverageOutlines(_rings(covered), _rings(_gaps(covered, site)))
-
-
-def _closed(covered: Image, radius: float) -> Image:
-    """The morphological closing, with every hole filled. Distance transforms cost the same at any radius."""
-    pad = int(radius) + 2
-    padded = np.pad(covered, pad)
-    dilated = cv2.distanceTransform(1 - padded, cv2.DIST_L2, cv2.DIST_MASK_PRECISE) <= radius
-    outer, _ = cv2.findContours(dilated.astype(np.uint8), cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)
-    filled = cv2.drawContours(np.zeros_like(padded), outer, -1, (1,), cv2.FILLED)
-    closed = cv2.distanceTransform(filled, cv2.DIST_L2, cv2.DIST_MASK_PRECISE) > radius
-    return closed[pad:-pad, pad:-pad].astype(np.uint8)
-
-
-def _gaps(covered: Image, site: Image) -> Image:
-    """The uncovered patches of the site that border mostly on covered ground."""
-    kernel = np.ones((SLIVER_CELLS, SLIVER_CELLS), np.uint8)
-    missed = cv2.morphologyEx((site > covered).astype(np.uint8), cv2.MORPH_OPEN, kernel)
-    count, labels = cv2.connectedComponents(missed)
-    patches = labels.astype(np.intp)
-
-    def edge_along(region: Image) -> Ints:
-        return np.bincount(patches[cv2.dilate(region, kernel) > 0], minlength=count)
-
-    is_gap = edge_along(1 - site) < MOST_OPEN_EDGE * edge_along(covered)
-    is_gap[0] = False  # the background
-    gaps: Image = is_gap[patches].astype(np.uint8)
-    return gaps
-
-
-def _rings(cells: Image) -> list[Floats]:
-    rings, _ = cv2.findContours(cells, cv2.RETR_LIST, cv2.CHAIN_APPROX_SIMPLE)
-    return [(cv2.approxPolyDP(ring, 1.0, closed=True)[:, 0] + 0.5) / VIEW_CELLS for ring in rings]

@@ -74,6 +74,10 @@ class FixState:
     fault: str | None = None
 
     @property
+    def position(self) -> tuple[float, float] | None:
+        return (self.pose.latitude, self.pose.longitude) if self.pose else None
+
+    @property
     def moving(self) -> bool:
         return (self.speed_m_s or 0) > MOVING_M_S
 

@@ -56,7 +56,7 @@ def _running_survey(config: UnitConfig, wait_s: float) -> Report | None:
     until_s = time.monotonic() + wait_s
     while True:
         try:
-            report = fetch_report(page_address(config.status))
+            report = fetch_report(page_address(config.status), brief=True)
         except TreeScoutError:
             return None
         if Path(report.configured_log) != config.log.resolve():

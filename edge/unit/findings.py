@@ -6,14 +6,11 @@ import time
 from collections import deque
 from datetime import datetime, timezone
 
-import numpy as np
-
-from edge.arrays import Image
 from edge.errors import InputError
 from edge.geometry.geodesy import step_m
 from edge.geometry.keyframes import STREET_STEP_M, aerial_step_m
 from edge.geometry.pose import Pose, View
-from edge.inference.scaling import Size, resized
+from edge.inference.scaling import Size
 from edge.inference.usability import BLACK, SIDE_PX, picture_fault
 from edge.log.database import Disk
 from edge.sources.connection import RATE_WINDOW_S
@@ -27,7 +24,6 @@ USUAL_SPEED_M_S = 8.0  # of a mapping drone, and of a van in town
 SLOWEST_SPEED_M_S = 2.0  # nothing is surveyed more slowly
 SLOWEST_STREAM_HZ = 2 / RATE_WINDOW_S  # a slower stream is failing, and its rate cannot be measured
 WORST_ACCURACY_M, FEWEST_SATELLITES = 5.0, 6  # past these, neighbouring trees are mistaken for each other
-BLANK_GREYS = 3.0  # the standard deviation of a picture of nothing, which automatic gain can lift from black
 UNREADABLE_WARNS_S = 120.0  # long enough for a pilot to glance at the page
 CLOCK_AGREES_S = 2.0  # a system clock that is further from GPS time is mentioned
 # At the usual speed: 70,000 trees an hour from the air, and a frame every 2 m of a street.
@@ -42,7 +38,6 @@ LANDED_S = 30.0  # at rest for this long, a series of photos is over
 PHOTO_STEP_M = 5.0  # photos that are nearer were taken standing
 
 NO_PHOTO = "No photo yet: take one"
-SHOWS_NOTHING = "shows nothing. Lens cap?"
 
 
 class PhotoWatchdog:
@@ -144,14 +139,14 @@ def _camera_grade(
     if camera.size is None or camera.picture is None:
         return "warn", NO_PHOTO
     try:
-        fault = _picture_fault(camera.picture.colour(_judged_size(*camera.size)))
+        fault = picture_fault(camera.picture.colour(_judged_size(*camera.size)))
     except InputError as error:
         return "no-go", error.cause
-    if fault == SHOWS_NOTHING:
+    if fault == BLACK:
         return "no-go", fault
     just_above_the_ground = fix.standing and view == "aerial" and not camera.looks_ahead
     if fault and not just_above_the_ground:
-        lasting = camera.look is None or _picture_fault(camera.look.image)
+        lasting = camera.look is None or picture_fault(camera.look.image)
         return "no-go" if lasting and not fix.standing else "warn", fault
     if camera.looks_ahead:
         return "go" if fix.standing else "warn", "not looking down, so its frames are not used"
@@ -167,12 +162,6 @@ def _without_source(camera: CameraState) -> str:
 def _judged_size(width: int, height: int) -> Size:
     factor = min(SIDE_PX / math.sqrt(width * height), 1)
     return max(round(width * factor), 1), max(round(height * factor), 1)
-
-
-def _picture_fault(image: Image) -> str | None:
-    fault = picture_fault(image)
-    blank = np.std(resized(image, (64, 48)), axis=(0, 1)).max() < BLANK_GREYS
-    return SHOWS_NOTHING if blank or fault == BLACK else fault
 
 
 def _duration(seconds: float) -> str:

@@ -1,4 +1,4 @@
-"""The threads that run beside a live survey: its status page, its route and systemd's watchdog."""
+"""The threads that run beside a live survey: its status page and systemd's watchdog."""
 
 import logging
 import os
@@ -15,7 +15,7 @@ from edge.unit.status import Observer, RunningUnit
 from edge.unit.status_page import StatusPage
 from edge.unit.web import serving
 
-ROUTE_S = 0.5  # between the positions that are added to the route
+WATCH_S = 0.5  # between looks at whether tethered cameras still deliver
 REBIND_S = 5.0  # a hotspot's address appears some time after boot
 SHOW_FAULT_S = 4.0  # before systemd restarts a failed survey, the page shows why it stopped
 BUILD_EXTENSION_S = 120  # from an engine build's last heartbeat; the rest of the start must fit in this
@@ -33,7 +33,7 @@ def monitoring(config: UnitConfig) -> Iterator[list[Observer]]:
         with ExitStack() as stack:
             page.watch(unit)
             if config.status.port:
-                stack.enter_context(_every(ROUTE_S, page.record_position))
+                stack.enter_context(_every(WATCH_S, page.watch_cameras))
             if notifier.listening:
                 stack.enter_context(_every(notifier.beat_s, _Watchdog(unit, notifier)))
             notifier.send(READY=1, STATUS="Surveying")

@@ -85,15 +85,22 @@ class Report(BaseModel):
     cameras: list[str] = []
     look_ages_s: list[float | None] = []
     """For each camera, the time since the last frame that was used."""
-    trees: dict[str, int] | None = None
-    """The number of trees of each health in the whole log."""
+    position: tuple[float, float] | None = None
     running_s: float = 0.0
     frames_used: int = 0
+    copying: bool = False
+    """Whether logs are being copied to a marked drive, which must then stay plugged in."""
+    # The rest is read from the log, which a brief report does not wait for.
+    trees: dict[str, int] | None = None
+    """The number of trees of each health in the whole log."""
+    coverage: str | None = None
+    """The day's coverage and gaps, in words."""
     travelled_m: float = 0.0
     gaps: int = 0
     missed_m: float = 0.0
-    copying: bool = False
-    """Whether logs are being copied to a marked drive, which must then stay plugged in."""
+    """The gaps' length on a street."""
+    missed_m2: float = 0.0
+    """Their area from the air."""
 
     @computed_field  # type: ignore[prop-decorator]
     @property
@@ -131,7 +138,7 @@ def page_address(where: StatusConfig) -> str:
     return f"{url}?token={where.token.get_secret_value()}" if where.token else url
 
 
-def fetch_report(address: str) -> Report:
+def fetch_report(address: str, brief: bool = False) -> Report:
     """Fetches a unit's report. `address` is that of its page, with the token if it has one."""
     try:
         url = urlsplit(address if "//" in address else f"//{address}")
@@ -140,7 +147,7 @@ def fetch_report(address: str) -> Report:
         headers = {"Authorization": f"Bearer {token[0]}"} if token else {}
         where = local_url(host, port)
         with closing(HTTPConnection(host, port, timeout=ANSWER_S)) as connection:
-            connection.request("GET", "/status.json", headers=headers)
+            connection.request("GET", "/status.json?brief=1" if brief else "/status.json", headers=headers)
             response = connection.getresponse()
             if response.status == HTTPStatus.UNAUTHORIZED:
                 cause = "has another token" if token else "needs its token"

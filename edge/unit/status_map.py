@@ -1,172 +1,183 @@
-"""The status page's map, as SVG. North is up, and its size is bounded however much the log holds."""
+"""What the page's map and its list of sick trees are sent. Each answer is small, however large the log."""
 
-import math
 import sqlite3
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from http import HTTPStatus
+from typing import Any, TypeVar
 
 import numpy as np
+import shapely
 
 from edge.arrays import Floats
-from edge.geometry.coverage import coverage_outlines
-from edge.geometry.geodesy import offsets_m, positions_at
-from edge.log.footprints import footprints
-from edge.log.observations import Record
-from edge.unit.route import Route
+from edge.errors import InputError, TreeScoutError
+from edge.geometry.geodesy import positions_at
+from edge.inference.verdicts import HEALTHS
+from edge.log.database import reading
+from edge.log.observations import numbers_of
+from edge.log.photos import crown_photo
+from edge.unit.coverage import NOTHING_YET, Coverage, CoverageReader
+from edge.unit.mosaic import MosaicTiles
+from edge.unit.status import RunningUnit
+from edge.unit.throttling import ThrottledCache
+from edge.unit.web import Endpoint, Request, Response, as_json, as_text
 
-SIDE = 1000  # in SVG units
-NEAR_M = 250.0  # the width of the close view, and the least width of the whole view
-MARGIN = 1.15
-SITE_M = 1500.0  # earlier flights this near the unit belong to the same job
-TREE_CELLS = 90  # across the map; each cell shows only its most urgent tree
-DEGREE_M = 111_000.0
-TRACK, COVERED, GAP = "#0048c8", "#d3e8ff", "#d4009b"
-# In drawing order. Size and shape tell them apart as well as colour, for sunlight and colour blindness.
-TREES = {
-    "unrated": ("#5b6470", "round", 0.8),
-    "healthy": ("#1b7f4b", "round", 0.8),
-    "dead": ("#000000", "square", 1.1),
-    "damaged": ("#ff8a00", "round", 1.25),
-}
-_URGENCY = " ".join(f"WHEN '{health}' THEN {rank}" for rank, health in enumerate(TREES))
+DETAIL_M = 1.5  # of lines and outlines
+MOST_GAPS = 500  # that are drawn, the largest first
+URGENCY = ("unrated", "healthy", "damaged", "dead")  # where trees crowd, the latest of these is shown
+TREE_CELLS = 64  # each way across the view: a tree's mark is about this fine on a phone
+LISTED_TREES = 10  # at a time
+CLOSEST_ZOOM = 20  # of the mosaic's tiles, which is finer than its pixels
+LARGEST = 2**53  # number in a request
 
-MOST_FRAMES = 5000  # only this many of the newest are drawn, which is a long day's flights
-FRAMES_AT_ONCE = 250  # after a start, earlier flights are read a little at a time
-UNSETTLED_FRAMES = 16  # the newest frames' trees are not yet confirmed, so their footprints can change
+T = TypeVar("T")
 
 
-class FootprintCache:
-    """The ground footprints of the log's newest aerial frames. Each is computed once it has settled."""
+class StatusMap:
+    """The routes that read the log. They answer once `watch` has given them a running unit."""
 
     def __init__(self) -> None:
-        self._settled = np.empty((0, 4, 2))
-        self._span: tuple[int, int] | None = None
-        """The first and last frame in `_settled`."""
+        self._unit: RunningUnit | None = None
+        self._grounds: ThrottledCache[tuple[Coverage | None, dict[str, Any]]] = ThrottledCache(1.0)
+        self._trees: ThrottledCache[Floats] = ThrottledCache(1.0)
+        self._lists: ThrottledCache[dict[str, Any]] = ThrottledCache(1.0)
 
-    def read(self, database: sqlite3.Connection) -> tuple[Floats, bool]:
-        """Each footprint's corners as latitude and longitude, and whether all frames have been read yet."""
-        (newest,) = database.execute("SELECT coalesce(max(frame), 0) FROM frames").fetchone()
-        settled, oldest = max(newest - UNSETTLED_FRAMES, 0), max(newest - MOST_FRAMES, 0) + 1
-        if self._span is None or self._span[1] < oldest - 1:
-            self._settled, self._span = self._settled[:0], (settled + 1, settled)
-        first, last = self._span
-        since, until = min(max(first - FRAMES_AT_ONCE, oldest), first), min(last + FRAMES_AT_ONCE, settled)
-        parts = (
-            _footprints_between(database, since, first - 1),
-            self._settled,
-            _footprints_between(database, last + 1, until),
+    def watch(self, unit: RunningUnit) -> None:
+        config = unit.config
+        self._reader = CoverageReader(unit.view, list(config.cameras))
+        self._mosaic, self._unit = MosaicTiles(config.log), unit
+
+    def routes(self) -> dict[str, Endpoint]:
+        def once_running(endpoint: Endpoint) -> Endpoint:
+            starting = as_text("Still starting.", HTTPStatus.SERVICE_UNAVAILABLE)
+            return lambda request: endpoint(request) if self._unit else starting
+
+        endpoints: dict[str, Endpoint] = {
+            "GET /map.json": lambda _: as_json(self.figures() | self._ground()[1]),
+            "GET /trees.json": self._trees_in_view,
+            "GET /mosaic.json": lambda _: as_json({"version": self._mosaic.version()}),
+            "GET /tile.webp": self._tile,
+            "GET /sick.json": self._sick_trees,
+            "GET /tree.jpg": self._photo,
+        }
+        return {route: once_running(endpoint) for route, endpoint in endpoints.items()}
+
+    def figures(self) -> dict[str, Any]:
+        """The fields of a `Report` that come from the log."""
+        try:
+            urgency, (coverage, _) = self._tree_places()[:, 2], self._ground()
+        except InputError:  # the verdict is still worth having
+            return {}
+        trees = {health: int(np.count_nonzero(urgency == URGENCY.index(health))) for health in HEALTHS}
+        if coverage is None:
+            return {"trees": trees, "coverage": NOTHING_YET}
+        return {
+            "trees": trees,
+            "coverage": coverage.in_words,
+            "travelled_m": coverage.travelled_m,
+            "gaps": len(coverage.gaps),
+            "missed_m": coverage.missed_m,
+            "missed_m2": coverage.missed_m2,
+        }
+
+    def _read(self, read: Callable[[sqlite3.Connection], T]) -> T:
+        assert self._unit
+        with reading(self._unit.config.log) as database:
+            return read(database)
+
+    def _ground(self) -> tuple[Coverage | None, dict[str, Any]]:
+        def read(database: sqlite3.Connection) -> tuple[Coverage | None, dict[str, Any]]:
+            assert self._unit
+            now = self._unit.snapshot()
+            coverage = self._reader.read(database, now.fix.position, now.utc_s)
+            return coverage, {"shapes": coverage and shapes(coverage)}
+
+        return self._grounds.get(None, lambda: self._read(read))
+
+    def _tree_places(self) -> Floats:
+        return self._trees.get(None, lambda: self._read(read_tree_places))
+
+    def _trees_in_view(self, request: Request) -> Response:
+        return as_json(
+            trees_in_view(self._tree_places(), _numbers(request, "west", "south", "east", "north"))
         )
-        self._settled, self._span = np.concatenate(parts)[-MOST_FRAMES:], (since, until)
-        outlines = np.concatenate([self._settled, _footprints_between(database, settled + 1, newest)])
-        return outlines, since <= oldest and until == settled
+
+    def _tile(self, request: Request) -> Response:
+        zoom, x, y = map(int, _numbers(request, "zoom", "x", "y"))
+        tile = self._mosaic.tile(zoom, x, y) if 0 <= zoom <= CLOSEST_ZOOM else None
+        return Response(tile or b"", "image/webp", HTTPStatus.OK if tile else HTTPStatus.NO_CONTENT)
+
+    def _sick_trees(self, request: Request) -> Response:
+        (page,) = map(int, _numbers(request, "page"))
+        return as_json(self._lists.get(page, lambda: self._read(lambda log: sick_trees(log, page))))
+
+    def _photo(self, request: Request) -> Response:
+        (landmark,) = map(int, _numbers(request, "landmark"))
+        photos = self._read(lambda log: crown_photo(log, landmark))
+        return (
+            Response(photos[0].jpeg, "image/jpeg") if photos else as_text("No photo.", HTTPStatus.NOT_FOUND)
+        )
 
 
-def _footprints_between(database: sqlite3.Connection, first: int, last: int) -> Floats:
-    query = "SELECT DISTINCT survey FROM frames WHERE frame BETWEEN ? AND ?"
-    numbers = {number for (number,) in database.execute(query, (first, last))}
-    surveys = [
-        each for each in Record(database).surveys() if each.number in numbers and each.sensor == "aerial"
-    ]
-    parts = [footprints(database, survey, (first, last)).outlines for survey in surveys]
-    corners = np.concatenate([np.empty((0, 4, 2)), *(part[:, :: part.shape[1] // 4] for part in parts)])
-    known: Floats = corners[np.isfinite(corners).all((1, 2))]
-    return known
+def _numbers(request: Request, *names: str) -> list[float]:
+    with suppress(KeyError, ValueError):
+        numbers = [float(request.query[name]) for name in names]
+        if all(abs(number) < LARGEST for number in numbers):
+            return numbers
+    raise TreeScoutError(f"give {', '.join(names)} as numbers")
 
 
-@dataclass(frozen=True)
-class MapExtent:
-    """The square of ground that the map shows."""
+def shapes(coverage: Coverage) -> dict[str, Any]:
+    """Each as a list of lines or rings of latitude and longitude."""
 
-    centre: tuple[float, float]
-    span_m: float
+    def lines(geometry: shapely.Polygon | shapely.LineString) -> list[list[list[float]]]:
+        simple = geometry.simplify(DETAIL_M)
+        parts = shapely.get_rings(simple) if simple.area else [simple]
+        places = (positions_at(coverage.origin, shapely.get_coordinates(part)) for part in parts)
+        return [_near(each, coverage.origin[1]).round(6).tolist() for each in places]
 
-    def place(self, positions: Floats) -> Floats:
-        """Latitudes and longitudes as map coordinates, which run right and down from 0 to 1."""
-        placed: Floats = offsets_m(self.centre, positions.reshape(-1, 2)) * (1, -1) / self.span_m + 0.5
-        return placed.reshape(positions.shape)
-
-
-def draw_map(database: sqlite3.Connection, route: Route, frames: FootprintCache, near: bool) -> str:
-    """The trees, route and coverage: of the whole job or, with `near`, around the unit."""
-    outlines, complete = frames.read(database)
-    here = route.points[-1, :2]
-    extent = MapExtent((here[0], here[1]), NEAR_M) if near else _whole_extent(route, outlines)
-    ground = coverage_outlines(extent.place(outlines))
-    holes = ground.gaps if complete else []
-    gaps = [extent.place(route.stretch(*gap)) for gap in route.gaps]
-    track = extent.place(route.points[:, :2])
-    x, y = extent.place(here) * SIDE
-    return _svg(
-        f'<path id="covered" d="{_lines(ground.covered, "Z")}" fill="{COVERED}"/>',
-        f'<path id="holes" d="{_lines(holes, "Z")}" fill="{GAP}" fill-opacity=".55"/>',
-        *_trees(database, extent),
-        f'<path id="track" d="{_lines([track])}" stroke="{TRACK}" stroke-width="7"/>',
-        f'<path id="gaps" d="{_lines(gaps)}" stroke="{GAP}" stroke-width="26" stroke-linecap="round"/>',
-        f'<circle cx="{x:.0f}" cy="{y:.0f}" r="24" fill="{TRACK}" stroke="#fff" stroke-width="9"/>',
-        _scale_bar(extent.span_m),
-        _label(SIDE - 110, 70, "N↑"),
-        _label(30, 70, "Still drawing earlier frames") if len(outlines) and not complete else "",
-    )
+    return {
+        "origin": coverage.origin,
+        "route": [line for route in coverage.routes for line in lines(route)],
+        "covered": [lines(part) for part in coverage.covered],
+        "gaps": [{"area": gap.area > 0, "lines": lines(gap)} for gap in coverage.gaps[:MOST_GAPS]],
+    }
 
 
-def blank_map(reason: str) -> str:
-    return _svg(f'<text x="{SIDE // 2}" y="{SIDE // 2}" text-anchor="middle" fill="#000">{reason}</text>')
+def read_tree_places(database: sqlite3.Connection) -> Floats:
+    """Rows of latitude, longitude and place in URGENCY, with the most urgent first."""
+    urgency = " ".join(f"WHEN '{health}' THEN {rank}" for rank, health in enumerate(URGENCY))
+    trees = numbers_of(database.execute(f"SELECT latitude, longitude, CASE health {urgency} END FROM trees"))
+    return trees[np.argsort(-trees[:, 2], kind="stable")]
 
 
-def _whole_extent(route: Route, outlines: Floats) -> MapExtent:
-    """The extent that holds the route and the frames near it."""
-    here = route.points[-1, 0], route.points[-1, 1]
-    flown = offsets_m(here, outlines.reshape(-1, 2))
-    shown = np.vstack([offsets_m(here, route.points[:, :2]), flown[np.hypot(*flown.T) < SITE_M]])
-    low, high = shown.min(0), shown.max(0)
-    latitude, longitude = positions_at(here, (low + high)[None] / 2)[0]
-    return MapExtent((latitude, longitude), max(MARGIN * float((high - low).max()), NEAR_M))
+def trees_in_view(trees: Floats, bounds_deg: Sequence[float]) -> dict[str, list[list[float]]]:
+    """The positions of each health's trees within west, south, east and north."""
+    west, south, east, north = bounds_deg
+    if not (west < east and south < north):
+        raise TreeScoutError("give the view as west, south, east and north")
+    places = _near(trees[:, :2], (west + east) / 2)
+    inside = ((places >= (south, west)) & (places <= (north, east))).all(1)
+    places, urgency = places[inside], trees[inside, 2]
+    # The cells stay put as the map is moved, so that the same trees are chosen.
+    cell_deg = 2 ** np.round(np.log2(np.array([north - south, east - west]) / TREE_CELLS))
+    _, first = np.unique(places // cell_deg @ (1, 1j), return_index=True)
+    places, urgency = places[first].round(6), urgency[first]
+    return {health: places[urgency == rank].tolist() for rank, health in enumerate(URGENCY)}
 
 
-def _trees(database: sqlite3.Connection, extent: MapExtent) -> list[str]:
-    """A path for each health. The trees are thinned in SQLite, which leaves the GIL to the survey."""
-    north = extent.span_m / DEGREE_M
-    east = north / max(math.cos(math.radians(extent.centre[0])), 0.01)
+def sick_trees(database: sqlite3.Connection, page: int) -> dict[str, Any]:
+    """One page of the dead and damaged trees, with the newest first."""
+    columns = "tree_id", "latitude", "longitude", "health", "health_confidence", "landmark", "photo"
     rows = database.execute(
-        f"""SELECT latitude, longitude, max(CASE health {_URGENCY} END),
-            round((latitude - ?1) / ?3 * ?5) AS up,
-            round((longitude - ?2 - 360 * round((longitude - ?2) / 360)) / ?4 * ?5) AS across
-        FROM trees WHERE abs(up) <= ?5 / 2 AND abs(across) <= ?5 / 2 GROUP BY up, across""",
-        (*extent.centre, north, east, TREE_CELLS),
-    ).fetchall()
-    trees = np.array(rows, float).reshape(-1, 5)
-    placed, paths = np.rint(extent.place(trees[:, :2]) * SIDE).astype(int), []
-    size = float(np.interp(len(trees), (100, 3000), (22, 12)))
-    for rank, (health, (colour, shape, scale)) in enumerate(TREES.items()):
-        dots = "".join(f"M{x} {y}h.1" for x, y in placed[trees[:, 2] == rank].tolist())
-        path = f'd="{dots}" stroke-linecap="{shape}"'
-        if health == "damaged":
-            paths.append(f'<path {path} stroke="#000" stroke-width="{size * scale + 5:.0f}"/>')
-        paths.append(f'<path id="{health}" {path} stroke="{colour}" stroke-width="{size * scale:.0f}"/>')
-    return paths
-
-
-def _lines(lines: Iterable[Floats], ending: str = "") -> str:
-    numbers = (np.rint(line * SIDE).astype(int).ravel().tolist() for line in lines)
-    return "".join(f"M{' '.join(map(str, line))}{ending}" for line in numbers if line)
-
-
-def _scale_bar(span_m: float) -> str:
-    decade = 10 ** math.floor(math.log10(span_m / 3))
-    length_m = max(step * decade for step in (1, 2, 5) if step * decade <= span_m / 3)
-    text = f"{length_m:,} m" if length_m < 1000 else f"{length_m // 1000:,} km"
-    bar = f'd="M30 {SIDE - 30}h{length_m / span_m * SIDE:.0f}"'
-    lines = f'<path {bar} stroke="#fff" stroke-width="22"/><path {bar} stroke="#000" stroke-width="10"/>'
-    return lines + _label(30, SIDE - 52, text)
-
-
-def _label(x: int, y: int, text: str) -> str:
-    halo = 'stroke="#fff" stroke-width="12" paint-order="stroke"'
-    return f'<text x="{x}" y="{y}" fill="#000" {halo}>{text}</text>'
-
-
-def _svg(*parts: str) -> str:
-    style = 'fill="none" fill-rule="evenodd" stroke-linejoin="round" style="font: bold 52px sans-serif"'
-    return (
-        f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 {SIDE} {SIDE}" {style}>{"".join(parts)}</svg>'
+        f"""SELECT {", ".join(columns)} FROM trees WHERE health IN ('damaged', 'dead')
+        ORDER BY landmark DESC LIMIT ? OFFSET ?""",
+        (LISTED_TREES + 1, page * LISTED_TREES),
     )
+    trees = [dict(zip(columns, row, strict=True)) for row in rows]
+    return {"trees": trees[:LISTED_TREES], "more": len(trees) > LISTED_TREES}
+
+
+def _near(places: Floats, longitude: float) -> Floats:
+    """A survey may cross the 180th meridian."""
+    return np.column_stack([places[:, 0], longitude + (places[:, 1] - longitude + 180) % 360 - 180])

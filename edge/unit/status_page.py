@@ -2,63 +2,31 @@
 
 import platform
 import re
-import threading
 import time
-from collections.abc import Callable, Hashable
 from functools import cache
 from http import HTTPStatus
 from pathlib import Path
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 import cv2
 import numpy as np
 
-from edge.errors import InputError
+from edge import web_map
 from edge.inference.providers import find_gpu
 from edge.inference.scaling import resized
-from edge.log.database import reading
-from edge.log.trees import health_counts
 from edge.sources.state import CameraState, Snapshot
 from edge.unit import findings, paths
 from edge.unit.config import UnitConfig
-from edge.unit.route import RouteRecorder
 from edge.unit.status import Finding, Report, RunningUnit, settings_digest
-from edge.unit.status_map import FootprintCache, blank_map, draw_map
+from edge.unit.status_map import StatusMap
+from edge.unit.throttling import ThrottledCache
 from edge.unit.web import Endpoint, Request, Response, as_json, as_text, static
 
 FILES = Path(__file__).with_name("page")
 PICTURE_PX, PICTURE_QUALITY = 800, 70  # twice a phone's width, in about 80 kB
 BOX_BGR = (0, 255, 255)
 STALLED_S = 5.0  # the loop finishes several passes a second, even with nothing to do
-WORK_SHARE = 0.05  # of the time that each cached value may take to make
-LONGEST_CACHE_S = 15.0  # so that a large log on a small computer still gets a map that moves
 STARTING = Finding("Survey", "no-go", "still starting", "Still starting")
-
-T = TypeVar("T")
-
-
-class ThrottledCache(Generic[T]):
-    """Keeps costly work to a small share of the time, however many phones ask and however often.
-
-    One thread at a time makes a value. Meanwhile, and for a while afterwards, others get the last one.
-    """
-
-    def __init__(self, shortest_s: float) -> None:
-        self._shortest_s, self._lock = shortest_s, threading.Lock()
-        self._made: dict[Hashable, tuple[T, float]] = {}
-
-    def get(self, key: Hashable, make: Callable[[], T]) -> T:
-        if not self._lock.acquire(blocking=key not in self._made):
-            return self._made[key][0]
-        try:
-            if key not in self._made or time.monotonic() >= self._made[key][1]:
-                started_s = time.thread_time()
-                value = make()
-                keep_s = min((time.thread_time() - started_s) / WORK_SHARE, LONGEST_CACHE_S)
-                self._made[key] = value, time.monotonic() + max(keep_s, self._shortest_s)
-            return self._made[key][0]
-        finally:
-            self._lock.release()
 
 
 class StatusPage:
@@ -75,11 +43,9 @@ class StatusPage:
         self._unit: RunningUnit | None = None
         self._stopped: str | None = None
         self._watchdogs: dict[str, findings.PhotoWatchdog] = {}
-        self._recorder, self._footprints = RouteRecorder(aerial=False), FootprintCache()
+        self._map = StatusMap()
         self._reports: ThrottledCache[Report] = ThrottledCache(0.25)
-        self._counts: ThrottledCache[dict[str, int] | None] = ThrottledCache(1.0)
-        self._maps: ThrottledCache[str] = ThrottledCache(1.0)
-        self._pictures: ThrottledCache[bytes | None] = ThrottledCache(0.5)
+        self._pictures: ThrottledCache[tuple[bytes, float] | None] = ThrottledCache(0.5)
 
     def watch(self, unit: RunningUnit) -> None:
         self._config, self._identity["log"] = unit.config, str(unit.config.log.resolve())
@@ -88,14 +54,12 @@ class StatusPage:
             for name, camera in unit.config.cameras.items()
             if camera.source.kind == "watch"
         }
-        self._recorder, self._unit = RouteRecorder(unit.view == "aerial"), unit
-        self.record_position()
+        self._map.watch(unit)
+        self._unit = unit
 
-    def record_position(self) -> None:
-        """Adds the unit's present position to its route."""
+    def watch_cameras(self) -> None:
         assert self._unit
         now, now_s = self._unit.snapshot(), time.monotonic()
-        self._recorder.update(now, now_s)
         for camera in now.cameras:
             if watchdog := self._watchdogs.get(camera.name):
                 watchdog.update(camera, now.fix, now_s)
@@ -104,26 +68,27 @@ class StatusPage:
         self._stopped = cause
 
     def routes(self) -> dict[str, Endpoint]:
+        files = *web_map.SCRIPTS, web_map.STYLE, *FILES.glob("*.js"), FILES / "page.css"
         return {
             "GET /": static(FILES / "index.html"),
-            "GET /page.css": static(FILES / "page.css"),
-            "GET /page.js": static(FILES / "page.js"),
-            "GET /status.json": lambda _: as_json(self._report().model_dump()),
+            **{f"GET /{file.name}": static(file) for file in files},
+            "GET /status.json": lambda request: as_json(self._report("brief" in request.query).model_dump()),
             "GET /frame.jpg": self._picture,
-            "GET /map.svg": self._map,
+            **self._map.routes(),
         }
 
-    def _report(self) -> Report:
+    def _report(self, brief: bool) -> Report:
         unit = self._unit
         if self._stopped:
             stopped = Finding("Survey", "no-go", f"stopped: {self._stopped}", f"Stopped: {self._stopped}")
             return Report(**self._identity, state="stopped", findings=[stopped])
         if unit is None:
             return Report(**self._identity, state="starting", findings=[STARTING])
-        return self._reports.get(None, lambda: self._surveying(unit))
+        report = self._reports.get(None, lambda: self._surveying(unit))
+        return report if brief else report.model_copy(update=self._map.figures())
 
     def _surveying(self, unit: RunningUnit) -> Report:
-        now, now_s, route = unit.snapshot(), time.monotonic(), self._recorder.route
+        now, now_s = unit.snapshot(), time.monotonic()
         stalled_s = now_s - now.progress_s
         return Report(
             **self._identity,
@@ -132,12 +97,9 @@ class StatusPage:
             findings=[self._survey_finding(stalled_s), *self._findings(unit, now)],
             cameras=[camera.name for camera in now.cameras],
             look_ages_s=[now_s - each.look.moment_s if each.look else None for each in now.cameras],
-            trees=self._counts.get(None, self._count_trees),
+            position=now.fix.position,
             running_s=now_s - now.started_s,
             frames_used=sum(camera.used for camera in now.cameras),
-            travelled_m=route.length_m,
-            gaps=len(route.gaps),
-            missed_m=route.missed_m,
             copying=_drive_is_mounted(),
         )
 
@@ -159,29 +121,15 @@ class StatusPage:
             return Finding("Survey", "warn", f"its log is in use, so it writes to {self._config.log.name}")
         return Finding("Survey", "go", "running")
 
-    def _count_trees(self) -> dict[str, int] | None:
-        try:
-            with reading(self._config.log) as database:
-                return {str(health): count for health, count in health_counts(database).items()}
-        except InputError:  # the faults are still worth showing
-            return None
-
-    def _map(self, request: Request) -> Response:
-        near, route = "near" in request.query, self._recorder.route
-
-        def draw() -> str:
-            with reading(self._config.log) as database:
-                return draw_map(database, route, self._footprints, near)
-
-        svg = self._maps.get(near, draw) if len(route.points) else blank_map("No position yet")
-        return Response(svg.encode(), "image/svg+xml")
-
     def _picture(self, request: Request) -> Response:
+        """The header Age says how many seconds ago it arrived."""
         cameras = self._unit.snapshot().cameras if self._unit else ()
         name, live = request.query.get("camera"), "live" in request.query
         camera = next((camera for camera in cameras if name in (None, camera.name)), None)
-        jpeg = camera and self._pictures.get((camera.name, live), lambda: _jpeg(camera, live))
-        return Response(jpeg, "image/jpeg") if jpeg else as_text("No picture yet.", HTTPStatus.NOT_FOUND)
+        if not (picture := camera and self._pictures.get((camera.name, live), lambda: _jpeg(camera, live))):
+            return as_text("No picture yet.", HTTPStatus.NOT_FOUND)
+        jpeg, moment_s = picture
+        return Response(jpeg, "image/jpeg", headers={"Age": f"{max(time.monotonic() - moment_s, 0):.0f}"})
 
 
 def _drive_is_mounted() -> bool:
@@ -194,10 +142,10 @@ def _gpu_name() -> str | None:
     return gpu.name if gpu else None
 
 
-def _jpeg(camera: CameraState, live: bool) -> bytes | None:
-    """The last frame that was used, with its boxes; or, with `live`, the newest frame, for aiming."""
+def _jpeg(camera: CameraState, live: bool) -> tuple[bytes, float] | None:
+    """The last frame used with its boxes, or with `live` the newest frame, and its moment."""
     if camera.look and not live:
-        height, width = camera.look.image.shape[:2]
+        moment_s, (height, width) = camera.look.moment_s, camera.look.image.shape[:2]
         size = _picture_size(width, height)
         image = resized(camera.look.image, size).copy()
         boxes = np.rint(camera.look.xyxy * size[0] / width).astype(np.int32)
@@ -206,10 +154,11 @@ def _jpeg(camera: CameraState, live: bool) -> bytes | None:
         cv2.polylines(image, corners, True, (0, 0, 0), thickness + 2)
         cv2.polylines(image, corners, True, BOX_BGR, thickness)
     elif camera.picture and camera.size:
+        moment_s = time.monotonic() - (camera.age_s or 0)
         image = camera.picture.colour(_picture_size(*camera.size))
     else:
         return None
-    return cv2.imencode(".jpg", image, (cv2.IMWRITE_JPEG_QUALITY, PICTURE_QUALITY))[1].tobytes()
+    return cv2.imencode(".jpg", image, (cv2.IMWRITE_JPEG_QUALITY, PICTURE_QUALITY))[1].tobytes(), moment_s
 
 
 def _picture_size(width: int, height: int) -> tuple[int, int]:

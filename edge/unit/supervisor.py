@@ -1,23 +1,53 @@
-"""What a live unit does between frames: it warns of faults, announces sick trees, and may give up."""
+"""What a live unit does between frames: it logs its route, warns of faults, and announces sick trees."""
 
 import logging
+import math
 import time
+from collections import deque
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 
 from edge.errors import TreeScoutError
+from edge.geometry.geodesy import step_m
+from edge.geometry.pose import Pose
 from edge.log.summary import MOST_FAULTS, Progress
 from edge.log.writer import SurveyWriter
 from edge.sources.frame import Frame, Item, SourceInfo
 from edge.sources.live import LiveSource
+from edge.sources.state import FixState
 from edge.unit.alerts import Announcer
 from edge.unit.config import UnitConfig
 from edge.unit.status import Observer
 
 REVIEW_S = 0.25  # how often the devices' faults are looked at
 LASTING_S = 2.0  # a briefer fault, such as a source that is still connecting, is not worth a line
+ROUTE_STEP_M = 5.0
+PARKED_M_S = 0.5  # a receiver's position wanders at a standstill, but its speed hardly does
+ROUTE_DELAY_S = 3.0  # the frames of a stretch are logged first, so that it never looks like a gap
 
 _log = logging.getLogger("treescout")
+
+
+class RouteRecorder:
+    """Chooses the points of the route from the receiver's fixes. It does no I/O."""
+
+    def __init__(self) -> None:
+        self._last: Pose | None = None
+        self._waiting: deque[tuple[float, Pose]] = deque()
+
+    def due(self, fix: FixState, now_s: float) -> list[Pose]:
+        """Takes in the present fix, and returns the points that are to be logged now."""
+        if fix.pose and self._has_moved(fix.pose, fix.speed_m_s):
+            self._last = fix.pose
+            self._waiting.append((now_s + ROUTE_DELAY_S, fix.pose))
+        count = sum(due_s <= now_s for due_s, _ in self._waiting)
+        return [self._waiting.popleft()[1] for _ in range(count)]
+
+    def _has_moved(self, pose: Pose, speed_m_s: float | None) -> bool:
+        if (last := self._last) is None:
+            return True
+        moved_m = math.hypot(*step_m(last.latitude, last.longitude, pose.latitude, pose.longitude))
+        return moved_m >= ROUTE_STEP_M and (speed_m_s is None or speed_m_s >= PARKED_M_S)
 
 
 class Supervisor:
@@ -28,7 +58,7 @@ class Supervisor:
     ) -> None:
         self._source, self._devices, self._config = source, source.devices, config
         self._observers, self._progress = observers, progress
-        self._announcer, self._reviewed_s = Announcer(), 0.0
+        self._announcer, self._route, self._reviewed_s = Announcer(), RouteRecorder(), 0.0
         self._fault_since_s: dict[str, float] = {}
         self._reported: set[str] = set()
 

@@ -12,7 +12,7 @@ import sys
 import threading
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from http import HTTPStatus
 from http.server import BaseHTTPRequestHandler
 from ipaddress import ip_address
@@ -38,6 +38,15 @@ HEADERS = {
 }
 # Not from `mimetypes`, which on Windows takes them from the registry, where they are often wrong.
 _TEXT_TYPES = {".html": "text/html", ".css": "text/css", ".js": "text/javascript"}
+_TOKEN_PAGE = """<!doctype html>
+<html lang="en">
+<meta name="viewport" content="width=device-width, initial-scale=1">
+<title>{title}</title>
+<body style="margin: 0; font: 600 1.5rem/1.3 system-ui, sans-serif">
+<h1 style="margin: 0; padding: .75rem; background: #b80000; color: #fff">{title}</h1>
+<p style="margin: .75rem">End the address with <b>/?token=</b> and the token, in the same capitals.
+A unit's token is under [status] in its unit.toml.
+"""
 
 
 @dataclass(frozen=True)
@@ -51,6 +60,7 @@ class Response:
     body: bytes
     content_type: str
     status: HTTPStatus = HTTPStatus.OK
+    headers: Mapping[str, str] = field(default_factory=dict)
 
 
 Endpoint: TypeAlias = Callable[[Request], Response]
@@ -128,6 +138,7 @@ class _Handler(BaseHTTPRequestHandler):
         response = self._refusal(query) or self._dispatch(path, query)
         self.send_response_only(response.status)
         headers = {**HEADERS, "Content-Type": response.content_type, "Content-Length": len(response.body)}
+        headers |= response.headers
         if self._is_token(query.get("token", "")):
             headers["Set-Cookie"] = f"{COOKIE}={self.server.token}; HttpOnly; SameSite=Strict; Path=/"
         for name, value in headers.items():
@@ -143,7 +154,9 @@ class _Handler(BaseHTTPRequestHandler):
             if not _is_loopback(host):  # DNS rebinding: another site has pointed its name at this machine
                 return as_text("This page opens only as localhost.", HTTPStatus.FORBIDDEN)
         elif not any(map(self._is_token, self._offered_tokens(query))):
-            return as_text("Add ?token= and the page's token to the address.", HTTPStatus.UNAUTHORIZED)
+            tried = "token" in query or f"{COOKIE}=" in self.headers.get("Cookie", "")
+            page = _TOKEN_PAGE.format(title="Wrong token" if tried else "This page needs its token")
+            return Response(page.encode(), "text/html; charset=utf-8", HTTPStatus.UNAUTHORIZED)
         if self.command != "GET" and self.headers.get("Origin", f"http://{host}") != f"http://{host}":
             return as_text("Requests from other sites are refused.", HTTPStatus.FORBIDDEN)
         return None

@@ -47,9 +47,8 @@ def _print(report: "Report", address: str) -> None:
         return
     if report.trees is not None:
         click.echo(trees_line(report.trees, report.log))
-    click.echo(f"Frames: {report.frames_used:,} used along {report.travelled_m:,.0f} m")
-    gaps = f"{report.gaps:,}, of {report.missed_m:,.0f} m in all" if report.gaps else "none"
-    click.echo(f"Gaps:   {gaps}")
+    click.echo(f"Frames: {report.frames_used:,} used")
+    click.echo(f"Ground: {report.coverage or 'the log cannot be read'}")
     click.echo(f"Page:   {address.partition('?')[0]}")
     if report.copying:
         click.echo("Drive:  being copied to, so leave it in")

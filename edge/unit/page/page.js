@@ -1,63 +1,52 @@
-"use strict";
+// The verdict, the camera's picture and the rows of `treescout check`.
+
+import { showGround, showMosaic, showPosition, showTrees } from "./map.js";
+import { ask, byId, duration, element, keep, number, press, pressed } from "./parts.js";
+import { showSickTrees } from "./sick_trees.js";
 
 const POLL_MS = 1000;
-const ANSWER_MS = 4000;
-const SILENCE_MS = 5000; // an old "Surveying" must never pass for a new one
-
-const byId = (id) => document.getElementById(id);
-const pressed = (id) => byId(id).getAttribute("aria-pressed") === "true";
-const number = (value) => Math.round(value).toLocaleString("en");
-const distance = (m) => (m < 1000 ? `${number(m)} m` : `${(m / 1000).toFixed(1)} km`);
-const duration = (s) => (s < 120 ? `${number(s)} s` : s < 7200 ? `${number(s / 60)} min` : `${(s / 3600).toFixed(1)} h`);
+const SILENCE_MS = 5000; // an old "GO" must never pass for a new one
+const OLD_S = 5; // an older picture has its age written over it
+const LONG_CHARACTERS = 50; // of all the reasons: more would push the page off a phone's screen
 
 let report = null;
+let refused = false;
 let heardAt = Date.now();
 let camera = 0;
+let takenAt = null;
 
-function element(tag, text, className = "") {
-  return Object.assign(document.createElement(tag), { textContent: text, className });
-}
-
-async function fetched(path, read) {
-  const abort = new AbortController();
-  const timer = setTimeout(() => abort.abort(), ANSWER_MS);
-  try {
-    const response = await fetch(path, { signal: abort.signal });
-    return response.ok ? await read(response) : null;
-  } catch {
-    return null;
-  } finally {
-    clearTimeout(timer);
-  }
-}
-
-function showBanner(state, grade, lines) {
-  const key = JSON.stringify([state, lines]);
+function showBanner(title, grade, reasons) {
+  const key = JSON.stringify([title, reasons]);
   if (byId("banner").dataset.shown === key) return; // a screen reader would say it again
   Object.assign(byId("banner"), { className: grade }).dataset.shown = key;
-  byId("state").textContent = state;
-  byId("faults").replaceChildren(...lines.map((line) => element("li", line, line.length > 60 ? "minor" : "")));
-  document.title = `${state} · TreeScout`;
+  byId("verdict").textContent = title;
+  byId("reasons").className = reasons.join().length > LONG_CHARACTERS ? "long" : "";
+  byId("reasons").replaceChildren(...reasons.map((reason) => element("li", reason)));
+  document.title = `${title} · TreeScout`;
 }
 
-function showState() {
+function showVerdict() {
   const silentMs = Date.now() - heardAt;
   const lost = silentMs > SILENCE_MS;
-  document.querySelector("main").classList.toggle("stale", lost || report?.state !== "surveying");
-  if (lost) {
+  document.querySelector("main").classList.toggle("stale", refused || lost || report?.state !== "surveying");
+  if (refused) {
+    showBanner("Wrong token", "no-go", ["Open the page with the token in unit.toml"]);
+  } else if (lost) {
     const last = report?.state === "stopped" ? report.faults : [];
-    showBanner("No contact", "no-go", [`for ${duration(silentMs / 1000)}`, ...last]);
+    showBanner("No contact", "no-go", [`For ${duration(silentMs / 1000)}`, ...last]);
   } else if (report) {
     showBanner(report.verdict.title, report.verdict.grade, report.verdict.reasons);
   }
 }
 
+function showAge() {
+  const ageS = takenAt === null ? 0 : (Date.now() - takenAt) / 1000;
+  Object.assign(byId("age"), { hidden: ageS < OLD_S, textContent: `${duration(ageS)} old` });
+}
+
 function showReport() {
   byId("copying").hidden = !report.copying;
-  for (const [health, count] of Object.entries(report.trees ?? {})) byId(health).textContent = number(count);
-  const gaps = `${number(report.gaps)} ${report.gaps === 1 ? "gap" : "gaps"}: ${distance(report.missed_m)} of`;
-  byId("gaps").textContent = `${report.gaps ? gaps : "No gaps along"} ${distance(report.travelled_m)}`;
-  byId("next").hidden = report.cameras.length < 2;
+  byId("next-camera").hidden = report.cameras.length < 2;
   byId("about").textContent =
     `${report.unit}: ${number(report.frames_used)} frames used in ${duration(report.running_s)}, into ${report.log}`;
   byId("findings").replaceChildren(
@@ -67,62 +56,50 @@ function showReport() {
       return row;
     }),
   );
+  showPosition(report.position);
 }
 
-async function showImage(id, pathOf) {
-  const path = pathOf();
-  const blob = await fetched(path, (response) => response.blob());
-  if (path !== pathOf()) return; // a button was pressed meanwhile
-  const image = byId(id);
-  if (blob) {
-    URL.revokeObjectURL(image.src);
-    image.src = URL.createObjectURL(blob);
-  }
-  if (blob || image.dataset.path !== path) image.hidden = !blob;
-  image.dataset.path = path;
+async function showStatus() {
+  const read = async (response) => (response.status === 401 ? { refused: true } : response.json());
+  const answer = await ask("status.json", { brief: 1 }, read);
+  if (!answer) return;
+  refused = Boolean(answer.refused);
+  if (!refused) [report, heardAt] = [answer, Date.now()];
+  showVerdict();
+  if (report?.state === "surveying") showReport();
 }
+
+const chosenView = () => ({ camera: report.cameras[camera], ...(pressed("live") && { live: 1 }) });
 
 async function showFrame() {
   if (!report?.cameras.length) return;
   camera %= report.cameras.length;
-  await showImage("frame", () => {
-    const name = encodeURIComponent(report.cameras[camera] ?? "");
-    return `frame.jpg?camera=${name}${pressed("live") ? "&live=1" : ""}`;
-  });
-  const [name, age] = [report.cameras[camera], report.look_ages_s[camera]];
-  const what = pressed("live") || age === null ? "newest frame" : `last frame used, ${duration(age)} ago`;
-  byId("caption").textContent = `${name ? `${name}: ` : ""}${byId("frame").hidden ? "no picture yet" : what}`;
+  const view = chosenView();
+  const read = async (response) =>
+    response.ok ? { jpeg: await response.blob(), ageS: Number(response.headers.get("Age")) } : {};
+  const picture = await ask("frame.jpg", view, read);
+  if (!picture || JSON.stringify(view) !== JSON.stringify(chosenView())) return; // a button was pressed meanwhile
+  const image = byId("frame");
+  URL.revokeObjectURL(image.src);
+  if (picture.jpeg) image.src = URL.createObjectURL(picture.jpeg);
+  image.hidden = !picture.jpeg;
+  takenAt = picture.jpeg ? Date.now() - 1000 * picture.ageS : null;
+  const what = view.live || report.look_ages_s[camera] === null ? "newest frame" : "last frame used";
+  byId("caption").textContent = `${view.camera && `${view.camera}: `}${picture.jpeg ? what : "no picture yet"}`;
+  showAge();
 }
 
-const showMap = () => showImage("map", () => `map.svg${pressed("near") ? "?near=1" : ""}`);
-
-async function showStatus() {
-  const answer = await fetched("status.json", (response) => response.json());
-  if (!answer) return;
-  const first = !report;
-  [report, heardAt] = [answer, Date.now()];
-  showState();
-  if (report.state === "surveying") showReport();
-  if (first) showFrame();
-}
-
-async function keep(show, periodMs) {
-  if (!document.hidden) await show();
-  setTimeout(keep, periodMs, show, periodMs);
-}
-
-for (const [id, show] of [["live", showFrame], ["near", showMap]]) {
-  byId(id).onclick = () => {
-    byId(id).setAttribute("aria-pressed", !pressed(id));
-    show();
-  };
-}
-byId("next").onclick = () => {
+byId("live").onclick = () => {
+  press("live", !pressed("live"));
+  showFrame();
+};
+byId("next-camera").onclick = () => {
   camera += 1;
   showFrame();
 };
 
 keep(showStatus, POLL_MS);
-keep(showState, POLL_MS / 2);
+keep(showVerdict, POLL_MS / 2);
 keep(showFrame, POLL_MS);
-keep(showMap, 2 * POLL_MS);
+keep(showAge, POLL_MS);
+for (const show of [showGround, showMosaic, showTrees, showSickTrees]) keep(show, 2 * POLL_MS);

@@ -1,6 +1,7 @@
 import shutil
+import sqlite3
 import time
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from dataclasses import replace
 
 import numpy as np
@@ -14,7 +15,7 @@ from edge.sources.state import CameraState, DetectedFrame, FixState, Snapshot
 from edge.unit.config import unit_config
 from edge.unit.monitor import monitoring
 from tests.live_devices import free_port
-from tests.surveys import flight
+from tests.surveys import START, flight
 
 
 class Still:
@@ -47,7 +48,7 @@ class PosedUnit:
         )
         fix = FixState("gpsd://127.0.0.1:1", speed_m_s=0.0, satellites=12)
         self.state = Snapshot(
-            cameras, fix, time.time(), (), now_s, now_s, "aerial (INT8 on cpu; no cuda (x))"
+            cameras, fix, START.timestamp() + 600, (), now_s, now_s, "aerial (INT8 on cpu; no cuda (x))"
         )
         self.move(0, 0)
 
@@ -67,6 +68,10 @@ class PosedUnit:
 
     def show(self, image):
         self.set_camera(picture=Still(image))
+
+    def change_log(self, *statements):
+        with closing(sqlite3.connect(self.config.log)) as database:
+            database.executescript(";".join(statements))
 
     def snapshot(self):
         return replace(self.state, progress_s=self.stuck_s or time.monotonic())
