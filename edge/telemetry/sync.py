@@ -14,7 +14,6 @@ import numpy as np
 from edge.arrays import Floats
 from edge.errors import InputError
 from edge.files.cells import EARLIEST_DATE_S, folded
-from edge.geometry.geodesy import WGS84
 from edge.telemetry.clocks import (
     GPS_ERA_S,
     WIDEST_ZONE_S,
@@ -34,7 +33,7 @@ WHOLE_SECOND_S = 1.5  # a video's creation time has no fraction
 # A measured difference this small is the measurement's own error, and the clocks are believed.
 PHOTO_DOUBT_S, STOPS_DOUBT_S, CUES_DOUBT_S = 2.0, 1.0, 0.3
 SHUTTER_REACH_S = 1.0  # a photo's time may have no fraction
-FARTHEST_M = 100_000.0  # a camera may tag photos with a fix from before the drive to the site
+SAME_PLACE_DEG = 0.005  # about 500 m
 ASK_OFFSET = "give the seconds to add to the camera's clock as --clock-offset"
 
 
@@ -100,7 +99,7 @@ def photo_poses(
         poses = Track.from_rows(np.where(rows[:, None] < 0, np.nan, listed.rows[rows]), listed.utc)
         if np.isnan(poses.time_s).all():
             poses = replace(poses, time_s=own.time_s, utc=own.utc)
-        _refuse_distant(path, poses, own)
+        _refuse_exchanged_axes(path, poses, own)
         return _with_cameras_own(table, poses, own, hints)
     if np.isnan(own.time_s).all():
         raise InputError(path, "the photos have no times to match it by: add an image column")
@@ -118,16 +117,13 @@ def photo_poses(
     return _by_clock(path, table, own, hints, measured_s, PHOTO_DOUBT_S, "the photos' own positions")
 
 
-def _refuse_distant(path: Path, listed: Track, own: Track) -> None:
-    """A table that puts photos far from their own tags has its axes exchanged, or is another flight's."""
+def _refuse_exchanged_axes(path: Path, listed: Track, own: Track) -> None:
+    """A table may correct the photos' tags by any distance, but not by just exchanging their coordinates."""
     both = listed.placed & own.placed
     if both.any():
-        places = own.longitude[both], own.latitude[both], listed.longitude[both], listed.latitude[both]
-        if (apart_m := np.median(WGS84.inv(*places)[2])) > FARTHEST_M:
-            cause = f"it puts the photos {apart_m / 1000:,.0f} km from their own GPS tags"
-            raise InputError(
-                path, f"{cause}: check that it is this flight's, and which column is the latitude"
-            )
+        tagged, given = (np.array([track.latitude[both], track.longitude[both]]) for track in (own, listed))
+        if np.median(abs(given[::-1] - tagged)) < SAME_PLACE_DEG < np.median(abs(given - tagged)) / 10:
+            raise InputError(path, "by the photos' own GPS tags, its latitude and longitude are exchanged")
 
 
 def _at_nearest_shutters(path: Path, table: PoseTable, own: Track, hints: CameraHints) -> SyncedPoses:

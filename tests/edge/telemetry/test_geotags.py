@@ -123,9 +123,9 @@ def test_photos_take_their_own_shutters_row_or_none(read):
     assert placed(table, [100, 103, 106], offset_s=-100, offset_is_final=True) == [0.1, 1.1, 2.1]
 
 
-def test_a_list_that_puts_photos_far_from_their_tags_is_refused(read):
+def test_the_photos_tags_reveal_exchanged_columns(read):
     own = Track.from_columns(np.zeros(1), True, latitude=np.array([58.0]), longitude=np.array([15.0]))
-    with pytest.raises(InputError, match="which column is the latitude"):
+    with pytest.raises(InputError, match="are exchanged"):
         photo_poses(Path("a.csv"), read("a.csv", "a.jpg,15,58\n"), ["a.jpg"], own, CameraHints())
 
 
