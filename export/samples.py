@@ -16,6 +16,7 @@ from edge.arrays import Floats, Image
 from edge.inference.detections import Detections
 from edge.inference.detector import find_boxes, tiling_of
 from edge.inference.model_folder import DetectorSpec, HealthSpec
+from edge.inference.scaling import street_factor
 from export.network import Run
 from training.datasets import list_images, read_picture, rescale
 from training.health.examples import square_crops
@@ -54,8 +55,8 @@ def read_sample_crops(folder: Path, spec: HealthSpec, most: int) -> list[Image]:
 
 
 def _scaled_street_frame(picture: Image, spec: DetectorSpec) -> Image:
-    height, width = picture.shape[:2]
-    factor = spec.frame_px_for((width, height)) / math.sqrt(width * height)
+    size = picture.shape[1], picture.shape[0]
+    factor = street_factor(size, None, spec.frame_px_for(size))
     return rescale(picture, factor, factor)
 
 

@@ -1,6 +1,5 @@
 """Training sets on disk: folders of images with YOLO-format boxes, their pictures and their class names."""
 
-import csv
 import math
 import re
 from dataclasses import dataclass, replace
@@ -12,7 +11,8 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from edge.arrays import Floats, Image, Ints, Mask
 from edge.errors import InputError, first_fault
-from edge.files.cells import folded, guarded
+from edge.files.cells import folded, unguarded
+from edge.files.tables import MAX_TITLE_LINES, find_columns, read_rows
 from edge.files.text import encoding_of
 from edge.files.toml import parse_toml
 from edge.inference.scaling import Size
@@ -23,6 +23,10 @@ from edge.telemetry.photo_tags import read_tags
 DESCRIPTION_NAME = "dataset.toml"
 CLASSES_NAME = "classes.txt"
 GROUPS_NAME = "groups.csv"
+GROUP_HEADINGS = {
+    "image": ("image", "file", "filename", "image_path", "photo"),
+    "group": ("group", "site", "block"),
+}
 SPLITS = ("train", "val", "test")
 
 # Labelling tools round, so a box may pass the edge a little; further than this it is in other units.
@@ -96,17 +100,44 @@ def read_folder(
     names = [path.relative_to(images) for path in list_images(images)]
     if not any((labels / name.with_suffix(".txt")).is_file() for name in names):
         raise InputError(labels, "no file here is named after an image, as a.txt is after a.jpg")
-    groups = {row[0]: row[-1] for row in csv.reader(_read_text(folder / GROUPS_NAME).splitlines()) if row}
+    groups = _read_groups(folder / GROUPS_NAME, names)
     files = []
     for name in names:
         xyxy, classes = _read_boxes(labels / name.with_suffix(".txt"), len(class_names))
         ignore = folder / "ignore" / name.with_suffix(".png")
         points = _read_points(folder / "points" / name.with_suffix(".txt"), len(xyxy))
-        group = groups.get(guarded(name.as_posix()), "")
+        group = groups.get(name, "")
         files.append(
             LabelledFile(images / name, xyxy, classes, ignore if ignore.is_file() else None, group, points)
         )
     return LabelledFolder(folder, _read_description(folder / DESCRIPTION_NAME), class_names, files)
+
+
+def _read_groups(path: Path, images: list[Path]) -> dict[Path, str]:
+    """Each listed image's site. Without a header, a row is an image's name first and its site last."""
+    if not path.is_file():
+        return {}
+    named = {name.as_posix().casefold(): name for name in images}
+
+    def image_of(cell: str) -> Path | None:
+        name = unguarded(cell).replace("\\", "/")
+        return exact.get(name) or named.get(name.casefold().removeprefix("images/"))
+
+    exact = {name.as_posix(): name for name in images}
+    rows = read_rows(path, lambda cells: len(find_columns(cells, GROUP_HEADINGS)) + any(map(image_of, cells)))
+    headers = (find_columns(cells, GROUP_HEADINGS) for cells in rows[:MAX_TITLE_LINES])
+    columns = next((each for each in headers if len(each) == 2), {"image": 0, "group": -1})
+    groups: dict[Path, str] = {}
+    for cells in rows:
+        if len(cells) > max(*columns.values(), 1) and (image := image_of(cells[columns["image"]])):
+            site = cells[columns["group"]] if columns["group"] >= 0 else next(filter(None, cells[:0:-1]), "")
+            if groups.setdefault(image, site) != site:
+                raise InputError(path, f"{image.as_posix()} is in two groups, {groups[image]} and {site}")
+    if len(rows) > 1 and not groups:
+        raise InputError(
+            path, f"no row has an image's name and then its group, such as {images[0].as_posix()},north"
+        )
+    return groups
 
 
 def read_splits(folder: Path) -> dict[str, LabelledFolder]:

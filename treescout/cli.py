@@ -30,7 +30,7 @@ from treescout.commands.tune import tune
 
 # The packages that each optional extra installs, so that a missing one is explained in one line.
 EXTRAS = {
-    "office": {"jinja2", "matplotlib", "openpyxl"},
+    "office": {"jinja2", "matplotlib", "python_calamine"},
     "cluster": {"dask", "distributed"},
     "train": {"optuna", "safetensors", "timm", "torch", "torchvision"},
 }

@@ -12,7 +12,7 @@ import warnings
 import zlib
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import lru_cache
+from functools import lru_cache, reduce
 from itertools import chain, islice
 from pathlib import Path
 from typing import NamedTuple, TextIO, TypeAlias, TypeVar
@@ -33,6 +33,7 @@ MAX_LINE_CHARACTERS = 100_000  # a flight recorder's widest header has 5,000
 LONGEST_HEADING = 200  # of one column; the rest is not looked at
 MOST_ROWS = 5_000_000  # of a table that is held whole: several times the largest city's register
 MOST_CELLS = 100_000_000  # three times New York's register
+XML_BLOCK_BYTES = 4_000_000
 STREAMED_ROWS = 2048  # at a time: enough for NumPy to pay off, few enough to stay in the processor's cache
 
 POSITION = {
@@ -63,7 +64,8 @@ _DATUM = re.compile(r"decimal|wgs ?84|\b(a?msl|asl|ellipsoid(al)?)\b|[\s,._]")
 _FRACTION = re.compile(r".?[\d\s.,']*([.,])\d+\D?")
 _FIVE_DECIMALS = re.compile(r"[.,]\d{5}")  # of a degree, which is a metre
 _TOTAL = re.compile(r"(grand )?(totals?|sum)\W*", re.IGNORECASE)
-_WORKBOOK_FAULTS = (BadZipFile, zlib.error, EOFError, LookupError, SyntaxError, ValueError, TypeError)
+_FILLED_CELL = re.compile(rb"""r=["']([A-Za-z]{1,9})(\d{1,12})["'][^>/]*>""")
+_WORKBOOK_FAULTS = (BadZipFile, zlib.error, EOFError, OSError, RuntimeError, ValueError)
 
 Parsed = TypeVar("Parsed")
 Headings: TypeAlias = Mapping[str, Sequence[str]]
@@ -168,6 +170,12 @@ def read_table(path: Path, wanted: Headings, sheet: str | None = None) -> tuple[
     header = [heading.strip() for heading in header]
     rows, lines = [row.cells for row in body], [row.line for row in body]
     return Table(path, find_columns(header, wanted), ".", rows, lines), header
+
+
+def read_rows(path: Path, score: Callable[[Sequence[str]], int]) -> list[list[str]]:
+    """The filled rows of a CSV file that may have no header. `score` counts a row's recognised cells."""
+    rows = ([cell.strip() for cell in row.cells] for row in _text_rows(path, score, whole=True))
+    return [cells for cells in rows if any(cells)]
 
 
 def stream_table(path: Path, wanted: Headings) -> Iterator[Table]:
@@ -376,35 +384,61 @@ def _find_separator(path: Path, top: list[str], score: _HeaderScore) -> tuple[st
 
 def _sheet_rows(path: Path, score: _HeaderScore, name: str | None) -> Iterator[_Row]:
     """The rows of the named worksheet, or else of the visible one with the likeliest header."""
-    import openpyxl
+    from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
 
+    file = path.open("rb")  # outside the block, which takes any OSError for a wrong offset in the archive
     try:
-        with warnings.catch_warnings(), path.open("rb") as file:
-            warnings.simplefilter("ignore")  # of styles and validation rules that it does not keep
-            if sum(part.file_size for part in ZipFile(file).infolist()) > MAX_FILE_BYTES:
-                raise InputError(path, f"unpacks to more than {MAX_FILE_BYTES:,} bytes: save it as CSV")
-            sheets = openpyxl.load_workbook(file, read_only=True, data_only=True).worksheets
+        with warnings.catch_warnings(), file:
+            warnings.simplefilter("ignore")  # its newer versions ask for an option that Python 3.10's lack
+            _check_workbook(path, ZipFile(file))
+            file.seek(0)
+            book = CalamineWorkbook.from_filelike(file)
             if name:
-                candidates = [sheet for sheet in sheets if sheet.title.casefold() == name.casefold()]
+                names = [each for each in book.sheet_names if each.casefold() == name.casefold()]
             else:
-                candidates = [sheet for sheet in sheets if sheet.sheet_state == "visible"]
-            headers = {}
-            for sheet in candidates:
-                sheet.reset_dimensions()  # which some programs write wrongly
-                top = [list(map(cell_text, row)) for row in islice(sheet.values, MAX_TITLE_LINES)]
-                headers[sheet] = max(top, key=score, default=[])
+                names = [
+                    each.name for each in book.sheets_metadata if each.visible == SheetVisibleEnum.Visible
+                ]
+            sheets, headers = {each: book.get_sheet_by_name(each) for each in names}, {}
+            for each, sheet in sheets.items():
+                top = sheet.to_python(skip_empty_area=False, nrows=MAX_TITLE_LINES)
+                headers[each] = max((list(map(cell_text, row)) for row in top), key=score, default=[])
             best_score = max(map(score, headers.values()), default=0)
-            best = [sheet for sheet, header in headers.items() if score(header) == best_score]
+            best = [each for each, header in headers.items() if score(header) == best_score]
             if not best or (len(best) > 1 and best_score):
-                titles = ", ".join(sheet.title for sheet in best or sheets)
-                raise InputError(path, f"its sheets are {titles}: name one with --layer")
-            # Formatting alone can stretch a row over thousands of empty columns.
+                raise InputError(
+                    path, f"its sheets are {', '.join(best or book.sheet_names)}: name one with --layer"
+                )
+            # Notes to the right of the last heading are no part of the table.
             width = max((n for n, heading in enumerate(headers[best[0]], 1) if heading), default=1)
-            for line, row in enumerate(best[0].iter_rows(max_col=width, values_only=True), 1):
-                _refuse_vast(path, line, width)
-                yield _Row(line, list(map(cell_text, row)))
-    except _WORKBOOK_FAULTS as error:
+            for line, row in enumerate(sheets[best[0]].to_python(skip_empty_area=False), 1):
+                yield _Row(line, list(map(cell_text, row[:width])))
+    except (*_WORKBOOK_FAULTS, CalamineError) as error:
         raise InputError(path, "not an Excel workbook, or a damaged or encrypted one") from error
+
+
+def _check_workbook(path: Path, packed: ZipFile) -> None:
+    """A sheet is read as one block out to its furthest value, so a small file can ask for any memory."""
+    if sum(part.file_size for part in packed.infolist()) > MAX_FILE_BYTES:
+        raise InputError(path, f"unpacks to more than {MAX_FILE_BYTES:,} bytes: save it as CSV")
+    for part in packed.infolist():
+        rows = letters = b""
+        with packed.open(part) as xml:
+            while block := xml.read(XML_BLOCK_BYTES):
+                if cells := _FILLED_CELL.findall(block + xml.readline(MAX_LINE_CHARACTERS)):
+                    columns, numbers = map(set, zip(*cells, strict=True))
+                    letters, rows = _last([letters, *columns]), _last([rows, *numbers])
+        width = reduce(lambda number, letter: 26 * number + letter - ord("@"), letters.upper(), 0)
+        if int(rows or 0) * width > MOST_CELLS:
+            cause = f"has values as far as column {letters.decode()} and row {rows.decode()}"
+            raise InputError(
+                path, f"{cause}, which is over {MOST_CELLS:,} cells: delete any strays, or split it"
+            )
+
+
+def _last(names: list[bytes]) -> bytes:
+    """Of some rows' numbers, or some columns' letters."""
+    return max(names, key=lambda name: (len(name), name))
 
 
 def _refuse_vast(path: Path, rows: int, columns: int) -> None:

@@ -47,6 +47,14 @@ class Mount(BaseModel):
         """`logged_from_camera`."""
         return mount_rotation(self.yaw, self.pitch, self.roll)
 
+    def axis_pitch_deg(self, pitch_deg: Floats | float, roll_deg: Floats | float) -> Floats:
+        """The pitch of the lens's axis, at each logged pitch and roll."""
+        right, down, forward = self.rotation[:, 2]
+        pitch, roll = np.radians(pitch_deg), np.radians(roll_deg)
+        up = forward * np.sin(pitch) - np.cos(pitch) * (right * np.sin(roll) + down * np.cos(roll))
+        degrees: Floats = np.degrees(np.arcsin(np.clip(up, -1, 1)))
+        return degrees
+
 
 class Camera(BaseModel):
     """Distortion is in OpenCV's order: k1 k2 p1 p2 [k3 [k4 k5 k6]], or k1 k2 k3 k4 for a fisheye."""

@@ -115,8 +115,7 @@ class Georeferencer:
             pitch_deg, mount = 0.0, self._on_airframe
         else:
             return None
-        any_lens = Camera.from_fov(1, 1, 90).model_copy(update={"mount": mount})
-        return view_of(ViewGeometry(any_lens, pitch_deg, 0, aerial=True).axis_pitch_deg)
+        return view_of(mount.axis_pitch_deg(pitch_deg, 0))
 
     def moment_s(self, capture: FrameInfo) -> float:
         """When the frame was taken, on the monotonic clock."""

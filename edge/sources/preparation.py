@@ -76,10 +76,9 @@ class ViewGeometry:
         """The camera's attitude, mount included, with a yaw of zero."""
         return world_from_camera(0, self.pitch_deg, self.roll_deg) @ self.camera.mount.rotation
 
-    @property
+    @cached_property
     def axis_pitch_deg(self) -> float:
-        east, north, up = self.level_from_camera[:, 2]
-        return math.degrees(math.atan2(up, math.hypot(east, north)))
+        return float(self.camera.mount.axis_pitch_deg(self.pitch_deg, self.roll_deg))
 
     def range_m(self, drop_m: float) -> float:
         return slant_m(drop_m, self.axis_pitch_deg) if self.aerial else ROADSIDE_M

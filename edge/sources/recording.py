@@ -35,7 +35,7 @@ from edge.sources.preparation import (
     ViewGeometry,
 )
 from edge.sources.reader import NO_LENS, TRY_DETECT, FrameReader
-from edge.telemetry.attitude import AERIAL_PITCH_DEG, NO_PITCH, axis_pitch_deg, view_of, with_missing_angles
+from edge.telemetry.attitude import AERIAL_PITCH_DEG, NO_PITCH, view_of, with_missing_angles
 from edge.telemetry.clocks import in_utc
 from edge.telemetry.track import Track
 
@@ -146,7 +146,8 @@ def _usable_frames(path: Path, reader: FrameReader, track: Track) -> tuple[View,
     if not track.placed.any():
         raise InputError(path, f"no frame has a position in {(reader.sidecars or [path])[0]}. {TRY_DETECT}")
     cameras = [reader.camera(index) for index in range(len(track))]
-    pitch_deg = axis_pitch_deg(track, next((camera.mount for camera in cameras if camera), Mount()))
+    mount = next((camera.mount for camera in cameras if camera), Mount())
+    pitch_deg = mount.axis_pitch_deg(track.pitch_deg, track.roll_deg)
     has_pitch, has_lens = np.isfinite(pitch_deg), np.array([camera is not None for camera in cameras])
     needed = (NO_PITCH, has_pitch), (NO_LENS, has_lens)
     if lacking := [cause for cause, has in needed if not (has & track.placed).any()]:

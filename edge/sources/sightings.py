@@ -16,7 +16,7 @@ from edge.geometry.camera import Camera, Mount, Rig
 from edge.geometry.pose import PosedFrame, View
 from edge.inference.detections import Sightings
 from edge.settings import Settings
-from edge.telemetry.attitude import NO_PITCH, axis_pitch_deg, view_of, with_missing_angles
+from edge.telemetry.attitude import NO_PITCH, view_of, with_missing_angles
 from edge.telemetry.clocks import shifted_track
 from edge.telemetry.pose_csv import POSE_COLUMNS, checked_track, parse_poses
 from edge.telemetry.track import FIELDS, Track
@@ -102,7 +102,8 @@ def read_sightings(path: Path, rig: Rig | None, settings: Settings) -> Sightings
         own = order[names[order] == name]
         _check_size(path, camera, sightings[:, 2:], (names == name)[frame_of])
         own_track = _camera_poses(path, track.take(own), camera.mount, settings)
-        poses[own], pitch_deg[own] = own_track.rows, axis_pitch_deg(own_track, camera.mount)
+        poses[own] = own_track.rows
+        pitch_deg[own] = camera.mount.axis_pitch_deg(own_track.pitch_deg, own_track.roll_deg)
     if rig and not cameras:
         for name in np.unique(names[order]):
             own = order[names[order] == name]

@@ -56,17 +56,8 @@ def from_nadir(yaw_deg: float, pitch_deg: float, roll_deg: float) -> tuple[float
     return yaw_pitch_roll(world_from_camera(yaw_deg, pitch_deg, roll_deg) @ mount_rotation(0, -90, 0))
 
 
-def axis_pitch_deg(track: Track, mount: Mount) -> Floats:
-    """The pitch of the lens's axis: the logged one with the mount's angles."""
-    right, down, forward = mount.rotation[:, 2]
-    pitch, roll = np.radians(track.pitch_deg), np.radians(track.roll_deg)
-    up = forward * np.sin(pitch) - np.cos(pitch) * (right * np.sin(roll) + down * np.cos(roll))
-    degrees: Floats = np.degrees(np.arcsin(up.clip(-1, 1)))
-    return degrees
-
-
 def view_of(pitch_deg: Floats | float) -> View:
-    """Whether a camera is a drone's or a vehicle's, by its `axis_pitch_deg` in one frame or in many."""
+    """Whether a camera is a drone's or a vehicle's, by `Mount.axis_pitch_deg` in one frame or many."""
     pitches_deg = np.atleast_1d(pitch_deg)
     known = pitches_deg[np.isfinite(pitches_deg)]
     if len(known) and (known < AERIAL_PITCH_DEG).mean() >= AERIAL_SHARE:

@@ -139,6 +139,17 @@ def test_hidden_sheets_and_formatted_blanks_are_passed_over(workbook):
     assert len(layer.table.rows[0]) == 4
 
 
+def test_a_note_beside_a_sheet_is_passed_over_and_a_far_stray_is_named(workbook):
+    book = openpyxl.load_workbook(workbook)
+    book.active["AZ2"] = "a note"
+    book.save(workbook)
+    check(read_layer(workbook, WANTED))
+    book.active["XFD1048576"] = "stray"
+    book.save(workbook)
+    with pytest.raises(InputError, match="column XFD and row 1048576"):
+        read_layer(workbook, WANTED)
+
+
 def test_a_damaged_workbook_is_read_or_named(workbook):
     with zipfile.ZipFile(workbook) as packed:
         parts = {name: packed.read(name) for name in packed.namelist() if "theme" not in name}

@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 from edge.errors import InputError
+from training.datasets import read_folder
 from training.detector.data import read_data, read_folds
 from training.detector.settings import Settings
 from training.tuning.thresholds import read_validation_for
@@ -90,3 +91,27 @@ def test_a_corrected_class_changes_the_fingerprint(split):
 def test_a_model_of_one_class_is_tuned_on_that_class(split):
     subject = SimpleNamespace(class_names=["Dead"])
     assert len(read_validation_for(subject, [split], Settings())[0].files[0].xyxy) == 1
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "image,group\n1a.png,Ö\n2a.png,Ö\n1b.png,b\n",
+        "1a.png;Ö;\r\n\r\n2A.PNG; Ö\r\n1b.png;b",
+        "Our sites\nSite\tFile\tNote\nÖ\timages\\1a.png\twet\nÖ\t2a.png\nb\t1b.png\t\n",
+    ],
+)
+def test_groups_are_read_as_people_save_them(tmp_path, text):
+    write(tmp_path, "ab")
+    (tmp_path / "groups.csv").write_bytes(text.encode("cp1252"))
+    assert [file.group for file in read_folder(tmp_path).files] == ["Ö", "b", "Ö", ""]
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"), [("1a.png a\n1b.png b", "no row has"), ("1a.png,a\n1a.png,b", "two groups")]
+)
+def test_groups_that_cannot_be_used_are_refused(tmp_path, text, cause):
+    write(tmp_path, "ab")
+    (tmp_path / "groups.csv").write_text(text)
+    with pytest.raises(InputError, match=cause):
+        read_folder(tmp_path)
