@@ -1,0 +1,105 @@
+import shutil
+
+import numpy as np
+import pytest
+
+import treescout
+from edge.geometry.camera import Camera
+from edge.log import writer
+from tests.forests import rows
+from tests.parkland import Flight, healthy, places_m, strips, trees_near
+from tests.surveys import PowerCutError
+
+MIDDLE = np.array([33.0, 20.0])
+DEAD = 2
+
+
+def at(trees, east_north_m, reach_m=2.0):
+    return [trees[n] for n in np.flatnonzero(np.hypot(*(places_m(trees) - east_north_m).T) < reach_m)]
+
+
+@pytest.fixture(scope="module")
+def park(tmp_path_factory):
+    log = tmp_path_factory.mktemp("park") / "log.db"
+    return log, Flight().survey(log)
+
+
+def test_each_tree_is_logged_once_with_its_height_and_an_error_that_holds(park):
+    log, trees = park
+    apart_m, height_m, missed = Flight().errors(trees)
+    assert (missed, np.median(apart_m) < 0.4) == (0, True)
+    assert (apart_m < [tree.error_m for tree in trees]).all()
+    assert np.mean(abs(height_m) < 1.5) > 0.8
+    assert rows(log, "SELECT sum(tied), (SELECT count(*) FROM imagery) FROM solved_poses") == [(21, 0)]
+
+
+@pytest.mark.parametrize(
+    "faults",
+    [
+        {"logged_yaw": lambda yaw_deg: 0.0, "lag_s": 0.4, "lens": Camera.from_fov(320, 240, 73)},
+        {"logged_yaw": lambda yaw_deg: None, "pitch_deg": -62.0, "blank": (0, 9, 10)},
+    ],
+    ids=["a stuck compass, a late GPS and a wrong lens", "oblique, with no yaw, through fog"],
+)
+def test_faults_in_the_logged_poses_do_not_reach_the_trees(tmp_path, faults):
+    flight = Flight(**faults)
+    apart_m, _, missed = flight.errors(flight.survey(tmp_path / "log.db"))
+    assert (missed, np.median(apart_m) < 0.7, np.isfinite(apart_m).mean() > 0.95) == (0, True, True)
+    untied = rows(tmp_path / "log.db", "SELECT frame - 1, error_m FROM solved_poses WHERE NOT tied")
+    assert [number for number, error_m in untied if error_m > 2] == list(flight.blank)
+
+
+def test_the_surface_sorts_out_a_poor_detectors_boxes(tmp_path):
+    snag, wide, *_ = sorted(trees_near(MIDDLE, 20).tolist(), key=lambda tree: tree[3])[::-1]
+    lawn = [32.0, 16.0, 1.8, 3.0]
+
+    def detect(number, trees):
+        rest = trees[(trees[:, 0] != snag[0]) & (trees[:, 0] != wide[0])]
+        found = [(crown, 0.8, 0) for crown in rest.tolist()] + [(lawn, 0.6, DEAD)]
+        if number == 10:
+            found.append((snag, 0.7, DEAD))
+        halves = [([wide[0] + side * wide[3] / 2, *wide[1:3], wide[3] / 2], 0.6, 0) for side in (-1, 1)]
+        found += halves if number % 2 else [(wide, 0.7, 0)]
+        return [np.array(column) for column in zip(*found, strict=True)]
+
+    trees = Flight(detect=detect).survey(tmp_path / "log.db")
+    assert [(tree.health, tree.views) for tree in at(trees, snag[:2])] == [("dead", 1)]
+    assert [tree.crown_m for tree in at(trees, wide[:2], wide[3])] == [pytest.approx(2 * wide[3], rel=0.2)]
+    assert at(trees, lawn[:2]) == []
+
+
+def test_a_hover_places_its_trees_with_a_wider_error(park, tmp_path):
+    hover = Flight(
+        np.tile([*MIDDLE, 90], (3, 1)),
+        detect=lambda *given: (*healthy(*given)[:2], given[1][:, 0].astype(int) * 0 + DEAD),
+    )
+    trees = hover.survey(tmp_path / "log.db")
+    apart_m, errors_m = hover.errors(trees)[0], np.array([tree.error_m for tree in trees])
+    assert len(trees) >= len(trees_near(MIDDLE, 18))
+    assert (apart_m < errors_m)[np.isfinite(apart_m)].all()
+    assert np.median(errors_m) > 1.5 * np.median([tree.error_m for tree in park[1]])
+    assert {tree.height_m for tree in trees} == {None}
+
+
+def test_trees_keep_the_ids_that_they_had_in_flight_and_a_cut_flight_resumes(park, tmp_path, monkeypatch):
+    def cut(survey):
+        if survey.tally.used == 16:
+            raise PowerCutError
+
+    monkeypatch.setattr(writer, "COMMIT_S", 0.0)
+    with pytest.raises(PowerCutError):
+        Flight().survey(tmp_path / "log.db", cut)
+    early = treescout.read_trees(tmp_path / "log.db")
+    trees = Flight().survey(tmp_path / "log.db")
+    assert trees == park[1]
+    assert len(early) > 10
+    assert all(tree.tree_id in [each.tree_id for each in at(trees, places_m([tree])[0])] for tree in early)
+
+
+def test_a_second_flight_joins_the_first_and_solving_again_changes_nothing(park, tmp_path):
+    log, second = shutil.copy(park[0], tmp_path / "log.db"), Flight(strips(2), seed=1)
+    trees = second.survey(log)
+    assert {tree.tree_id for tree in park[1]} <= {tree.tree_id for tree in trees}
+    assert np.isfinite(second.errors(trees)[0]).all()
+    treescout.locate(log)
+    assert treescout.read_trees(log) == trees
