@@ -32,7 +32,12 @@ TEXTURE_PX = 7  # brightness and contrast are evened out over this window
 WINDOW_CELLS = 3
 LEVEL_STEP_M, MOST_LEVELS = 1.0, 40
 STEP_COST, JUMP_COST = 0.08, 0.5  # in correlation: for neighbouring cells one level apart, and for more
-LEAST_CORRELATION = 0.2  # under it, a cell's level is its neighbours' guess
+LEAST_CORRELATION = 0.1  # under it, a cell's level is its neighbours' guess
+CHANCE_CORRELATION = 0.3  # on top of that: what a single pair of views reaches at some level by luck
+CLEARER = 0.1  # in correlation: a difference that is no luck
+SPECKLES_M2 = (3.0, 20.0)  # a patch that stands apart is a mismatch if tiny, or small and barely matched
+SPECKLE_STEP_M = 1.5
+CHECKING_VIEWS, HIDDEN_M = 10, 3.0  # that look for phantoms, and how far behind one the surface lies
 LEAST_SPREAD = 0.06  # camera heights: views from closer together give no depth
 
 
@@ -99,25 +104,67 @@ def measure_tile(
     count = min(math.ceil((high_m - low_m) / LEVEL_STEP_M) + 1, MOST_LEVELS)
     levels_m, side = np.linspace(low_m, high_m, max(count, 3)), CELLS // PATCHES
     correlation = np.zeros((CELLS + 2 * MARGIN_CELLS,) * 2 + (len(levels_m),), np.float32)
-    padded = side + 2 * MARGIN_CELLS
+    padded, pairs = side + 2 * MARGIN_CELLS, np.zeros(correlation.shape[:2], np.float32)
     for top, left in itertools.product(range(0, CELLS, side), repeat=2):
         west_m = column * TILE_M + (left - MARGIN_CELLS) * CELL_M
         north_m = (row + 1) * TILE_M - (top - MARGIN_CELLS) * CELL_M
         if (swept := _sweep(west_m, north_m, padded, pictures, levels_m)) is not None:
             # Where two patches' margins overlap, each keeps its own half.
             own = np.s_[MARGIN_CELLS * (top > 0) :, MARGIN_CELLS * (left > 0) :]
-            correlation[top : top + padded, left : left + padded][own] = swept[own]
+            for whole, part in zip((correlation, pairs), swept, strict=True):
+                whole[top : top + padded, left : left + padded][own] = part[own]
     if not correlation.any():
         return np.full((CELLS, CELLS), np.nan, np.float32)
 
-    best = _smoothed(-correlation).argmin(2).clip(1, len(levels_m) - 2)[..., None]
+    unclipped = _smoothed(-correlation).argmin(2)
+    best = unclipped.clip(1, len(levels_m) - 2)[..., None]
     below, at, above = (np.take_along_axis(correlation, best + step, 2)[..., 0] for step in (-1, 0, 1))
     between = np.clip((above - below) / np.maximum(2 * (2 * at - above - below), 0.05), -0.5, 0.5)
     up_m = levels_m[0] + (best[..., 0] + between) * (levels_m[1] - levels_m[0])
     up_m = cv2.medianBlur(up_m.astype(np.float32), 3)
-    up_m[cv2.blur(at, (3, 3)) < LEAST_CORRELATION] = np.nan
+    agreement = cv2.blur(at, (3, 3))
+    lead = agreement - LEAST_CORRELATION - CHANCE_CORRELATION / np.sqrt(np.maximum(pairs, 0.1))
+    up_m[(lead < 0) | (unclipped != best[..., 0])] = np.nan
+    corner_m = np.array([column, row + 1]) * TILE_M + np.array([-1, 1]) * MARGIN_CELLS * CELL_M
+    up_m[_phantoms(up_m, agreement, corner_m, pictures)] = np.nan
+    tiny, small = (_speckles(up_m - low_m, area_m2) for area_m2 in SPECKLES_M2)
+    up_m[tiny | (small & (lead < CLEARER))] = np.nan
     inner: Floats = up_m[MARGIN_CELLS:-MARGIN_CELLS, MARGIN_CELLS:-MARGIN_CELLS]
     return inner
+
+
+def _speckles(up_m: Floats, area_m2: float) -> Mask:
+    """Unknown cells, and patches under this area that a step parts from all around them."""
+    steps = np.nan_to_num(up_m / SPECKLE_STEP_M * 16, nan=-1000).astype(np.int16)
+    speckles: Mask = cv2.filterSpeckles(steps, -1000, round(area_m2 / CELL_M**2), 16)[0] == -1000
+    return speckles
+
+
+def _phantoms(up_m: Floats, agreement: Floats, corner_m: Floats, pictures: Sequence[SolvedPicture]) -> Mask:
+    """The cells that most cameras look straight through, at something that they agree on better.
+
+    Ground that a crown hides from most views matches at no level, and is often given one in the air.
+    """
+    rows, columns = np.nonzero(np.isfinite(up_m))
+    phantoms = np.zeros(up_m.shape, bool)
+    if not len(rows):
+        return phantoms
+    levels_m, own = up_m[rows, columns], agreement[rows, columns]
+    points_m = np.column_stack([corner_m[0] + CELL_M * columns, corner_m[1] - CELL_M * rows, levels_m])
+    through, shown = np.zeros((2, len(rows)))
+    order = np.argsort(own, kind="stable")
+    for view in _best_views(pictures, points_m[:: len(rows) // 24 + 1])[: CHECKING_VIEWS]:
+        origin_m, inside = view.placement.position_m, view.shows(points_m) > 0
+        scale = (origin_m[2] - levels_m.mean()) / np.maximum(origin_m[2] - levels_m, 1.0)
+        cells = ((points_m[:, :2] - origin_m[:2]) * (scale / CELL_M / 1.5)[:, None]).astype(int)
+        line = (cells[:, 0] % 256) * 256 + cells[:, 1] % 256  # of sight: a tile fills far fewer
+        winner = np.zeros(256 * 256, int)
+        winner[line[order]] = order
+        rival = winner[line]
+        through += inside & (levels_m - levels_m[rival] > HIDDEN_M) & (own[rival] > own + CLEARER)
+        shown += inside
+    phantoms[rows, columns] = through > 0.5 * shown
+    return phantoms
 
 
 def _best_views(pictures: Sequence[SolvedPicture], probes_m: Floats) -> list[SolvedPicture]:
@@ -145,8 +192,11 @@ def _best_views(pictures: Sequence[SolvedPicture], probes_m: Floats) -> list[Sol
 
 def _sweep(
     west_m: float, north_m: float, side: int, pictures: Sequence[SolvedPicture], levels_m: Floats
-) -> Floats | None:
-    """(side, side, levels): the mean correlation between pairs of views. None without two views."""
+) -> tuple[Floats, Floats] | None:
+    """The mean correlation between pairs of views, (side, side, levels), and how many pairs each cell has.
+
+    None without two views.
+    """
     world_from_cell = np.array(
         [[CELL_M, 0, west_m + CELL_M / 2], [0, -CELL_M, north_m - CELL_M / 2], [0, 0, 1]]
     )
@@ -170,7 +220,8 @@ def _sweep(
     window = (WINDOW_CELLS, WINDOW_CELLS)
     # The square of a sum holds the product of every pair. Few pairs agree by chance, so they count for less.
     correlation = cv2.blur(total * total - squares, window) / (cv2.blur(squares * (count - 1), window) + 1)
-    return correlation.reshape(warped.shape).transpose(1, 2, 0)
+    views_of_cell = count.reshape(warped.shape).mean(0)
+    return correlation.reshape(warped.shape).transpose(1, 2, 0), views_of_cell * (views_of_cell - 1) / 2
 
 
 def _smoothed(cost: Floats) -> Floats:
