@@ -69,8 +69,13 @@ def _map(frame: Frame, predictor: Predictor, writer: SurveyWriter) -> None:
     else:
         posed = replace(frame.posed, fault=picture_fault(frame.scaled))
         rater = predictor.unrated() if posed.fault else predictor  # fog and darkness turn every crown grey
-        rate_health = partial(rater.rate, frame.sharp, frame.size, frame.sightings, pose=posed.pose)
-        writer.add(posed, frame.sightings, rate_health, frame.imagery)
+        rate = partial(rater.rate, size=frame.size, sightings=frame.sightings, pose=posed.pose)
+        writer.add(
+            posed,
+            frame.sightings,
+            lambda chosen: rate(writer.evened(frame.sharp), wanted=chosen),
+            frame.imagery,
+        )
 
 
 class Monitor(Protocol):

@@ -148,7 +148,7 @@ class Flight:
         return treescout.read_trees(log)
 
     def errors(self, logged):
-        """Each logged tree's distance and height error, and how many under the flight were missed."""
+        """Of the trees under the flight: the logged ones' distances and height errors, and the misses."""
         found_m = places_m(logged)
         known = trees_near(self.stations[:, :2].mean(0), 120)
         pairs = match_trees(found_m, known[:, :2], 3.0, optimal=True)
@@ -157,11 +157,12 @@ class Flight:
         height_m[pairs.first] = (
             np.array([tree.height_m for tree in logged], float)[pairs.first] - known[pairs.second, 2]
         )
-        under = (
-            (known[:, :2] > self.stations[:, :2].min(0)) & (known[:, :2] < self.stations[:, :2].max(0))
-        ).all(1)
-        under[pairs.second] = False
-        return apart_m, height_m, under.sum()
+        missed = self.over(np.delete(known, pairs.second, 0)).sum()
+        return apart_m[self.over(found_m)], height_m[self.over(found_m)], missed
+
+    def over(self, places_m, margin_m=12):
+        low, high = self.stations[:, :2].min(0) - margin_m, self.stations[:, :2].max(0) + margin_m
+        return ((places_m[:, :2] > low) & (places_m[:, :2] < high)).all(1)
 
 
 def places_m(trees):

@@ -25,7 +25,7 @@ from edge.log.map_tables import MapTables
 from edge.log.observations import Record, RecordedFrame, Survey
 from edge.log.tiles import TileGrid, drop_tiles, read_grid, read_surface, save_tile
 from edge.mapping.crowns import MARGIN_M, SolvedSightings, map_crowns
-from edge.mapping.evidence import Ground, heights_above, take_off_altitude_m
+from edge.mapping.evidence import Ground, heights_above, sick_labels, take_off_altitude_m
 from edge.mapping.map import LandmarkMap
 from edge.mapping.sensors import AERIAL
 from edge.reconstruction.features import SHARES, Features
@@ -152,6 +152,10 @@ class Flight:
             self.add(frame, self._tables.imagery_of(frame.key) if tie_again else None, keep_imagery=False)
             step()
 
+    @property
+    def newest_gain(self) -> tuple[float, ...]:
+        return self._tables.ties(len(self.solver) - 1).gain if len(self.solver) else NO_TIES.gain
+
     def save_newest_pose(self) -> None:
         """Once the newest keyframe is in the table `frames`."""
         self._save_pose(len(self.solver) - 1, measured=False)
@@ -218,7 +222,7 @@ class Flight:
     def place_trees(self, tables: MapTables, ground: Ground | None) -> None:
         """Puts the flight's trees on the map, where they join those of earlier surveys."""
         scene = Scene(self._tables, self.solver, np.arange(len(self.solver)))
-        sick = np.array([label.health in ("damaged", "dead") for label in self._record.labels()], bool)
+        sick = sick_labels(tables.labels)
         on_map, side_m, origin = LandmarkMap(tables, AERIAL), REGION_TILES * TILE_M, self.grid.origin
         zero_m = take_off_altitude_m(self._sightings(0).frame.pose, ground)
         zero_m = self.solver.altitude_of_zero_m if zero_m is None else zero_m

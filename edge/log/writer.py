@@ -11,7 +11,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from threadpoolctl import ThreadpoolController
 
-from edge.arrays import Floats, Mask
+from edge.arrays import Floats, Image, Mask
 from edge.geometry.pose import PosedFrame
 from edge.inference.detections import Sightings
 from edge.inference.model_folder import Label
@@ -36,7 +36,7 @@ from edge.log.solving import (
 from edge.log.summary import ALREADY_LOGGED, Summary, Tally
 from edge.log.tiles import Patch, paint_over
 from edge.log.trees import Tree, all_trees, health_counts
-from edge.reconstruction.imagery import Imagery
+from edge.reconstruction.imagery import Imagery, evened
 from edge.settings import Settings
 from edge.threads import STOP
 
@@ -213,6 +213,10 @@ class SurveyWriter:
             self._flight.save_newest_pose()
         self.tally.recent_faults.append(frame.fault)
         self.tally.used += 1
+
+    def evened(self, picture: Image) -> Image:
+        """For `rate`: the frame in hand, with the exposure and white balance of those that it overlaps."""
+        return evened(picture, self._flight.newest_gain) if self._flight else picture
 
     def add_window(self, parts: Sequence[RatedFrame], patches: Sequence[Patch]) -> None:
         """Adds the frames that one window of an orthomosaic gave. The summary counts them as one."""

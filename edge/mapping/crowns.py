@@ -6,7 +6,7 @@ land together are one crown, and a crown is a tree if enough of the frames that 
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -27,12 +27,17 @@ CENTRE_NOISE = 0.2
 SLANT_NOISE = 0.3  # more, in a view from the side, which shows the trunk and the shadow too
 FLOOR_NOISE_M = 0.25
 SIZE_NOISE = 0.22  # the log ratio of a box's size to the crown's
+SIZE_RATIO = 1.7  # a box that differs more is of a part of the crown, or of a clump
 CUT_NOISE = 2.5  # a box that the frame cuts is this many times vaguer
 CENTRE_DEPTH = 0.6  # how far a crown's centre lies under its surface
 # The standard error of a range: where the surface was measured; and else as a share of the range, where
 # parallax gave the scene's level, and where nothing did.
 RANGE_SIGMA_M, LEVELLED_RANGE, GUESSED_RANGE = 2.5, 0.12, 0.25
 RANGE_TAIL = 2.0  # times that, in matching: a ray can slip past a thin crown and meet the ground behind
+REWEIGHTINGS, OUTLIER_SIGMAS = 2, 3.0
+NOISE_SCALES = (0.4, 1.5)  # the range within which the boxes' measured noise is believed,
+FEWEST_MEASURED = 30  # if it is from this many
+RAYLEIGH_MEDIAN = 1.18  # the median length of a round error, in standard deviations
 GATE = 14.0  # squared standard deviations within which a box may be of a crown
 MARGIN_M = 16.0  # around a region, within which boxes may be of its crowns
 PASSES = 2  # over the frames: in the second, the first frames' boxes meet crowns that are well known
@@ -41,9 +46,17 @@ PASSES = 2  # over the frames: in the second, the first frames' boxes meet crown
 SLANT_POWER = 4  # of the sine of a view's dip, which weighs it: detectors learn trees from above
 DOUBT = 1.0  # misses that every crown is charged with, so that one lucky box counts for less than several
 LEAST_SUPPORT = 0.25
-SICK_WORTH = 2.0  # a sick tree that is missed costs more than a wasted look, so its support counts double
+# Misses count only by this power for a crown that the surface shows too; and for a sick one, since detectors
+# miss those most, and a forester can least afford it.
+FORGIVING_POWER = 0.33
 STANDING_WORTH, FLAT_WORTH = 1.25, 0.3  # for a crown that stands above the ground, and one that lies on it
-STANDING_M, FLAT_M = 2.0, 1.0
+STANDING_M, LIFTED_M = 2.0, 0.5  # its top above the ground, or its boxes' centre above the surface
+CLEAR_RIM = 0.6  # of a mound's rim, which lies under half its height
+FLAT_M = 1.0  # a top that is lower is the ground's
+SMOOTH_M, AROUND = (
+    0.3,
+    1.3,
+)  # the surface's roughness, within this share of its radius, under which it is flat
 SMALLEST_SEEN_M = 1.5  # the radius under which a crown may not show in the surface
 ONE_CROWN = 0.6  # of the larger radius: centres this close are one tree
 PART_REACH, PART_SIZE = (
@@ -52,7 +65,7 @@ PART_REACH, PART_SIZE = (
 )  # of a wide crown's radius: where a part of it may lie, and its largest radius
 WHOLE_LEAD = 0.5  # of a part's support, which the whole needs to take it in
 
-TOP_SHARE, TOP_REACH = 0.9, 0.7  # the top is this quantile of the surface, within this share of the radius
+TOP_REACH = 0.7  # of its radius, within which a crown's top lies
 LOWEST_M, SQUATTEST = 1.2, 0.4  # a height under this, or this share of the radius, is a canopy's bump
 
 
@@ -159,6 +172,9 @@ class _Crowns(Columns):
     views: Floats
 
 
+_TERMS = 28
+
+
 def _terms(boxes: _Boxes) -> Floats:
     """What each box adds to its crown's sums: the normal equations of its ray and range, and its size."""
     along = boxes.ray[:, :, None] * boxes.ray[:, None]
@@ -204,7 +220,7 @@ def _matched(boxes: _Boxes, crowns: _Crowns) -> tuple[Ints, Ints]:
     ratio = np.log(boxes.radius_rad[box] * range_m[crown] / crowns.radius_m[crown])
     ratio = np.where(boxes.cut[box], np.maximum(ratio, ratio / 3), ratio)  # a cut box may well be too small
     distance2 += (ratio / SIZE_NOISE) ** 2 / (1 + 1 / crowns.views[crown])
-    near = distance2 < GATE
+    near = (distance2 < GATE) & (abs(ratio) < math.log(SIZE_RATIO))
     box, crown = box[near], crown[near]
     # Of two crowns that fit, the better known is the likelier.
     cost = distance2[near] + np.log(np.linalg.det(spread[near])) - 2 * np.log(crowns.views[crown])
@@ -215,7 +231,7 @@ def _matched(boxes: _Boxes, crowns: _Crowns) -> tuple[Ints, Ints]:
 def _grouped(boxes: _Boxes) -> tuple[Ints, _Crowns]:
     """Each box's crown, and the crowns. The boxes are in order of frame."""
     count, terms = len(boxes), _terms(boxes)
-    crown, sums = np.zeros(count, int), np.zeros((PASSES * count, terms.shape[1]))
+    crown, sums = np.zeros(count, int), np.zeros((PASSES * count, _TERMS))
     crowns = stacked([_solved(terms)] * PASSES)  # a row for each crown that a box may start
     crowns.views[:] = 0
 
@@ -243,37 +259,98 @@ def _grouped(boxes: _Boxes) -> tuple[Ints, _Crowns]:
     return crown, crowns[used]
 
 
-def _support(frames: Sequence[SolvedSightings], boxes: _Boxes, crown: Ints, crowns: _Crowns) -> Floats:
-    scores, chances = np.zeros(len(crowns)), np.full(len(crowns), DOUBT)
+def _summed(boxes: _Boxes, crown: Ints) -> _Crowns:
+    sums = np.zeros((crown.max() + 1, _TERMS))
+    np.add.at(sums, crown, _terms(boxes))
+    return _solved(sums)
+
+
+def _reweighted(boxes: _Boxes, crown: Ints, crowns: _Crowns) -> _Boxes:
+    """With the noise that this detector's boxes really have, and little weight on strays and wrong ranges."""
+    weighed = boxes
+    for _ in range(REWEIGHTINGS):
+        gap_m = crowns.centre_m[crown] - boxes.centre_m
+        along_m = (gap_m * boxes.ray).sum(1)
+        across = np.linalg.norm(gap_m - along_m[:, None] * boxes.ray, axis=1) / boxes.sigma_m
+        views = crowns.views[crown]
+        measured = (across / np.sqrt(np.maximum(1 - 1.5 / views, 0.1)))[views > 2]
+        scale = np.median(measured) / RAYLEIGH_MEDIAN if len(measured) >= FEWEST_MEASURED else 1.0
+        scale = float(np.clip(scale, *NOISE_SCALES))
+        weighed = replace(
+            boxes,
+            sigma_m=boxes.sigma_m * np.hypot(scale, across / OUTLIER_SIGMAS),
+            range_sigma_m=np.hypot(boxes.range_sigma_m, along_m),
+        )
+        crowns = _summed(weighed, crown)
+    return weighed
+
+
+def _support(
+    frames: Sequence[SolvedSightings], boxes: _Boxes, crown: Ints, crowns: _Crowns, forgiven: Mask
+) -> Floats:
+    scores, chances, steepest = np.zeros((3, len(crowns)))
     starts = np.searchsorted(boxes.frame, np.arange(len(frames) + 1))
     for frame, start, end in zip(frames, starts, starts[1:], strict=False):
         towards = frame.solved.placement.position_m - crowns.centre_m
-        weight = np.maximum(towards[:, 2] / (np.linalg.norm(towards, axis=1) + 1e-6), 0) ** SLANT_POWER
+        weight = np.maximum(towards[:, 2] / (np.linalg.norm(towards, axis=1) + 1e-6), 0.1) ** SLANT_POWER
         boxed, shown = crown[start:end], frame.shows(crowns.centre_m) & (not frame.blind)
         shown[boxed] = True
         chances += weight * shown
+        steepest = np.maximum(steepest, weight * shown)
         scores[boxed] += weight[boxed] * boxes.score[start:end]
-    return scores / chances
+    chances = np.where(forgiven, steepest * (chances / steepest) ** FORGIVING_POWER, chances)
+    support: Floats = scores / (chances + DOUBT * np.sqrt(steepest))
+    return support
 
 
-def _tops_m(crowns: _Crowns, surface: Surface | None) -> tuple[Floats, Floats]:
-    """The surface's level at each crown's top, and the ground's. NaN where one was not measured."""
-    if surface is None:
-        return np.full(len(crowns), np.nan), np.full(len(crowns), np.nan)
-    levels_m = surface.levels_within(crowns.centre_m, TOP_REACH * crowns.radius_m)
-    known = np.isfinite(levels_m).sum(1)
-    top_m = levels_m[np.arange(len(crowns)), (TOP_SHARE * known).astype(int)]
-    return np.where(2 * known > levels_m.shape[1], top_m, np.nan), surface.ground_m(crowns.centre_m)
+@dataclass
+class _Relief(Columns):
+    """What the surface and the boxes' own parallax say of each crown. NaN where they say nothing."""
+
+    top_m: Floats
+    ground_m: Floats
+    flat: Mask
+    """It lies in a smooth surface: a lawn, a shadow, a puddle or a roof."""
+    standing: Mask
+    distinct: Mask
+    """It is a mound of its own in the surface."""
 
 
-def _worth_by_height(crowns: _Crowns, support: Floats, height_m: Floats, centre_m: Floats) -> Floats:
-    """Tells crowns from lawns, shadows and puddles. The heights are the surface's and the boxes' own."""
+def _relief(boxes: _Boxes, crown: Ints, crowns: _Crowns, surface: Surface | None) -> _Relief:
+    count = len(crowns)
+    top_m = ground_m = roughness_m = np.full(count, np.nan)
+    distinct = np.zeros(count, bool)
+    if surface:
+        top_m = surface.tops_m(crowns.centre_m, TOP_REACH * crowns.radius_m)
+        ground_m = surface.ground_m(crowns.centre_m)
+        roughness_m = surface.roughness_m(crowns.centre_m, AROUND * np.maximum(crowns.radius_m, 1.0))
+        waist_m = top_m - np.fmax(STANDING_M, (top_m - ground_m) / 2)
+        inner, outer = (
+            surface.clear_shares(crowns.centre_m, share * crowns.radius_m, waist_m) for share in (0.5, AROUND)
+        )
+        distinct = (outer > CLEAR_RIM) & (inner < 1 - CLEAR_RIM)
+    by_rays = _summed(replace(boxes, range_sigma_m=boxes.range_m), crown)
+    lowest_m = by_rays.centre_m[:, 2] - np.sqrt(by_rays.covariance[:, 2, 2])
+    # The surface passes under a bare or thin crown, but its boxes still move as something tall does.
+    lifted = lowest_m > top_m + LIFTED_M
+    boxed_top_m = (
+        np.where(lifted, by_rays.centre_m[:, 2], crowns.centre_m[:, 2]) + CENTRE_DEPTH * crowns.radius_m
+    )
+    smooth = (roughness_m < SMOOTH_M) | (top_m - ground_m < FLAT_M)
+    trusted = lifted | (np.isnan(top_m) & (by_rays.covariance[:, 2, 2] < RANGE_SIGMA_M**2))
+    top_m = np.where(trusted | np.isnan(top_m), boxed_top_m, top_m)
+    ground_m = np.where(trusted | np.isfinite(roughness_m) | (top_m != boxed_top_m), ground_m, np.nan)
+    return _Relief(
+        top_m, ground_m, smooth & ~lifted, lifted | (~smooth & (top_m - ground_m > STANDING_M)), distinct
+    )
+
+
+def _worth_by_relief(crowns: _Crowns, support: Floats, relief: _Relief, sick: Mask) -> Floats:
     large = crowns.radius_m > SMALLEST_SEEN_M
-    flat = large & (height_m < FLAT_M) & (centre_m < STANDING_M)
     sure = large & (support > LEAST_SUPPORT) & (crowns.views > 1)
-    if 2 * np.count_nonzero(flat & sure) >= np.count_nonzero(sure):
-        return np.ones(len(crowns))  # what was taken for the ground is an even canopy
-    return np.where(flat, FLAT_WORTH, np.where(height_m > STANDING_M, STANDING_WORTH, 1.0))
+    if 2 * np.count_nonzero(relief.flat & sure) >= np.count_nonzero(sure):
+        return np.ones(len(crowns))  # the canopy itself is even, as a young plantation's is
+    return np.where(relief.flat & (large | sick), FLAT_WORTH, np.where(relief.standing, STANDING_WORTH, 1.0))
 
 
 def _owners(crowns: _Crowns, support: Floats, sick: Mask) -> Ints:
@@ -332,13 +409,15 @@ def map_crowns(
         return None
     boxes = stacked(placed)
     crown, crowns = _grouped(boxes)
+    boxes = _reweighted(boxes, crown, crowns)
+    crowns = _summed(boxes, crown)
     votes = pooled_votes(boxes.votes, boxes.ray, crown, len(crowns))
     sick = 2 * votes[:, sick_labels].sum(1) > votes.sum(1)
-    top_m, ground_m = _tops_m(crowns, surface)
-    support = _support(frames, boxes, crown, crowns)
-    support *= _worth_by_height(crowns, support, top_m - ground_m, crowns.centre_m[:, 2] - ground_m)
+    relief = _relief(boxes, crown, crowns, surface)
+    support = _support(frames, boxes, crown, crowns, (sick & ~relief.flat) | relief.distinct)
+    support *= _worth_by_relief(crowns, support, relief, sick)
     owner = _owners(crowns, support, sick)
-    support = np.bincount(owner, support, len(crowns)) * np.where(sick, SICK_WORTH, 1)
+    support = np.bincount(owner, support, len(crowns))
     kept = (support >= LEAST_SUPPORT) & _within(crowns.centre_m, bounds_m)
     if not kept.any():
         return None
@@ -349,11 +428,8 @@ def map_crowns(
         (owner[crown] == crown)[member],
         (kept.cumsum() - 1)[owner[crown[member]]],
     )
-    crowns, top_m, ground_m = crowns[kept], top_m[kept], ground_m[kept]
-    trees = _landmarks(frames, boxes, own, tree, crowns)
-    # The surface misses a thin top, and the boxes then say more.
-    top_m = np.fmax(top_m, crowns.centre_m[:, 2] + CENTRE_DEPTH * crowns.radius_m * np.isnan(top_m))
-    height_m = top_m - ground_m
+    crowns, top_m = crowns[kept], relief.top_m[kept]
+    trees, height_m = _landmarks(frames, boxes, own, tree, crowns), top_m - relief.ground_m[kept]
     trees.height_m[:] = np.where(
         height_m > np.maximum(LOWEST_M, SQUATTEST * crowns.radius_m), height_m, np.nan
     )

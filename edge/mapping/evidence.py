@@ -1,12 +1,13 @@
 """What each sighting says of its tree, which ones are worth a crop, and how a track sums up to a landmark."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from edge.arrays import Columns, Floats, Ints, Mask
 from edge.geometry.pose import Pose
+from edge.inference.model_folder import Label
 from edge.mapping.landmarks import FEWEST_VIEWS, FRAME_BITS, Landmarks
 from edge.mapping.measurement import Edges, Observation
 from edge.mapping.sensors import AERIAL, BEARINGS, GPS_ERROR_M, STREET, SURE_SCORE, Sensor
@@ -16,6 +17,7 @@ CUT_QUALITY = 0.3  # part of a crown is worth this much of a whole one
 CUT_STREET_QUALITY = 0.9  # its box is smaller already, and the nearest view is by far the sharpest
 FIRST_CROPS = 2  # whole crowns that are rated whatever their quality: health needs a second opinion
 DECISIVE = 0.8  # a class's probability that another view hardly ever overturns
+SUSPECT, SUSPECT_CROPS = 0.3, 6  # from the air, a crown this likely to be sick gets this many opinions
 BETTER = 1.25  # after those, a view must be this many times better than the best so far
 NEW_ASPECT_RAD = np.radians(6.0)  # two views closer than this partly repeat one another
 
@@ -60,8 +62,8 @@ def crop_quality(observation: Observation, sensor: Sensor) -> Floats:
 
 
 def crown_quality(score: Floats, edges: Edges) -> Floats:
-    """`crop_quality` for a view from the air."""
-    size = np.sqrt(abs(edges.half_size_rad).mean(1) + 1e-9)
+    """`crop_quality` for a view from the air. A slanting one shows the trunk, and the ground behind."""
+    size = np.sqrt(abs(edges.half_size_rad).mean(1) + 1e-9) * (edges.ray[:, 2] ** 2 + 0.01)
     result: Floats = (score + 0.1) * size * np.where(edges.partial, CUT_QUALITY, 1.0)
     return result
 
@@ -69,8 +71,9 @@ def crown_quality(score: Floats, edges: Edges) -> Floats:
 class CropChooser:
     """Picks each tree's best few crops as they arrive, not knowing what will follow."""
 
-    def __init__(self, sensor: Sensor) -> None:
-        self._sensor = sensor
+    def __init__(self, sensor: Sensor, labels: Sequence[Label]) -> None:
+        self._sensor, self._sick = sensor, sick_labels(labels)
+        self._suspects: set[int] = set()
         self._crops: dict[int, tuple[int, float]] = {}
         """For each track: how many whole crops it has had, and the best quality so far."""
 
@@ -86,21 +89,30 @@ class CropChooser:
         candidates = [column.tolist() for column in (rows, track[rows], quality[rows], cuts[rows])]
         for row, each, worth, cut in zip(*candidates, strict=True):
             whole, best = self._crops.get(each, (0, 0.0))
-            if worth > BETTER * best or (whole < FIRST_CROPS and not cut):
+            if worth > BETTER * best or (
+                whole < (SUSPECT_CROPS if each in self._suspects else FIRST_CROPS) and not cut
+            ):
                 wanted[row] = True
                 self._crops[each] = (whole + (not cut), max(worth, best))
         return wanted
 
     def note_votes(self, observation: Observation, track: Ints, votes: Floats) -> None:
-        """A tree whose whole crown left no doubt needs no second opinion."""
+        """A tree whose whole crown left no doubt needs no second opinion, unless it would send out a crew."""
         if not self._crops:
             return
+        if self._sensor is AERIAL:
+            self._suspects.update(track[votes @ self._sick > SUSPECT].tolist())
         for each in track[(votes.max(1, initial=0) >= DECISIVE) & ~observation.edges.partial].tolist():
-            if each in self._crops:
+            if each in self._crops and each not in self._suspects:
                 self._crops[each] = FIRST_CROPS, self._crops[each][1]
 
     def keep_only(self, tracks: Ints) -> None:
         self._crops = {each: self._crops[each] for each in self._crops.keys() & set(tracks.tolist())}
+        self._suspects &= self._crops.keys()
+
+
+def sick_labels(labels: Sequence[Label]) -> Mask:
+    return np.array([label.health in ("damaged", "dead") for label in labels], bool)
 
 
 def pooled_votes(votes: Floats, ray: Floats, row: Ints, trees: int) -> Floats:

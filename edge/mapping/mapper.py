@@ -89,7 +89,7 @@ class Mapper:
         self._tracker = Tracker(sensor)
         self._yaw_recovery = YAW_RECOVERY[sensor](self._tracker)
         self._map = LandmarkMap(store, sensor)
-        self._chooser = CropChooser(sensor)
+        self._chooser = CropChooser(sensor, store.labels)
         self._evidence: list[Evidence] = []
         self._last_keyframe: dict[str, _Keyframe] = {}  # this and the next are by camera
         self._last_frame: dict[str, Observation] = {}

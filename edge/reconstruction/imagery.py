@@ -11,6 +11,8 @@ from edge.reconstruction.features import PHOTO_EFFORT, SHARES, VIDEO_EFFORT, Eff
 
 PIXEL_M = 0.25  # of the thumbnails, and of the mosaic that is made from them
 THUMBNAIL_PIXELS = (20_000, 1_000_000)  # however low or high the drone flies
+EVEN_ENOUGH = 0.02  # a gain that is this near to 1 changes no grade
+MID_GREY_SLOPE = 1.7  # a gain's effect on the log odds of a usual grey level, against that on its logarithm
 JPEG_QUALITY = 85  # the surface is measured from fine texture, which a lower quality smears
 COLOUR_PX = 7  # of a thumbnail: wide enough that a slightly wrong match still has the same colour
 
@@ -47,3 +49,11 @@ def take_imagery(features: Features, colour: Image, gsd_m: float, still: bool) -
     colours = cv2.blur(small, (COLOUR_PX, COLOUR_PX))[row, column]
     jpeg = cv2.imencode(".jpg", small, (cv2.IMWRITE_JPEG_QUALITY, JPEG_QUALITY))[1].tobytes()
     return Imagery(features, colours, jpeg, still)
+
+
+def evened(picture: Image, gain: tuple[float, ...]) -> Image:
+    """With each channel's mid-tones multiplied by its `Ties.gain`. White stays white."""
+    if max(abs(each - 1) for each in gain) < EVEN_ENOUGH:
+        return picture
+    levels, odds = np.arange(256.0)[:, None, None], np.array(gain) ** MID_GREY_SLOPE
+    return cv2.LUT(picture, np.rint(levels * odds / (1 + levels * (odds - 1) / 255)).astype(np.uint8))

@@ -153,7 +153,7 @@ def _phantoms(up_m: Floats, agreement: Floats, corner_m: Floats, pictures: Seque
     points_m = np.column_stack([corner_m[0] + CELL_M * columns, corner_m[1] - CELL_M * rows, levels_m])
     through, shown = np.zeros((2, len(rows)))
     order = np.argsort(own, kind="stable")
-    for view in _best_views(pictures, points_m[:: len(rows) // 24 + 1])[: CHECKING_VIEWS]:
+    for view in _best_views(pictures, points_m[:: len(rows) // 24 + 1])[:CHECKING_VIEWS]:
         origin_m, inside = view.placement.position_m, view.shows(points_m) > 0
         scale = (origin_m[2] - levels_m.mean()) / np.maximum(origin_m[2] - levels_m, 1.0)
         cells = ((points_m[:, :2] - origin_m[:2]) * (scale / CELL_M / 1.5)[:, None]).astype(int)
@@ -242,9 +242,13 @@ def _smoothed(cost: Floats) -> Floats:
 WIDEST_OBJECT_M = 40.0  # a patch of crowns or roofs that is wider is taken for a hill
 GROUND_SLACK_M = 1.0  # by which ground may stand above the lowest level around it
 GROUND_ROUGHNESS_M = 0.25  # a lawn or a field is smoother than this, and a canopy is not
-GROUND_REACHES_M = (4.0, 10.0)  # the nearest ground is used, if enough shows
+GROUND_REACHES_M = (4.0, 10.0, 16.0)  # the nearest ground is used, if enough shows
 LEAST_GROUND = 0.06  # of the area within reach
 RAY_STEP_M = 0.5
+TOP_SHARE = 0.96  # the quantile that stands for a top
+LEAST_TOP, LEAST_PLANE = 0.35, 0.8  # of a circle, which must be known for its top and for its roughness
+_TURNS = np.arange(48) + 0.5  # a sunflower's pattern spreads places evenly over a disc
+_DISC = np.sqrt(_TURNS / len(_TURNS))[:, None] * np.column_stack([np.cos(2.4 * _TURNS), np.sin(2.4 * _TURNS)])
 
 
 @dataclass(frozen=True)
@@ -278,12 +282,34 @@ class Surface:
         first = np.arange(len(rays)), (self.filled_m[cells] >= levels_m).argmax(1)
         return ranges_m[first], np.isfinite(self.up_m[cells[0][first], cells[1][first]])
 
-    def levels_within(self, centres_m: Floats, radii_m: Floats) -> Floats:
-        """(N, samples): in rising order, with NaN last, for places spread evenly over each circle."""
-        turns = np.arange(48) + 0.5
-        disc = np.sqrt(turns / len(turns)) * np.exp(2.399963j * turns)  # a sunflower's pattern
-        places_m = centres_m[:, None, :2] + radii_m[:, None, None] * np.column_stack([disc.real, disc.imag])
-        return np.sort(self.up_m[self.cells(places_m)], 1)
+    def _levels_within(self, centres_m: Floats, radii_m: Floats) -> Floats:
+        """(N, samples), at the places of `_DISC` in each circle."""
+        return self.up_m[self.cells(centres_m[:, None, :2] + radii_m[:, None, None] * _DISC)]
+
+    def tops_m(self, centres_m: Floats, radii_m: Floats) -> Floats:
+        """The highest level in each circle, but for a stray cell or two. NaN if it is mostly unknown."""
+        levels_m = np.sort(self._levels_within(centres_m, radii_m), 1)
+        known = np.isfinite(levels_m).sum(1)
+        top_m = levels_m[np.arange(len(known)), (TOP_SHARE * known).astype(int)]
+        return np.where(known > LEAST_TOP * len(_DISC), top_m, np.nan)
+
+    def clear_shares(self, centres_m: Floats, radii_m: Floats, levels_m: Floats) -> Floats:
+        """How much of each circle's rim is known to lie under that level."""
+        rim = _DISC / np.linalg.norm(_DISC, axis=1, keepdims=True)
+        rim_m = self.up_m[self.cells(centres_m[:, None, :2] + radii_m[:, None, None] * rim)]
+        shares: Floats = (rim_m < levels_m[:, None]).mean(1)
+        return shares
+
+    def roughness_m(self, centres_m: Floats, radii_m: Floats) -> Floats:
+        """The root mean square by which the surface in each circle departs from a plane."""
+        levels_m = self._levels_within(centres_m, radii_m).astype(float)
+        known = np.isfinite(levels_m)[..., None]
+        levels_m, terms = np.nan_to_num(levels_m)[..., None], np.insert(_DISC, 0, 1, axis=1) * known
+        plane = np.linalg.solve(
+            terms.swapaxes(1, 2) @ terms + 1e-9 * np.eye(3), terms.swapaxes(1, 2) @ levels_m
+        )
+        roughness_m = np.sqrt(((terms @ plane - levels_m) ** 2).mean((1, 2)))
+        return np.where(known.mean((1, 2)) > LEAST_PLANE, roughness_m, np.nan)
 
     def ground_m(self, east_north_m: Floats) -> Floats:
         """The bare ground's level. NaN where none shows nearby."""

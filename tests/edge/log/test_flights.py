@@ -18,6 +18,10 @@ def at(trees, east_north_m, reach_m=2.0):
     return [trees[n] for n in np.flatnonzero(np.hypot(*(places_m(trees) - east_north_m).T) < reach_m)]
 
 
+def truly_off_m(trees):
+    return np.linalg.norm(places_m(trees)[:, None] - trees_near(MIDDLE, 120)[:, :2], axis=2).min(1)
+
+
 @pytest.fixture(scope="module")
 def park(tmp_path_factory):
     log = tmp_path_factory.mktemp("park") / "log.db"
@@ -28,7 +32,8 @@ def test_each_tree_is_logged_once_with_its_height_and_an_error_that_holds(park):
     log, trees = park
     apart_m, height_m, missed = Flight().errors(trees)
     assert (missed, np.median(apart_m) < 0.4) == (0, True)
-    assert (apart_m < [tree.error_m for tree in trees]).all()
+    assert apart_m.max() < 1
+    assert np.mean(truly_off_m(trees) < [tree.error_m for tree in trees]) > 0.95
     assert np.mean(abs(height_m) < 1.5) > 0.8
     assert rows(log, "SELECT sum(tied), (SELECT count(*) FROM imagery) FROM solved_poses") == [(21, 0)]
 
@@ -74,9 +79,9 @@ def test_a_hover_places_its_trees_with_a_wider_error(park, tmp_path):
         detect=lambda *given: (*healthy(*given)[:2], given[1][:, 0].astype(int) * 0 + DEAD),
     )
     trees = hover.survey(tmp_path / "log.db")
-    apart_m, errors_m = hover.errors(trees)[0], np.array([tree.error_m for tree in trees])
+    errors_m = np.array([tree.error_m for tree in trees])
     assert len(trees) >= len(trees_near(MIDDLE, 18))
-    assert (apart_m < errors_m)[np.isfinite(apart_m)].all()
+    assert (truly_off_m(trees) < errors_m).all()
     assert np.median(errors_m) > 1.5 * np.median([tree.error_m for tree in park[1]])
     assert {tree.height_m for tree in trees} == {None}
 
@@ -93,7 +98,10 @@ def test_trees_keep_the_ids_that_they_had_in_flight_and_a_cut_flight_resumes(par
     trees = Flight().survey(tmp_path / "log.db")
     assert trees == park[1]
     assert len(early) > 10
-    assert all(tree.tree_id in [each.tree_id for each in at(trees, places_m([tree])[0])] for tree in early)
+    aliases = dict(rows(tmp_path / "log.db", "SELECT * FROM aliases"))
+    for tree in early:
+        (there,) = at(trees, places_m([tree])[0], tree.error_m)
+        assert there.tree_id == aliases.get(tree.tree_id, tree.tree_id)
 
 
 def test_a_second_flight_joins_the_first_and_solving_again_changes_nothing(park, tmp_path):

@@ -136,7 +136,21 @@ def test_a_format_2_log_is_read_whole_and_left_as_it_is(tmp_path, kind, count):
     assert log.read_bytes() == untouched
 
 
-@pytest.mark.parametrize("kind", ["flight", "drive", "orthomosaic"])
+def test_a_format_2_flight_gets_solved_poses_from_its_tie_points_and_keeps_its_trees(tmp_path):
+    log = released("format-2-flight", tmp_path)
+    before = {tree.tree_id: tree for tree in treescout.read_trees(log)}
+    photos = {name: treescout.read_photo(log, name) for name in before}
+    treescout.locate(log)
+    after = {tree.tree_id: tree for tree in treescout.read_trees(log)}
+    assert rows(log, "SELECT avg(tied) > 0.8 FROM solved_poses") == [(1,)]
+    assert len(after) <= 1.05 * len(before)
+    for name, old in before.items():
+        new = after[name]
+        assert (new.health, treescout.read_photo(log, name)) == (old.health, photos[name])
+        assert (new.latitude, new.longitude) == pytest.approx((old.latitude, old.longitude), abs=1e-5)
+
+
+@pytest.mark.parametrize("kind", ["drive", "orthomosaic"])
 def test_a_format_2_log_is_solved_again_to_the_same_trees_and_photos(tmp_path, kind):
     log = released(f"format-2-{kind}", tmp_path)
     before = treescout.read_trees(log)
