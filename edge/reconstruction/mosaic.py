@@ -11,7 +11,7 @@ import cv2
 import numpy as np
 
 from edge.arrays import Floats, Image
-from edge.reconstruction.imagery import MID_GREY_SLOPE, PIXEL_M
+from edge.reconstruction.imagery import PIXEL_M
 from edge.reconstruction.placement import SHALLOWEST_DIP
 from edge.reconstruction.surface import CELL_M, CELLS, TILE_M, SolvedPicture
 
