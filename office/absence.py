@@ -19,18 +19,27 @@ from edge.mapping.registration import FAR_M
 from office.coverage import Coverage, read_coverage
 from office.inventory import Inventory, Texts, is_merged, last_seen_leaf_off, read_inventory
 from office.matching import NEAR_M, PointIndex, TreePoints, east_north_axes, from_ecef, to_ecef
+from office.weak_trees import (
+    DOUBLE,
+    DOUBLE_M,
+    NEIGHBOURS,
+    causes_of,
+    read_weak_trees,
+    usual_around,
+    weaknesses,
+)
 
 OUTSIDE = "outside the coverage"
 UNCONFIRMED = "glimpsed, but too seldom to map"
 HIDDEN = "under another crown"
+MOVED = "perhaps placed differently"
 LEAF_OFF = "out of the leaf-on season"
 UNVERIFIED = "too few of the known trees around were found"
 MISALIGNED = "the maps do not align here"
 
 HIDING_CROWNS = 0.5  # of a crown's width: a smaller tree this near its centre is under it, or boxed with it
 WIDEST_CROWN_M = 30.0
-NEIGHBOURS, NEIGHBOURS_M = 6, 40.0  # the trees that show how many views are usual at a place
-FAINT_SHARE = 0.35  # of the usual views: a tree with fewer is often a stray double, or half hidden
+MOVED_ERRORS = 2.0  # times their joint error: a gone and a new tree this near are mostly one, misplaced once
 LONE_SHARE = 0.17  # of the usual views: where trees get many more, a lone box is a false one
 REACH_M, REACH_SIGMAS = 8.0, 2.5  # from an unconfirmed detection to the tree that it may be of
 UNCONFIRMED_COLUMNS = 5  # latitude, longitude, variance east, covariance and variance north
@@ -56,8 +65,13 @@ class Search:
     leaf_off: Mask
     """Which of its trees it saw out of the leaf-on season, when a detector misses bare crowns."""
 
-    def reasons_to_miss(self, at_m: Floats, near_m: float = NEAR_M) -> Texts:
-        """Why the survey may lack a tree that stands at each place. None where it would have found one."""
+    def reasons_to_miss(
+        self, at_m: Floats, near_m: Floats | float, margin_m: Floats | float = NEAR_M
+    ) -> Texts:
+        """Why the survey may lack a tree that stands within `near_m` of each place, or None.
+
+        A place must lie `margin_m` inside the coverage.
+        """
         reasons = np.full(len(at_m), None, object)
         leaf_off = PointIndex(self.points.at_m[self.leaf_off])
         reasons[np.isfinite(leaf_off.gap_m(at_m, LEAF_OFF_M))] = LEAF_OFF
@@ -65,9 +79,36 @@ class Search:
             distance, rows = PointIndex(self.points.at_m).nearest(at_m, 3, HIDING_CROWNS * WIDEST_CROWN_M)
             under: Mask = distance < HIDING_CROWNS * self.points.crown_m[rows]
             reasons[under.any(1)] = HIDDEN
-        reasons[_near_unconfirmed(self.unconfirmed, at_m, near_m)] = UNCONFIRMED
-        reasons[~self.coverage.contains(from_ecef(at_m), NEAR_M)] = OUTSIDE
+        reasons[_near_unconfirmed(self.unconfirmed, at_m, np.broadcast_to(near_m, len(at_m)))] = UNCONFIRMED
+        reasons[~self.coverage.contains(from_ecef(at_m), margin_m)] = OUTSIDE
         return reasons
+
+    def doubts(self, missed: TreePoints, weak: Texts, found_m: Floats, unpaired: Mask, given: Texts) -> Texts:
+        """Why each tree of another map that this survey missed may be there all the same, or None.
+
+        `missed` lies on this survey's map, as do the places of the other map's trees that it found. `weak` is
+        from `weaknesses`, `unpaired` marks this survey's trees that the other map lacks, and the reasons that
+        are `given` come before any other.
+        """
+        near_m = np.maximum(missed.error_m, NEAR_M)
+        reasons = self.reasons_to_miss(missed.at_m, near_m, near_m)
+        beside_found = np.isfinite(PointIndex(found_m).gap_m(missed.at_m, DOUBLE_M))
+        further = np.where(self._may_have_moved(missed, unpaired), MOVED, weak)
+        further[(further == DOUBLE) & ~beside_found] = None  # both halves are missing
+        reasons = np.where(given.astype(bool), given, np.where(reasons.astype(bool), reasons, further))
+        return with_unverified(reasons, found_m, missed.at_m)
+
+    def _may_have_moved(self, missed: TreePoints, unpaired: Mask) -> Mask:
+        """Whether one of the survey's trees may be this one, placed elsewhere or joined to its neighbour."""
+        if not len(self.points):
+            return np.zeros(len(missed), bool)
+        distance_m, rows = PointIndex(self.points.at_m).nearest(missed.at_m, 3, WIDEST_CROWN_M)
+        errors_m2 = np.stack(np.broadcast_arrays(missed.error_m[:, None], self.points.error_m[rows])) ** 2
+        gps_m2 = np.quantile(self.points.error_m, 0.1) ** 2  # which aligning the maps took out
+        joined_m = np.sqrt(NEAR_M**2 + np.maximum(errors_m2 - gps_m2, 0).sum(0))
+        reach_m = np.where(unpaired[rows], MOVED_ERRORS * np.sqrt(errors_m2.sum(0)), joined_m)
+        moved: Mask = (distance_m < reach_m).any(1)
+        return moved
 
 
 @dataclass(frozen=True)
@@ -77,9 +118,14 @@ class SurveyMap(Search):
     trees: Inventory
     rejected_m: Floats
     """Where a reviewer rejected a mapped tree."""
+    weak: Texts
+    """For each tree, the weakness that its frames showed, or None."""
 
-    def is_faint(self, rows: Ints) -> Mask:
-        return is_faint(self.points, self.trees.views, rows) & ~self.trees.reviewed[rows]
+    def weaknesses(self, rows: Ints) -> Texts:
+        """A tree that a reviewer confirmed has none."""
+        causes = weaknesses(self.points, self.trees.views, self.weak, rows)
+        causes[self.trees.reviewed[rows]] = None
+        return causes
 
 
 def read_survey_map(
@@ -98,6 +144,7 @@ def read_survey_map(
         leaf_off=np.isin(trees.landmark, last_seen_leaf_off(database)),
         trees=trees,
         rejected_m=to_ecef(numbers_of(rejected)),
+        weak=causes_of(read_weak_trees(database), trees.landmark),
     )
 
 
@@ -107,7 +154,7 @@ def _saw_well(found_m: Floats, missed_m: Floats, reasons: Texts) -> Mask:
     `reasons` say why it may have missed each. Fog, dusk or a wrong position lose trees all over, whereas a
     felling leaves a clearing among trees that are nearly all found. So clearings bear no witness.
     """
-    due = ~reasons.astype(bool) | (reasons == UNCONFIRMED)
+    due = ~reasons.astype(bool) | (reasons == UNCONFIRMED) | (reasons == MOVED)
     known = PointIndex(np.vstack([found_m, missed_m[due]]))
     found = np.arange(len(known.at_m)) < len(found_m)
     # By its neighbours alone, or else any lucky find would vouch for itself.
@@ -162,20 +209,6 @@ def merge_warnings(database: sqlite3.Connection) -> list[str]:
     return warnings
 
 
-def is_faint(points: TreePoints, views: Floats, rows: Ints) -> Mask:
-    """Which of these trees had so few views that their absence from another survey means nothing."""
-    faint: Mask = views[rows] < FAINT_SHARE * _usual_views(PointIndex(points.at_m), views, points.at_m[rows])
-    return faint
-
-
-def _usual_views(trees: PointIndex, views: Floats, at_m: Floats) -> Floats:
-    """The mean views of the trees around each place, or 0 where there are none."""
-    distance, rows = trees.nearest(at_m, NEIGHBOURS, NEIGHBOURS_M)
-    near = np.isfinite(distance)
-    usual: Floats = (np.append(views, 0)[rows] * near).sum(1) / np.maximum(near.sum(1), 1)
-    return usual
-
-
 def read_unconfirmed(database: sqlite3.Connection) -> Floats:
     """Landmarks that were seen too little to be mapped, but enough not to call their places empty."""
     if is_merged(database):
@@ -191,7 +224,7 @@ def read_unconfirmed(database: sqlite3.Connection) -> Floats:
     while block := rows.fetchmany(BLOCK_ROWS):
         packed = b"".join(state.ljust(8 * width, b"\0") for (state,) in block)
         each = Landmarks.from_matrix(np.frombuffer(packed, "<f8").reshape(-1, width))
-        usual = _usual_views(index, trees[:, 2], to_ecef(each.positions))
+        usual = usual_around(index, trees[:, 2], to_ecef(each.positions))
         credible = np.where(
             each.passes > 0, each.support >= LEAST_SUPPORT * each.chances, each.views >= LONE_SHARE * usual
         )
@@ -205,12 +238,12 @@ def unpack_unconfirmed(blob: bytes) -> Floats:
     return np.frombuffer(blob, "<f8").reshape(-1, UNCONFIRMED_COLUMNS)
 
 
-def _near_unconfirmed(unconfirmed: Floats, at_m: Floats, near_m: float) -> Mask:
+def _near_unconfirmed(unconfirmed: Floats, at_m: Floats, near_m: Floats) -> Mask:
     """Whether an unconfirmed detection may be of a tree that stands within `near_m` of each place."""
     index = PointIndex(to_ecef(unconfirmed[:, :2]))
-    detection, place, _ = index.pairs(at_m, NEIGHBOURS, REACH_M + near_m)
+    detection, place, _ = index.pairs(at_m, NEIGHBOURS, REACH_M + near_m.max(initial=0))
     offset_m = east_north_axes(at_m[place]) @ (index.at_m[detection] - at_m[place])[..., None]
     covariance = unconfirmed[detection][:, [2, 3, 3, 4]].reshape(-1, 2, 2)
-    covariance += np.eye(2) * (near_m / REACH_SIGMAS) ** 2
+    covariance += np.eye(2) * (near_m[place, None, None] / REACH_SIGMAS) ** 2
     mahalanobis2 = (offset_m * np.linalg.solve(covariance, offset_m)).sum((1, 2))
     return np.isin(np.arange(len(at_m)), place[mahalanobis2 < REACH_SIGMAS**2])

@@ -11,6 +11,7 @@ from office.inventory import Texts, take_or_unknown
 from office.matching import REACH_M, PointIndex, local_offsets, to_ecef
 from office.points import PointLayer
 from office.register import Register
+from office.weak_trees import DOUBLE
 
 COLOURS = {
     "matched": "#1b7f4b",
@@ -42,6 +43,8 @@ def check_register(
     shift_m, aligned = local_offsets(index, at_m, REGISTER_ERROR_M, REGISTER_BLUR_M)
     tree, entry, distance_m = index.pairs(at_m + shift_m, RIVALS, within_m)
     chosen, doubtful = _matches(tree, entry, distance_m, small)
+
+    doubtful = np.union1d(doubtful, _split_or_doubled(survey, tree, entry, chosen))
 
     status = np.full(len(register), "not seen", object)
     note = np.full(len(register), "no position", object)
@@ -132,6 +135,20 @@ def _matches(tree: Ints, entry: Ints, distance_m: Floats, small: Mask) -> tuple[
         if cost[pair] + swapped < cost[displaced].sum() + CLEAR_ODDS:
             doubtful.update([pair, *displaced])
     return chosen, np.array(sorted(doubtful), int)
+
+
+def _split_or_doubled(survey: SurveyMap, tree: Ints, entry: Ints, chosen: Ints) -> Ints:
+    """The candidate pairs of each row whose tree may be on the map twice, once with no row of its own."""
+    match = np.full(entry.max(initial=0) + 1, -1)
+    match[entry[chosen]] = chosen
+    rivals = np.flatnonzero((match[entry] >= 0) & ~np.isin(tree, tree[chosen]))
+    matches = match[entry[rivals]]
+    one, other = survey.points[tree[matches]], survey.points[tree[rivals]]
+    apart_m = np.linalg.norm(one.at_m - other.at_m, axis=1)
+    alike = apart_m < np.fmax(np.minimum(one.error_m, other.error_m), np.fmax(one.crown_m, other.crown_m) / 2)
+    alike |= (survey.weak[tree[matches]] == DOUBLE) & (survey.weak[tree[rivals]] == DOUBLE)
+    alike &= ~(survey.trees.reviewed[tree[matches]] & survey.trees.reviewed[tree[rivals]])
+    return np.r_[matches[alike], rivals[alike]]
 
 
 def _least(rows: Ints, cost: Floats) -> Floats:

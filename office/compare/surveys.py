@@ -3,6 +3,7 @@
 import sqlite3
 from collections import Counter
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -17,7 +18,6 @@ from office.absence import (
     SurveyMap,
     doubt_warning,
     read_survey_map,
-    with_unverified,
 )
 from office.inventory import Inventory, Texts, is_merged, read_inventory, take_or_unknown
 from office.matching import NEAR_M, PointIndex, from_ecef, misaligned, nearest_offset_m, pair_trees
@@ -34,6 +34,7 @@ COLOURS = {
 SEVERITY = {"healthy": 0, "damaged": 1, "dead": 2}
 # Trees seldom recover, so that needs surer ratings than this. A decline is always worth a visit.
 RECOVERY_CONFIDENCE = 0.5
+ADDED = "added by review"
 UNRATED = "still stands, but one survey or both did not rate its health"
 OUT_OF_SEASON = "still stands, but the second survey saw it out of the leaf-on season"
 _DAYS = "SELECT date(min(last_seen)), date(max(last_seen)) FROM mapped_trees"
@@ -119,8 +120,8 @@ def _changes(before: SurveyMap, after: SurveyMap) -> PointLayer:
             after.trees.health_confidence[now],
             after.leaf_off[now],
         ),
-        *_unmatched("gone", before, after, on_second_m, lost, old_astray),
-        *_unmatched("new", after, before, on_first_m, found, new_astray),
+        *_unmatched("gone", before, after, on_second_m, lost, found, old_astray),
+        *_unmatched("new", after, before, on_first_m, found, lost, new_astray),
     ]
     old_rows = np.r_[was, lost, np.full(len(found), -1)]
     new_rows = np.r_[now, np.full(len(lost), -1), found]
@@ -164,25 +165,26 @@ def _health_change(
 
 
 def _unmatched(
-    change: str, own: SurveyMap, other: SurveyMap, at_m: Floats, rows: Ints, astray: Mask
+    change: str, own: SurveyMap, other: SurveyMap, at_m: Floats, rows: Ints, others: Ints, astray: Mask
 ) -> Iterator[tuple[str, str | None]]:
     """The change and its note for these `rows` of `own`, which the other survey lacks.
 
-    `at_m` lays all of `own` on the other's map.
+    `at_m` lays all of `own` on the other's map, and `others` are that map's rows that `own` lacks.
     """
     own_name, other_name = ("first", "second") if change == "gone" else ("second", "first")
-    reasons = other.reasons_to_miss(at_m[rows])
+    weak, given = own.weaknesses(rows), np.full(len(rows), None, object)
+    weak[own.trees.views[rows] == 0] = ADDED
     # A false tree may be found every year, and rejecting it once is no felling.
-    reasons[np.isfinite(PointIndex(other.rejected_m).gap_m(at_m[rows], NEAR_M))] = "rejected by review"
-    unexplained = ~reasons.astype(bool)
-    faint, added = (f"only in the {own_name} survey, and {how} there" for how in ("faint", "added by review"))
-    reasons[unexplained & own.is_faint(rows)] = faint
-    reasons[unexplained & (own.trees.views[rows] == 0)] = added
-    reasons[astray[rows]] = MISALIGNED
-    for reason in with_unverified(reasons, np.delete(at_m, rows, 0), at_m[rows]):
+    given[np.isfinite(PointIndex(other.rejected_m).gap_m(at_m[rows], NEAR_M))] = "rejected by review"
+    given[astray[rows]] = MISALIGNED
+    missed, unpaired = replace(own.points, at_m=at_m)[rows], np.isin(np.arange(len(other.points)), others)
+    reasons = other.doubts(missed, weak, np.delete(at_m, rows, 0), unpaired, given)
+    for reason, weakness in zip(reasons, weak, strict=True):
         if reason is None:
             yield change, None
-        elif reason in (faint, added, MISALIGNED):
+        elif reason == MISALIGNED:
             yield "not looked at", reason
+        elif reason == weakness:
+            yield "not looked at", f"only in the {own_name} survey, and {reason} there"
         else:
             yield "not looked at", f"{reason} in the {other_name} survey"

@@ -5,7 +5,7 @@ An observation is one tree of one source's map. A tree of the merged log has one
 
 import sqlite3
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import shapely
@@ -20,13 +20,13 @@ from office.absence import (
     MISALIGNED,
     UNVERIFIED,
     Search,
-    is_faint,
     unpack_unconfirmed,
-    with_unverified,
 )
 from office.coverage import Coverage
+from office.inventory import Texts
 from office.matching import PointIndex, TreePoints, from_ecef, misaligned, nearest_offset_m, pair_trees
 from office.merge.sources import Source
+from office.weak_trees import causes_of, weaknesses
 
 # An overlap shows a map's GPS error fully within the first distance, and not at all past the second.
 FULL_SHIFT_M, NO_SHIFT_M = 200.0, 600.0
@@ -117,6 +117,7 @@ class Observations(Columns):
     """The Julian day of its last sighting, or 0 with no clock."""
     first_day: Floats
     views: Floats
+    landmark: Floats
     astray: Mask
     """Its map does not align with the earlier ones here."""
 
@@ -159,12 +160,18 @@ def find_gone(
         if (count := int(observations.astray[rows].sum()))
     ]
 
-    def are_faint(chosen: Ints) -> Mask:
-        faint = np.zeros(len(chosen), bool)
+    def weaknesses_of(chosen: Ints) -> Texts:
+        causes = np.full(len(chosen), None, object)
         for number in np.unique(last.source[chosen]).tolist():
-            (_, rows), own = maps[number], last.source[chosen] == number
-            faint[own] = is_faint(observed[rows], observations.views[rows], latest[chosen[own]] - rows.start)
-        return faint
+            (source, rows), own = maps[number], last.source[chosen] == number
+            weak = dict(
+                merged.execute("SELECT landmark, cause FROM weak_trees WHERE source = ?", (source.number,))
+            )
+            stored = causes_of(weak, observations.landmark[rows].astype(int))
+            causes[own] = weaknesses(
+                observed[rows], observations.views[rows], stored, latest[chosen[own]] - rows.start
+            )
+        return causes
 
     for key, seen, day, wkb in merged.execute(
         "SELECT key, seen, julianday(seen), area FROM coverage WHERE seen NOT NULL ORDER BY seen, key"
@@ -188,13 +195,13 @@ def find_gone(
             observed[found], coverage, unpack_unconfirmed(blob), np.full(len(found), bool(leaf_off))
         )
         # The survey's coverage lies where its own GPS put it, so the trees are moved onto its map.
-        fused_m, at_m = trees.at_m[observations.tree[found]], trees.at_m[missed]
-        reasons = search.reasons_to_miss(at_m + nearest_offset_m(fused_m, search.points.at_m - fused_m, at_m))
-        astray = PointIndex(fused_m[observations.astray[found]])
-        reasons[np.isfinite(astray.gap_m(at_m, FAR_M))] = MISALIGNED
-        unexplained = np.flatnonzero(~reasons.astype(bool))
-        reasons[unexplained[are_faint(missed[unexplained])]] = "faint"
-        reasons = with_unverified(reasons, trees.at_m[known[was_found]], at_m)[unseen]
+        fused_m, at_m = trees.at_m[observations.tree[found]], trees.at_m[np.r_[missed, known[was_found]]]
+        at_m += nearest_offset_m(fused_m, search.points.at_m - fused_m, at_m)
+        sought = replace(observed[latest[missed]], at_m=at_m[: len(missed)])
+        astray = PointIndex(search.points.at_m[observations.astray[found]])
+        given = np.where(np.isfinite(astray.gap_m(sought.at_m, FAR_M)), MISALIGNED, np.array(None))
+        unpaired = first_day[observations.tree[found]] > day - LEAST_DAYS
+        reasons = search.doubts(sought, weaknesses_of(missed), at_m[len(missed) :], unpaired, given)[unseen]
         gone |= dict.fromkeys(missed[unseen][~reasons.astype(bool)].tolist(), seen)
         doubts += [
             (key, cause, n) for cause in (UNVERIFIED, LEAF_OFF) if (n := int((reasons == cause).sum()))

@@ -24,7 +24,7 @@ from office.merge.sources import Source, read_sources
 GROWTH_DAYS = 180.0  # sizes measured this long before the latest are of a smaller tree
 UNKNOWN_CONFIDENCE = 0.5  # weighs a rating that states none
 _NUMBERS = f"""rowid, coalesce(julianday(first_seen), 9e9), coalesce(julianday(last_seen), 0), views,
-    photo NOT NULL, species NOT NULL, coalesce(label IN {SEASON_NAMES}, 0),
+    landmark, photo NOT NULL, species NOT NULL, coalesce(label IN {SEASON_NAMES}, 0),
     top_altitude_m, height_m, crown_m, error_m, latitude, longitude"""
 
 
@@ -35,6 +35,7 @@ class _Numbers(NamedTuple):
     first_day: Floats
     last_day: Floats
     views: Floats
+    landmark: Floats
     has_photo: Floats
     has_species: Floats
     leaf_off: Floats
@@ -79,6 +80,7 @@ def rebuild(merged: sqlite3.Connection, step: Callable[[], None]) -> None:
         numbers.last_day,
         numbers.first_day,
         numbers.views,
+        numbers.landmark,
         astray,
     )
     maps = list(zip(sources, spans, strict=True))

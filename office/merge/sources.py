@@ -19,6 +19,7 @@ from office.absence import read_unconfirmed
 from office.coverage import survey_coverages
 from office.inventory import PHOTO_BITS, is_merged, read_visits
 from office.matching import NEAR_M, REACH_M, TreePoints, pair_trees, to_ecef
+from office.weak_trees import read_weak_trees
 
 TREE_COLUMNS = """tree_id, latitude, longitude, error_m, top_altitude_m, height_m, crown_m, health, label,
     health_confidence, species, views, first_seen, last_seen, photo, landmark"""
@@ -146,11 +147,13 @@ class Importer:
             number = (number + 1) % 2**SOURCE_BITS
         if source.number is None:
             unconfirmed = read_unconfirmed(log).astype("<f8").tobytes()
+            weak: Iterable[tuple[int, str]] = read_weak_trees(log).items()
             visited: Iterable[tuple[object, ...]] = read_visits(log)
             photos = log.execute("SELECT * FROM photos WHERE sighting IN (SELECT photo FROM mapped_trees)")
         else:
             own = (source.number,)
             (unconfirmed,) = log.execute("SELECT glimpses FROM sources WHERE source = ?", own).fetchone()
+            weak = log.execute("SELECT landmark, cause FROM weak_trees WHERE source = ?", own)
             visited = (row[1:] for row in log.execute("SELECT * FROM visits WHERE source = ?", own))
             photos = log.execute(
                 "SELECT sighting - ?1, jpeg FROM photos WHERE sighting BETWEEN ?1 AND ?2", _photo_keys(source)
@@ -160,6 +163,7 @@ class Importer:
         merged.executemany(
             f"INSERT INTO observations (source, {TREE_COLUMNS}) VALUES ({number}{',?' * 16})", source.trees()
         )
+        merged.executemany(f"INSERT INTO weak_trees VALUES ({number},?,?)", weak)
         merged.executemany(f"INSERT INTO visits VALUES ({number},?,?,?,?,?,?)", visited)
         merged.executemany(f"INSERT INTO photos VALUES ({number << PHOTO_BITS} + ?, ?)", photos)
         self._sources[source.digest] = replace(source, log=merged, number=number)
@@ -176,7 +180,7 @@ class Importer:
                 self._upsert(table, rows, _with_aliases(former, reused))
             self._add_aliases((alias, reused[now]) for alias, now in former.items() if now in reused)
         self._add_aliases(dropped.items())
-        for table in ("observations", "visits", "sources"):
+        for table in ("observations", "visits", "weak_trees", "sources"):
             merged.execute(f"DELETE FROM {table} WHERE source = ?", (source.number,))
         merged.execute("DELETE FROM photos WHERE sighting BETWEEN ? AND ?", _photo_keys(source))
         del self._sources[source.digest]

@@ -23,3 +23,11 @@ CREATE TABLE doubts (
     trees INTEGER NOT NULL,           -- how many trees that leaves in doubt
     PRIMARY KEY (key, cause)
 );
+
+-- In a merged log: the observations that their own frames supported only weakly.
+CREATE TABLE weak_trees (
+    source INTEGER NOT NULL,
+    landmark INTEGER NOT NULL,
+    cause TEXT NOT NULL,              -- one of those in office.weak_trees
+    PRIMARY KEY (source, landmark)
+) WITHOUT ROWID;

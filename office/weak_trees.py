@@ -1,0 +1,89 @@
+"""Mapped trees that their own survey supports only weakly.
+
+The next survey often lacks such a tree although nothing has changed, so its absence is no felling, and its
+first appearance no planting.
+"""
+
+import sqlite3
+from collections.abc import Mapping
+
+import numpy as np
+from scipy.sparse import csr_matrix
+
+from edge.arrays import Floats, Ints, Mask
+from edge.geometry.map_window import ORTHOMOSAIC
+from edge.log.observations import numbers_of
+from edge.mapping.landmarks import FEWEST_VIEWS
+from office.inventory import Texts, is_merged
+from office.matching import PointIndex, TreePoints, to_ecef
+
+FAINT = "faint"
+VAGUE = "poorly placed"
+DOUBLE = "perhaps a double of its neighbour"
+
+NEIGHBOURS, NEIGHBOURS_M = 6, 40.0  # the trees that show what is usual at a place
+FAINT_VIEWS = 0.45  # of the usual views: a tree with fewer is often a stray double, or half hidden
+# A mean score under both this and that share of the map's median is so near the detector's threshold that
+# another flight misses the tree one time in three.
+FAINT_SCORE, FAINT_SCORE_SHARE = 0.6, 0.92
+VAGUE_ERROR, VAGUE_CROWNS = 1.3, 0.7  # of the usual error, and of its crown's width: both must be exceeded
+# Two trees this near are boxed together in most frames. A tree that was mapped twice is hardly ever.
+DOUBLE_M, DOUBLE_FRAMES = 12.0, 0.25
+
+# An orthomosaic is one picture, however many windows it was searched in.
+_BOXES = f"""SELECT landmark, iif(sensor = '{ORTHOMOSAIC}', -survey, frame), score
+    FROM mapped_trees CROSS JOIN members USING (landmark) JOIN sightings USING (sighting)
+        JOIN frames USING (frame) JOIN surveys USING (survey)"""
+_OF_LATEST_OBSERVATIONS = """SELECT tree.landmark, cause
+    FROM weak_trees JOIN observations AS seen USING (source, landmark)
+        LEFT JOIN aliases ON alias = seen.tree_id
+        JOIN mapped_trees AS tree ON tree.tree_id = coalesce(aliases.tree_id, seen.tree_id)
+    WHERE tree.last_seen IS seen.last_seen"""
+
+
+def read_weak_trees(database: sqlite3.Connection) -> dict[int, str]:
+    """By landmark, the weaknesses that only the frames show. A merged log stores them."""
+    if is_merged(database):
+        return dict(database.execute(_OF_LATEST_OBSERVATIONS))
+    boxes = numbers_of(database.execute(_BOXES))
+    if not len(boxes):
+        return {}
+    landmarks, tree = np.unique(boxes[:, 0].astype(int), return_inverse=True)
+    frames, frame = np.unique(boxes[:, 1], return_inverse=True)
+    boxed = csr_matrix((np.ones(len(tree), bool), (tree, frame)))
+    views = np.diff(boxed.indptr)
+    score = np.bincount(tree, boxes[:, 2]) / np.bincount(tree)
+    faint = score < min(FAINT_SCORE, FAINT_SCORE_SHARE * np.median(score))
+    faint |= (views < FEWEST_VIEWS) & (boxed @ (frames < 0) == 0)
+
+    query = "SELECT landmark, latitude, longitude FROM mapped_trees ORDER BY landmark"
+    places = numbers_of(database.execute(query))
+    index = PointIndex(to_ecef(places[np.isin(places[:, 0], landmarks), 1:]))
+    other, own, _ = index.pairs(index.at_m, NEIGHBOURS + 1, DOUBLE_M)
+    together = np.diff(boxed[own].multiply(boxed[other]).indptr)
+    doubles = own[together < DOUBLE_FRAMES * np.minimum(views[own], views[other])]
+    return dict.fromkeys(landmarks[faint].tolist(), FAINT) | dict.fromkeys(
+        landmarks[doubles].tolist(), DOUBLE
+    )
+
+
+def causes_of(weak: Mapping[int, str], landmarks: Ints) -> Texts:
+    return np.array([weak.get(each) for each in landmarks.tolist()], object)
+
+
+def weaknesses(points: TreePoints, views: Floats, stored: Texts, rows: Ints) -> Texts:
+    """Why each of these trees of one map is weak, or None. `stored` has all that its frames showed."""
+    index, own = PointIndex(points.at_m), points[rows]
+    causes = stored[rows]
+    usual_error_m = usual_around(index, points.error_m, own.at_m)
+    causes[own.error_m > np.fmax(VAGUE_ERROR * usual_error_m, VAGUE_CROWNS * own.crown_m)] = VAGUE
+    causes[views[rows] < FAINT_VIEWS * usual_around(index, views, own.at_m)] = FAINT
+    return causes
+
+
+def usual_around(trees: PointIndex, values: Floats, at_m: Floats) -> Floats:
+    """The mean of the trees' values around each place, or 0 where there are none."""
+    distance, rows = trees.nearest(at_m, NEIGHBOURS, NEIGHBOURS_M)
+    near: Mask = np.isfinite(distance)
+    usual: Floats = (np.append(values, 0)[rows] * near).sum(1) / np.maximum(near.sum(1), 1)
+    return usual
