@@ -40,6 +40,7 @@ FEWEST_FAR_VOTES, LEAST_FAR_SHARE = 5.0, 0.15  # among so many more offsets, cha
 CLOSE_ROOM = 0.35
 # On shared ground, chance lays up to a third of the trees on others. It takes some trees to tell.
 ALIGNED_SHARE, JUDGED_TREES, FEWEST_JUDGED = 0.45, 48, 8
+ONE_SIDED = 0.6  # the length of the mean of unit vectors to trees that all lie on one side
 
 NEAR_M = 2.0  # once aligned, two surveys seldom put a well placed tree further apart
 NEAR_CROWNS = 0.4  # of a crown's width: its apparent centre moves with the viewpoint
@@ -387,10 +388,13 @@ def misaligned(fixed_m: Floats, moved_m: Floats, fixed_shared: Mask, moved_share
     `moved_m` has its offset out. The masks mark the trees on ground that both surveys covered. Both maps must
     fail: where only one has many trees over, they were felled or planted, or the other survey saw badly.
     """
+    if not (fixed_shared.any() and moved_shared.any()):
+        return np.zeros_like(fixed_shared), np.zeros_like(moved_shared)
     maps = [(PointIndex(fixed_m), fixed_shared), (PointIndex(moved_m), moved_shared)]
     judged = []
     for (own, shared), (other, _) in (maps, maps[::-1]):
         at_m = own.at_m[shared]
+        at_m = at_m[_are_amid(other, at_m)]
         room_m = CLOSE_ROOM * own.nearest(at_m, 2, NEAR_M / CLOSE_ROOM)[0][:, 1]
         judged.append((PointIndex(at_m), other.gap_m(at_m, NEAR_M) < room_m))
     # A sample finds the few places that are worth judging tree by tree.
@@ -402,6 +406,16 @@ def misaligned(fixed_m: Floats, moved_m: Floats, fixed_shared: Mask, moved_share
         near[near] = _fail_around(judged, own.at_m[near])
         failing.append(near)
     return failing[0], failing[1]
+
+
+def _are_amid(trees: PointIndex, at_m: Floats) -> Mask:
+    """Which places have the trees on all sides, or up and down a row. Maps that only abut have none."""
+    amid = []
+    for part in _blocks(at_m, BLOCK * PATCH_TREES):
+        distance_m, rows = trees.nearest(part, FEWEST_JUDGED, PATCH_REACH_M)
+        towards = (trees.at_m[rows] - part[:, None]) / np.maximum(distance_m, BLUR_M)[..., None]
+        amid.append(np.linalg.norm(towards.sum(1), axis=1) < ONE_SIDED * np.isfinite(distance_m).sum(1))
+    return np.concatenate(amid)
 
 
 def _fail_around(judged: list[tuple[PointIndex, Mask]], at_m: Floats) -> Mask:
