@@ -15,7 +15,7 @@ MATCH_ODDS, ODDS_PER_EDGE = 3.5, 1.4
 LONE_PENALTY = 0.7  # a track of one sighting is false about half the time
 TAIL = 10.0  # degrees of freedom of the Student's t that box errors follow
 GATE_SIGMAS, WIDEST_GATE_RAD = 3.5, 1.3
-LONGER_TRACK = 0.7  # log odds for each factor of e in a track's views: this is what joins a tree's fragments
+LONGER_TRACK = 1.3  # log odds for each factor of e in a track's views: this is what joins a tree's fragments
 _IDENTITY = np.eye(4)
 
 SAME_BOX = 0.5  # of a box's half-size: a neighbour's centre is at least twice as far off

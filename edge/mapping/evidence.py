@@ -23,6 +23,8 @@ NEW_ASPECT_RAD = np.radians(6.0)  # two views closer than this partly repeat one
 
 OPTIMISM = 1.5  # the covariance takes a tree's box errors for independent
 SLIDING_SWEEP_RAD = 0.08  # rays that turn only this much leave the range in doubt by a crown's width
+LEAST_SLIDING = 0.4  # the share of that doubt which stays where the boxes' errors do not persist
+MISSED_ON_A_STREET = 0.5  # what a gap in a track counts against it: a lorry may have stood in the way
 TALLEST_M = 120.0  # no tree is taller: past this, the altitude and the terrain disagree on where zero is
 TAKE_OFF_HEIGHT_M = 15.0  # a recording that starts this low starts over its take-off point
 
@@ -38,6 +40,7 @@ class Evidence(Columns):
     track: Ints
     frame: Ints
     """Counted in frames that the tracker took."""
+    station: Ints
     keyframe: Mask
     """False for a frame that came too soon to add anything to the geometry."""
     score: Floats
@@ -172,7 +175,9 @@ def summarise_tracks(
     elif sensor is STREET:
         height, crown = np.maximum(up + half_height, 2 * half_height), 2 * radius
         sliding = _range_covariance(evidence.ray[first, :2], evidence.ray[last, :2], crown)
-        spread[:, :2, :2] += persistence * sliding
+        spread[:, :2, :2] += max(persistence, LEAST_SLIDING) * sliding
+        unseen = evidence.station[last] - evidence.station[first] + 1 - views
+        chances = views + MISSED_ON_A_STREET * np.maximum(unseen, 0)
     else:
         top_altitude = height
 

@@ -94,6 +94,7 @@ class Mapper:
         self._last_keyframe: dict[str, _Keyframe] = {}  # this and the next are by camera
         self._last_frame: dict[str, Observation] = {}
         self._since_keyframe = 0
+        self._stations = 0  # the places that keyframes were taken from
         self._take_off_m: float | None = None
         self._catching_up = False
         self._shown: Landmarks | None = None
@@ -199,6 +200,12 @@ class Mapper:
         return rule.is_due(observation.origin_m - last.origin_m, [turned_deg])
 
     def _track_keyframe(self, observation: Observation) -> tuple[Ints, list[TrackBatch]]:
+        frames = self._tracker.frames
+        self._stations += (
+            not frames
+            or math.dist(observation.antenna_m, frames[-1].observation.antenna_m)
+            > SIGHTINGS_STREET_STEP_M / 2
+        )
         track, ended = self._yaw_recovery.follow(observation)
         self._last_keyframe[observation.frame.camera_name] = _Keyframe(observation, track)
         self._since_keyframe = 0
@@ -227,6 +234,7 @@ class Mapper:
             sighting=observation.sighting_ids,
             track=track,
             frame=np.full(count, self._tracker.taken),
+            station=np.full(count, self._stations),
             keyframe=np.full(count, keyframe),
             score=observation.score,
             ray=observation.edges.ray,

@@ -28,7 +28,7 @@ POSITION_NOISE_M = 0.08  # the fix's jitter, which is all that is left of the er
 SMALL_ERROR_RAD = 0.08  # past this, a tree is probably at quite another range than its state says,
 SMALL_ERROR_SIGMAS = 12.0  # unless its boxes are so rough that such errors are usual
 SIZE_RATIOS = (0.6, 3.0)  # of a tree to its box, within which the tree's size is believed for the box's noise
-WIDEST_ABOVE_CENTRE = 0.24  # of a street tree's half-height: where its crown touches the box's sides
+WIDEST_ABOVE_CENTRE = 0.1  # of a street tree's half-height: where its crown touches the box's sides
 OPPOSITE_EDGE = [2, 3, 0, 1]
 
 # Two points close to the middle of the left, top, right and bottom edges, clockwise, then the centre.

@@ -187,7 +187,7 @@ STREET = Sensor(
     stride=20,
     patience_m=20.0,
     association_rounds=1,
-    trees_per_m2=0.001,
+    trees_per_m2=0.0004,
 )
 BEARINGS = Sensor(
     name="bearings",
