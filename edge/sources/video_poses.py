@@ -17,7 +17,7 @@ from edge.geometry.camera import Camera
 from edge.sources.card import RecordingFiles
 from edge.sources.media import VIDEO_SUFFIXES, lone_telemetry, sibling, siblings
 from edge.sources.reader import TRY_DETECT
-from edge.sources.video import SEAM_S, Video, gopro_lead_s, gopro_number
+from edge.sources.video import SEAM_S, Video, gopro_lead_s
 from edge.telemetry import exiftool
 from edge.telemetry.dji_srt import parse_subtitles, read_srt
 from edge.telemetry.formats import (
@@ -33,6 +33,7 @@ from edge.telemetry.sync import CameraHints, SyncedPoses, VideoTiming, video_pos
 from edge.telemetry.track import NO_FIX, Cues, Track
 
 MAX_SAMPLE_BYTES = 1_000_000  # a GoPro's second of metadata, or its settings, take 30 kB
+GOPRO_HANDLER = "GoPro MET"
 DJI_HANDLERS = ("DJI meta", "CAM meta")  # the names of a `djmd` track
 MAX_BOXES = 1000  # that are passed over at one level of an MP4, in search of another
 CUE_REACH_S = (0.1, 2.0)  # a chapter's first and last frames may lie up to two samples outside them
@@ -61,12 +62,14 @@ def video_telemetry(video: Video, subtitles: Path | None = None, has_table: bool
     path, clock = video.path, video.clock
     try:
         logged = _known_telemetry(video, subtitles or sibling(path, ".srt"))
+        # Without a lock a GoPro repeats an old position, which ExifTool would pass on.
+        is_gopro = any(GOPRO_HANDLER in _handler(stream) for stream in video.container.streams)
     except OSError as error:
         raise InputError(error.filename or path, f"cannot be read: {error.strerror}") from error
     finally:
         video.close()
     placed = logged.cues is not None and logged.cues.cues.placed.any()
-    if placed or subtitles or gopro_number(path) or (has_table and clock.utc) or not exiftool.is_installed():
+    if placed or subtitles or is_gopro or (has_table and clock.utc) or not exiftool.is_installed():
         return logged
     try:
         cues = exiftool.read_embedded(path, video.duration_s, clock.start_s, clock.utc)
@@ -83,19 +86,22 @@ def _known_telemetry(video: Video, subtitles: Path | None) -> VideoTelemetry:
     if subtitles:
         return VideoTelemetry(read_srt(subtitles, start_s), None)
     for stream in sorted(container.streams, key=lambda stream: stream.type != "subtitle"):
-        handler = stream.metadata.get("handler_name", "")
-        if "GoPro MET" in handler:
+        if GOPRO_HANDLER in _handler(stream):
             settings = _gopro_settings(path)
             cues = read_gopro(path, _samples(path, stream), settings)
             return VideoTelemetry(cues, gopro_lens(settings, video.size))
         if stream.type == "subtitle" and "mp4" in container.format.name:
             cues = parse_subtitles(path, ["".join(_as_srt(_samples(path, stream)))], start_s)
             return VideoTelemetry(cues, None)
-        if stream.type == "data" and handler.strip().endswith(DJI_HANDLERS):
+        if stream.type == "data" and _handler(stream).endswith(DJI_HANDLERS):
             from edge.telemetry.dji_djmd import read_djmd
 
             return VideoTelemetry(read_djmd(path, _samples(path, stream), start_s), None)
     return VideoTelemetry(None, None)
+
+
+def _handler(stream: Any) -> str:
+    return str(stream.metadata.get("handler_name", "")).strip()
 
 
 def _samples(path: Path, stream: Any) -> Iterator[tuple[float, float, bytes]]:

@@ -1,5 +1,6 @@
 """Files of the kinds that users bring, from shared/cases, against the right values in its README."""
 
+import re
 import shutil
 
 import numpy as np
@@ -112,3 +113,13 @@ def test_a_register_zipped_in_its_folder(cases):
     folder, flat = (read_features(cases / "zip-with-folder" / name) for name in ("folder.zip", "flat.zip"))
     assert len(folder.shapes) == 28
     assert (folder.shapes == flat.shapes).all()
+
+
+def test_a_renamed_gopro_video_without_a_lock_takes_no_old_position(shared, program, tmp_path):
+    program("exiftool")
+    locked = (shared / "data/devices/gopro/max-heromode.mp4").read_bytes()
+    unlocked, count = re.subn(rb"(GPSFL\x04\0\x01)\0\0\0.", rb"\g<1>\0\0\0\0", locked, flags=re.DOTALL)
+    assert count
+    (tmp_path / "drive.mp4").write_bytes(unlocked)
+    with pytest.raises(InputError, match="no GPS fix"):
+        read_poses(tmp_path / "drive.mp4")

@@ -113,9 +113,10 @@ def test_keys_survive_renaming(flight, tmp_path, play, opened):
 
 def test_missing_angles_and_lens_are_asked_for(plain, tmp_path, play):
     video = plain.film(tmp_path / "f.mp4", np.arange(21) * 1.3, angles=False)
-    for options, named in (({}, "--pitch.*--fov"), ({"fov": 90}, "--pitch"), ({"pitch": -90}, "--fov")):
+    for options, named in (({}, "--pitch.*--fov"), ({"pitch": -90}, "--fov")):
         with pytest.raises(InputError, match=named):
             play(video, **options)
+    assert play(video, fov=90)[0][0].posed.pose.pitch_deg == -90  # as the pictures show
     pose = play(video, fov=90, pitch=-90, facing=90)[0][0].posed.pose
     assert (pose.yaw_deg, pose.pitch_deg, pose.roll_deg) == pytest.approx((180, -90, 0), abs=0.5)
 
