@@ -1,18 +1,23 @@
-"""Prints what can be measured on real flights and a real drive, and draws a map back onto its photos.
+"""Prints what can be measured on real flights and a real drive.
 
-python benchmarks/real_surveys.py SHARED [--draw FOLDER]
+python benchmarks/real_surveys.py SHARED [--colmap FLIGHT]
 """
 
 import csv
 import shutil
+import subprocess
+import sys
 import tempfile
+import time
+from collections.abc import Callable
 from pathlib import Path
 
 import click
-import cv2
 import numpy as np
+import PIL.Image
+from PIL import ExifTags
 from pyproj import Transformer
-from scenes import SHARED, score
+from scenes import SHARED, print_header, print_row, score, script, timed_command
 from scipy.optimize import linear_sum_assignment
 from scipy.spatial.distance import cdist
 
@@ -20,14 +25,6 @@ import treescout
 from calibration.camera_writer import lens_keys, update_camera
 from edge.arrays import Floats
 from edge.geometry.geodesy import offsets_m
-from edge.log.database import reading, writing
-from edge.log.map_tables import MapTables
-from edge.log.observations import Record
-from edge.log.solving import replay
-from edge.mapping.mapper import Mapper
-from edge.mapping.measurement import Observation
-from edge.mapping.sensors import AERIAL
-from edge.mapping.tracking import TrackBatch
 from edge.sources.photos import list_photos
 from edge.telemetry.photos import photos_track
 
@@ -46,7 +43,22 @@ MARK_COLUMNS = [
     "right",
     "bottom",
 ]
-COLOURS = {"healthy": (0, 255, 0), "damaged": (0, 165, 255), "dead": (0, 0, 255), "unrated": (255, 255, 0)}
+REFERENCE_FLIGHTS = ("brighton-beach", "sheffield-cross-gcp", "jwcate-park")
+FIGURES = (
+    "due",
+    "f1",
+    "precision",
+    "recall",
+    "doubled",
+    "median_error_m",
+    "with_height",
+    "median_height_error_m",
+    "sick_due",
+    "sick_found",
+    "false_alarms",
+    "rated",
+)
+COLMAP_PAIRS = 12  # each photo's nearest by GPS: its default of 50 would flatter TreeScout
 
 
 def placed_m(log: Path, origin: tuple[float, float]) -> Floats:
@@ -99,67 +111,122 @@ def tree_row(shared: Path, scratch: Path) -> str:
     return f"KITTI 06: {recall:.0%} of the due trees, a median {error_m} m off"
 
 
-def parkland(shared: Path, scratch: Path, draw: Path | None) -> str:
-    folder = shared / "data/aerial/flight-brighton-beach/images"
-    summary = treescout.run(folder, scratch / "park.db")
-    trees = treescout.read_trees(scratch / "park.db")
-    origin, crown_m = (trees[0].latitude, trees[0].longitude), np.array([tree.crown_m for tree in trees])
-    at_m = placed_m(scratch / "park.db", origin)
-    doubled = np.triu(cdist(at_m, at_m) < 0.25 * np.maximum(crown_m[:, None], crown_m), 1).sum()
-    if draw:
-        draw_back(scratch / "park.db", folder, draw)
+def flights(shared: Path, scratch: Path) -> None:
+    """Each reference flight as the drone wrote it, and then its F1 from other poses and spoilt photos."""
+    scorer, scores = script(shared, "score_flight").score, {}
+    for name in REFERENCE_FLIGHTS:
+        photos, reference = photos_of(shared, name), shared / f"scenes/references/flight-{name}"
+        runs: dict[str, tuple[Path, dict[str, Path]]] = {
+            "As flown": (photos, {}),
+            "Reference poses": (
+                photos,
+                {"telemetry": reference / "poses.csv", "camera": reference / "camera.toml"},
+            ),
+        }
+        for change, copy in CHANGES.items():
+            runs[change] = copied(photos, scratch / f"{name} {change}", copy), {}
+        for change, (folder, options) in runs.items():
+            treescout.run(folder, scratch / f"{name} {change}.db", **options)
+            scores[name, change] = scorer(reference, scratch / f"{name} {change}.db")
+    print_header("Flight", *FIGURES)
+    for name in REFERENCE_FLIGHTS:
+        print_row(name, *(f"{scores[name, 'As flown'].get(figure, np.nan):g}" for figure in FIGURES))
+    print_header("F1", *runs)
+    for name in REFERENCE_FLIGHTS:
+        print_row(name, *(f"{scores[name, change]['f1']:.3f}" for change in runs))
 
-    maps = []  # the middle strip, and the two outer ones, which overlap it
-    for name, photos in (("middle", np.r_[6:12]), ("outer", np.r_[0:6, 12:18])):
-        (scratch / name).mkdir()
-        for photo in np.array(sorted(folder.iterdir()))[photos]:
-            shutil.copy(photo, scratch / name)
-        treescout.run(scratch / name, scratch / f"{name}.db")
-        maps.append(placed_m(scratch / f"{name}.db", origin))
-    distance = cdist(*maps)
-    apart = distance[linear_sum_assignment(np.minimum(distance, 4))]
-    return (
-        f"Brighton Beach: {summary.trees}; {doubled} pairs nearer than a quarter of a crown. Maps of "
-        f"{len(maps[0])} and {len(maps[1])} trees from disjoint strips share {(apart < 4).sum()} within 4 m, "
-        f"a median {np.median(apart[apart < 4]):.1f} m apart"
+
+def photos_of(shared: Path, flight: str) -> Path:
+    return shared / f"data/aerial/flight-{flight}/images"
+
+
+def copied(photos: Path, folder: Path, copy: Callable[[int, Path, Path], object]) -> Path:
+    folder.mkdir()
+    for number, photo in enumerate(sorted(photos.iterdir())):
+        copy(number, photo, folder / photo.name)
+    return folder
+
+
+def recompress(number: int, photo: Path, copy: Path) -> None:
+    with PIL.Image.open(photo) as image:
+        image.save(copy, exif=image.info["exif"], xmp=image.info.get("xmp", b""), quality=60)
+
+
+def keep_only_gps(number: int, photo: Path, copy: Path) -> None:
+    """A drone's angles and height are in its XMP and its maker's note."""
+    with PIL.Image.open(photo) as image:
+        exif = image.getexif()
+        exif.get_ifd(ExifTags.IFD.Exif).pop(ExifTags.Base.MakerNote, None)
+        image.save(copy, exif=exif, xmp=b"", quality="keep")
+
+
+CHANGES = {
+    "Recompressed": recompress,
+    "Every tenth left out": lambda number, photo, copy: number % 10 != 4 and shutil.copy(photo, copy),
+    "GPS alone": keep_only_gps,
+}
+
+
+def alternate_photos(shared: Path, scratch: Path) -> str:
+    """Two maps of the same moment, so every change between them is false."""
+    logs = [scratch / "even.db", scratch / "odd.db"]
+    for odd, log in enumerate(logs):
+        folder = copied(
+            photos_of(shared, "sheffield-cross-gcp"),
+            log.with_suffix(""),
+            lambda number, photo, copy, odd=odd: number % 2 == odd and shutil.copy(photo, copy),
+        )
+        treescout.run(folder, log)
+    command = [sys.executable, "-m", "treescout", "compare", *logs, "--no-save"]
+    said = subprocess.run(command, capture_output=True, text=True, check=True)
+    return f"Sheffield Park's alternate photos, compared:\n{said.stdout}{said.stderr}"
+
+
+def hard_flights(shared: Path, scratch: Path) -> str:
+    lines = []
+    for name in ("garfield-autumn", "tuniu-rtk-oblique"):
+        summary = treescout.run(photos_of(shared, name), scratch / f"{name}.db")
+        lines.append(f"{name}: {summary.frames_lost} of {summary.frames_used} frames lost; {summary.trees}")
+    return "\n".join(lines)
+
+
+def against_colmap(shared: Path, scratch: Path, flight: str) -> str:
+    """Processor time: TreeScout's whole command, against COLMAP's poses alone from photos of 1,000 px."""
+    import pycolmap
+
+    def shrink(number: int, photo: Path, copy: Path) -> None:
+        with PIL.Image.open(photo) as image:
+            image.thumbnail((1000, 1000))
+            image.save(copy, exif=image.info["exif"], quality=95)
+
+    ours_s = timed_command("run", photos_of(shared, flight), "--log", scratch / "timed.db").processor_s
+    photos, database = copied(photos_of(shared, flight), scratch / "small", shrink), scratch / "colmap.db"
+    started = time.process_time()
+    pycolmap.extract_features(database, photos, camera_mode=pycolmap.CameraMode.SINGLE)
+    pycolmap.match_spatial(
+        database, pairing_options=pycolmap.SpatialPairingOptions(max_num_neighbors=COLMAP_PAIRS)
     )
-
-
-def draw_back(log: Path, photos: Path, out: Path) -> None:
-    """Every tree of the map as a ring on every photo that shows it, through that photo's solved pose."""
-    views: dict[str, Observation] = {}
-
-    def watch(followed: TrackBatch) -> None:
-        views.update({held.observation.frame.name: held.corrected() for held in followed.frames})
-
-    trees = treescout.read_trees(log)
-    with reading(log) as source, writing(log.with_name("again.db")) as database:
-        source_record, survey = Record(source), Record(database).add_survey("again", "", AERIAL.name, {})
-        Record(database).add_labels(source_record.labels())
-        mapper = Mapper(MapTables(database), AERIAL, survey.number, watch=watch)
-        replay(source_record.frames(source_record.surveys()[0]), mapper)
-        mapper.finish()
-    out.mkdir(parents=True, exist_ok=True)
-    for name, view in views.items():
-        pose, camera, image = view.frame.pose, view.frame.camera, cv2.imread(str(photos / name))
-        up_m = np.array([tree.top_altitude_m - 0.35 * tree.crown_m - pose.altitude_m for tree in trees])
-        towards = np.column_stack([placed_m(log, (pose.latitude, pose.longitude)), up_m])
-        towards = (towards + view.antenna_m - view.origin_m) @ view.world_from_camera
-        for tree, pixel, depth_m in zip(trees, camera.project(towards), towards[:, 2], strict=True):
-            if np.isfinite(pixel).all():
-                radius = round(tree.crown_m / 2 / depth_m * camera.fx)
-                cv2.circle(image, pixel.astype(int).tolist(), radius, COLOURS[tree.health], 4)
-        cv2.imwrite(str(out / name), image)
+    models = pycolmap.incremental_mapping(database, photos, scratch / "models")
+    theirs_s, placed = time.process_time() - started, max(model.num_reg_images() for model in models.values())
+    return (
+        f"{flight}: {ours_s:.1f} s, against {theirs_s:.0f} s for pycolmap {pycolmap.__version__} to place "
+        f"{placed} photos: a ratio of {theirs_s / ours_s:.1f}"
+    )
 
 
 @click.command()
 @SHARED
-@click.option("--draw", type=click.Path(file_okay=False, path_type=Path))
-def main(shared: Path, draw: Path | None) -> None:
+@click.option(
+    "--colmap", metavar="FLIGHT", help="Only time this flight against pycolmap, which must be installed."
+)
+def main(shared: Path, colmap: str | None) -> None:
     with tempfile.TemporaryDirectory() as folder:
-        click.echo(control_points(shared, Path(folder)))
-        click.echo(tree_row(shared, Path(folder)))
-        click.echo(parkland(shared, Path(folder), draw))
+        if colmap:
+            click.echo(against_colmap(shared, Path(folder), colmap))
+            return
+        flights(shared, Path(folder))
+        for measure in (alternate_photos, hard_flights, control_points, tree_row):
+            click.echo(measure(shared, Path(folder)))
 
 
 if __name__ == "__main__":
