@@ -45,7 +45,8 @@ PASSES = 2  # over the frames: in the second, the first frames' boxes meet crown
 # A crown's support is its mean score over the frames that show it, with a miss counting as zero.
 SLANT_POWER = 4  # of the sine of a view's dip, which weighs it: detectors learn trees from above
 DOUBT = 1.0  # misses that every crown is charged with, so that one lucky box counts for less than several
-LEAST_SUPPORT = 0.25
+LEAST_SUPPORT, GLIMPSE_SUPPORT = 0.25, 0.03
+FRINGE_M = 3.5  # a vaguer crown is far outside the flight's ground. A sick one may be twice as vague
 # Misses count only by this power for a crown that the surface shows too; and for a sick one, since detectors
 # miss those most, and a forester can least afford it.
 FORGIVING_POWER = 0.33
@@ -389,10 +390,19 @@ def _owners(crowns: _Crowns, support: Floats, sick: Mask) -> Ints:
     return owner
 
 
+def _glimpsed(crowns: _Crowns, support: Floats, sure: Mask) -> Mask:
+    """Crowns that are too weak for the map, but whose places a comparison must not call empty."""
+    glimpsed: Mask = ~sure & (support >= GLIMPSE_SUPPORT)
+    weak, trees = crowns[glimpsed], crowns[sure]
+    apart_m = abs((weak.centre_m @ (1, 1j, 0))[:, None] - trees.centre_m @ (1, 1j, 0))
+    glimpsed[glimpsed] = (apart_m > ONE_CROWN * np.maximum(weak.radius_m[:, None], trees.radius_m)).all(1)
+    return glimpsed
+
+
 @dataclass(frozen=True)
 class MappedCrowns:
     trees: Landmarks
-    """Without their latitude, longitude, altitude and survey."""
+    """With unconfirmed ones. Without their latitude, longitude, altitude and survey."""
     top_m: Floats
     """East, north and up."""
     sighting: Ints
@@ -418,7 +428,10 @@ def map_crowns(
     support *= _worth_by_relief(crowns, support, relief, sick)
     owner = _owners(crowns, support, sick)
     support = np.bincount(owner, support, len(crowns))
-    kept = (support >= LEAST_SUPPORT) & _within(crowns.centre_m, bounds_m)
+    sure = support >= LEAST_SUPPORT
+    if any(frame.solved.ranged for frame in frames):  # in a hover, no tree is placed any better
+        sure &= crowns.covariance[:, :2, :2].trace(axis1=1, axis2=2) < (FRINGE_M * (1 + sick)) ** 2
+    kept = (sure | _glimpsed(crowns, support, sure)) & _within(crowns.centre_m, bounds_m)
     if not kept.any():
         return None
 
@@ -430,9 +443,11 @@ def map_crowns(
     )
     crowns, top_m = crowns[kept], relief.top_m[kept]
     trees, height_m = _landmarks(frames, boxes, own, tree, crowns), top_m - relief.ground_m[kept]
-    trees.height_m[:] = np.where(
-        height_m > np.maximum(LOWEST_M, SQUATTEST * crowns.radius_m), height_m, np.nan
-    )
+    measured = (crowns.views > 1) | relief.distinct[kept]
+    measured &= height_m > np.maximum(LOWEST_M, SQUATTEST * crowns.radius_m)
+    trees.height_m[:] = np.where(measured, height_m, np.nan)
+    glimpses = ~sure[kept]
+    trees.fewest_views[glimpses], trees.photo[glimpses], trees.photo_quality[glimpses] = np.inf, np.nan, 0
     return MappedCrowns(trees, np.column_stack([crowns.centre_m[:, :2], top_m]), boxes.sighting, tree)
 
 
