@@ -53,7 +53,7 @@ class Coverage:
         gaps = f"{len(self.gaps):,} gap{'s' * (len(self.gaps) > 1)}"
         if self.covered or self.missed_m2:
             covered = f"{_area(sum(part.area for part in self.covered))} covered"
-            return f"{gaps} of {_area(self.missed_m2)}; {covered}" if self.gaps else f"No gaps in {covered}"
+            return f"{gaps} of {_area(self.missed_m2)}, {covered}" if self.gaps else f"No gaps in {covered}"
         if self.aerial:
             return NOTHING_YET
         route = _distance(self.travelled_m)

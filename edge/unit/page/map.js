@@ -5,6 +5,7 @@ import { askLog, byId, coordinates, element, number, press, pressed } from "./pa
 const MOSAIC_ZOOM = 20; // as on the unit
 const NEAR_ZOOM = 18;
 const TREE_ZOOM = 19.5;
+const ROOM_PX = 28; // around the site, so that it can grow for a while before the map has to move
 const CROWDED = 400; // trees in view, past which their marks shrink
 const DRAWING_ORDER = ["unrated", "healthy", "damaged", "dead"];
 
@@ -35,18 +36,22 @@ function onMap([latitude, longitude]) {
   return L.latLng(latitude, L.Util.wrapNum(longitude, [middle - 180, middle + 180]));
 }
 
+const hasView = () => map.getZoom() !== undefined;
+
 function follow(button) {
   for (const id of ["site", "near"]) press(id, id === button);
   if (button) map.closePopup();
 }
 
 // Moves the map as the pressed button says. Any other move is the user's, and lets go of the button.
-function frame() {
+function frame(afresh = false) {
   const site = L.latLngBounds(position ? [position] : []);
   for (const layer of [covered[0], route, gapAreas]) if (!layer.isEmpty()) site.extend(layer.getBounds());
   moving = true;
   if (pressed("near") && position) map.setView(position, NEAR_ZOOM, { animate: false });
-  if (pressed("site") && site.isValid()) map.fitBounds(site, { animate: false, maxZoom: NEAR_ZOOM, padding: [14, 14] });
+  if (pressed("site") && site.isValid() && (afresh || !hasView() || !map.getBounds().contains(site))) {
+    map.fitBounds(site, { animate: false, maxZoom: NEAR_ZOOM, padding: [ROOM_PX, ROOM_PX] });
+  }
   moving = false;
 }
 
@@ -87,12 +92,13 @@ export async function showMosaic() {
   const old = mosaic;
   const addressOf = (zoom, x, y) => `tile.webp?${new URLSearchParams({ zoom, x, y, version: latest })}`;
   version = latest;
-  mosaic = mosaicLayer(addressOf, { maxNativeZoom: MOSAIC_ZOOM });
+  // With a stand-in for its missing tiles, Leaflet would never count the layer as loaded.
+  mosaic = mosaicLayer(addressOf, { maxNativeZoom: MOSAIC_ZOOM, errorTileUrl: "" });
   mosaic.once("load", () => old?.remove()).addTo(map);
 }
 
 export async function showTrees() {
-  if (map.getZoom() === undefined) return;
+  if (!hasView()) return;
   const view = map.getBounds();
   const [west, south, east, north] = view.pad(0.1).toBBoxString().split(",");
   const trees = await askLog("trees.json", { west, south, east, north });
@@ -106,7 +112,7 @@ map.on("moveend", () => moving || showTrees());
 for (const id of ["site", "near"]) {
   byId(id).onclick = () => {
     follow(id);
-    frame();
+    frame(true);
     showTrees();
   };
 }

@@ -119,6 +119,11 @@ def test_a_real_flight_grows_its_mosaic_and_coverage_as_its_photos_come(shared, 
     (tmp_path / "unit.toml").write_text(f'source = "watch:in"\nlog = "log.db"\nstatus.port = {free_port()}')
     config = unit_config(tmp_path / "unit.toml")
     url = page_address(config.status)
+
+    def shows_the_newest_mosaic():
+        version = json.loads(get(f"{url}mosaic.json"))["version"]
+        return phone.locator(f'.leaflet-tile-loaded[src$="version={version}"]').count()
+
     with running_unit(tmp_path / "output.txt", "--config", tmp_path / "unit.toml"):
         wait_until(lambda: rows(tmp_path / "log.db", "SELECT 1 FROM sqlite_master"))
         phone.goto(url)
@@ -126,9 +131,10 @@ def test_a_real_flight_grows_its_mosaic_and_coverage_as_its_photos_come(shared, 
         for count, photo in enumerate(photos, 1):
             shutil.copy(photo, tmp_path / "in")
             wait_until(lambda count=count: fetch_report(url, brief=True).frames_used == count)
+            if count == 1:
+                wait_until(shows_the_newest_mosaic)
         expect(phone.locator("#coverage")).to_have_text(re.compile(r"No gaps in 0\.[4-7] ha covered"))
-        tiles = phone.locator("#map .leaflet-tile-loaded")
-        wait_until(lambda: 256 in tiles.evaluate_all("tiles => tiles.map((tile) => tile.naturalWidth)"))
+        wait_until(shows_the_newest_mosaic)
         (tmp_path / "in/cut.jpg").write_bytes(photos[0].read_bytes()[:90_000])
         expect(phone.locator("#banner.no-go")).to_contain_text("cut.jpg: cannot be read")
         assert verdict_of(check(config, 0)) == fetch_report(url).verdict
