@@ -86,7 +86,7 @@ class DetectorSpec(Section):
     threshold: float = Field(ge=0, le=1)
     """The score with the best mean F1 over the validation sets."""
     recall: dict[str, Annotated[float, Field(ge=0, le=1)]] | None = None
-    """The share of trees that it found in each test, on sites new to it. Reports quote it."""
+    """The share of trees that it found in each test, in pictures new to it. Reports quote it."""
     nms_iou: float = Field(gt=0, le=1)
     nms_by_class: bool = False
     """The network's own tool keeps a box of each class on one crown."""

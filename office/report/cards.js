@@ -1,3 +1,5 @@
+// A tree's card, its entry in a list, and its photos.
+
 const LISTED_AT_ONCE = 50;
 const BRIEF = ["Health before", "Health", "Note", "Asset", "Species", "Address"]; // the facts that a list shows too
 
@@ -63,7 +65,10 @@ function enlarge(treeRow, number) {
   const which = views.length > 1 ? `. View ${number + 1} of ${views.length}` : "";
   $("figure", viewer).replaceChildren(framedPhoto(views[number]));
   $("p", viewer).textContent = `${pointName(trees, treeRow)}: ${textAt(trees.captions, treeRow)}${which}`;
-  Object.assign($(".next", viewer), { hidden: !which, onclick: () => enlarge(treeRow, (number + 1) % views.length) });
+  Object.assign($(".next", viewer), {
+    hidden: !which,
+    onclick: () => enlarge(treeRow, (number + 1) % views.length),
+  });
   if (!viewer.open) viewer.showModal();
 }
 
@@ -89,7 +94,11 @@ function card(theme, row) {
     $("dl", node).append(element("dt", { textContent: heading }), element("dd", { textContent: text }));
   }
   const [spot] = listed.get(theme.treeRow(row)) ?? [];
-  Object.assign($(".to-spot", node), { hidden: !spot, value: spot, textContent: `Spot ${spot} in the work list` });
+  Object.assign($(".to-spot", node), {
+    hidden: !spot,
+    value: spot,
+    textContent: `Spot ${spot} in the work list`,
+  });
   return node;
 }
 
@@ -111,5 +120,9 @@ function listPoints(details, theme, rows) {
   const next = rows.slice(list.childElementCount, list.childElementCount + LISTED_AT_ONCE);
   list.append(...next.map((row) => entry(theme, row)));
   const left = rows.length - list.childElementCount;
-  Object.assign(more, { hidden: !left, textContent: `${left.toLocaleString("en")} more`, onclick: () => listPoints(details, theme, rows) });
+  Object.assign(more, {
+    hidden: !left,
+    textContent: `${left.toLocaleString("en")} more`,
+    onclick: () => listPoints(details, theme, rows),
+  });
 }

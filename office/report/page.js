@@ -1,3 +1,5 @@
+// Joins the page's buttons, lists and search box to the map.
+
 const MOST_RESULTS = 12;
 const SPOT_MARGIN_M = 30;
 
@@ -48,7 +50,10 @@ function showPoint(theme, row) {
 function showSpotOnMap(number) {
   showTheme(trees);
   choose(trees, null);
-  goTo(data.spots[number - 1][1].map((row) => trees.place(row)), SPOT_MARGIN_M);
+  goTo(
+    data.spots[number - 1][1].map((row) => trees.place(row)),
+    SPOT_MARGIN_M,
+  );
 }
 
 // The lists.
@@ -163,7 +168,10 @@ if (surveyMap) {
     const [first] = showResults();
     if (first) $("#results button").click();
   });
-  addEventListener("keydown", ({ key }) => key === "Escape" && !$("#viewer").open && choose(shownTheme, null));
+  addEventListener(
+    "keydown",
+    ({ key }) => key === "Escape" && !$("#viewer").open && choose(shownTheme, null),
+  );
   addEventListener("beforeprint", () => surveyMap.beforePrint());
   addEventListener("afterprint", () => surveyMap.afterPrint());
 }
@@ -176,7 +184,7 @@ addEventListener("beforeprint", () => {
     if (details.dataset.spot) showSpots([details]);
     details.open = true;
     fill(details);
-    for (const more = $(".more", details); !more.hidden; ) more.click();
+    for (const more = $(".more", details); !more.hidden;) more.click();
   }
 });
 addEventListener("afterprint", () => openedToPrint.forEach((details) => (details.open = false)));

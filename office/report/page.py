@@ -20,7 +20,10 @@ from office.report.contents import Report
 from office.report.themes import Column, Theme, comparison_theme, health_theme
 
 HERE = Path(__file__).parent
-SCRIPTS = (*web_map.SCRIPTS, *(HERE / name for name in ("points.js", "map.js", "cards.js", "page.js")))
+SCRIPTS = (
+    *web_map.SCRIPTS,
+    *(HERE / name for name in ("points.js", "crowns.js", "map.js", "cards.js", "page.js")),
+)
 DEGREE_PLACES = 6  # 11 cm
 LINE_DETAIL_DEG = 2e-6
 PRINTED_TREES = 150  # a longer list is printed only as far as the reader has opened it
@@ -86,10 +89,8 @@ class _Places:
 def _script_data(report: Report, themes: list[Theme]) -> dict[str, Any]:
     places, tiles, mosaic = _Places(report), report.tiles, None
     if tiles:
-        west, south, east, north = tiles.bounds_deg
         mosaic = {
-            "zooms": (tiles.widest, tiles.whole, tiles.closest),
-            "bounds": places.points([(south, west), (north, east)]).tolist(),
+            "zooms": (tiles.whole, tiles.closest),
             "tiles": {"/".join(map(str, place)): _base64(webp) for place, webp in tiles.webps.items()},
         }
     lost = [

@@ -11,7 +11,7 @@ import numpy as np
 import shapely
 
 from edge.arrays import Floats, Image
-from edge.log.mosaic import WEB_TILE_PX, BoundsDeg, LogMosaic, mercator
+from edge.log.mosaic import WEB_TILE_PX, LogMosaic, mercator
 from edge.log.photos import TreePhoto, crown_photo, tree_photos
 from edge.threads import map_in_order
 from edge.web_map import webp
@@ -21,7 +21,6 @@ PHOTO_BYTES = 16_000_000  # the first half go to views with surroundings, and th
 EQUATOR_M = 40_075_017
 FINEST_PIXEL_M = 0.3  # the mosaic's own are 0.25 m, so the next zoom would show no more
 WHOLE_TILES, CLOSE_TILES = 300, 200  # some 15 kB each
-FEWEST_TILES = 4  # a browser can shrink this many for any wider view
 SPOT_REACH_M = 15.0  # of ground around a sick tree that is kept sharp
 _CORNERS = np.array([(-1, -1), (1, -1), (-1, 1), (1, 1)])
 
@@ -31,13 +30,11 @@ Place = tuple[int, int, int]
 
 @dataclass(frozen=True)
 class Tiles:
-    """Every zoom from `widest` to `whole` shows all of the mosaic. `closest` may show only parts."""
+    """Every zoom up to `whole` shows all of the mosaic. `closest` may show only parts."""
 
     webps: dict[Place, bytes]
-    widest: int
     whole: int
     closest: int
-    bounds_deg: BoundsDeg
 
 
 def choose_photos(
@@ -60,7 +57,7 @@ def choose_tiles(mosaic: LogMosaic, urgent: Floats, outline: shapely.Geometry | 
     """A large mosaic is sharp only around the first `urgent` positions. Nothing beyond `outline` is shown."""
     if not mosaic:
         return None
-    _, south, _, north = bounds_deg = mosaic.bounds_deg
+    _, south, _, north = mosaic.bounds_deg
     world_m = EQUATOR_M * math.cos(math.radians((south + north) / 2))
     closest = whole = math.ceil(math.log2(world_m / WEB_TILE_PX / FINEST_PIXEL_M))
     inside = None if outline is None else shapely.transform(outline, lambda xy: mercator(xy[:, ::-1]))
@@ -90,20 +87,18 @@ def choose_tiles(mosaic: LogMosaic, urgent: Floats, outline: shapely.Geometry | 
 
     encoded = map_in_order(lambda tile: (tile[0], webp(tile[1])), pictures())
     webps = {place: tile for place, tile in encoded if tile}
-    return Tiles(webps, min(webps)[0], whole, closest, bounds_deg) if webps else None
+    return Tiles(webps, whole, closest) if webps else None
 
 
 def _with_wider_zooms(tiles: Iterable[tuple[Place, Image]]) -> Iterator[tuple[Place, Image]]:
-    """One zoom's tiles, and then the wider zooms' that shrinking them gives."""
+    """One zoom's tiles, and then those of all the wider zooms, made by shrinking them."""
     half = WEB_TILE_PX // 2
     wider: dict[Place, Image] = defaultdict(lambda: np.zeros((WEB_TILE_PX, WEB_TILE_PX, 4), np.uint8))
-    count = 0
     for (zoom, x, y), tile in tiles:
         yield (zoom, x, y), tile
-        count += 1
         quarter = wider[zoom - 1, x // 2, y // 2][y % 2 * half :, x % 2 * half :][:half, :half]
         quarter[:] = cv2.resize(tile, (half, half), interpolation=cv2.INTER_AREA)
-    if count > FEWEST_TILES:
+    if any(zoom >= 0 for zoom, _, _ in wider):
         yield from _with_wider_zooms(wider.items())
 
 

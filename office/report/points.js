@@ -1,4 +1,4 @@
-"use strict";
+// The report's data, and searching it. The scripts are joined into one, in the order of page.py's SCRIPTS.
 
 const SEARCHED = ["Asset", "Address", "Species"]; // the facts that are searched, beside ids
 
@@ -43,7 +43,7 @@ class Theme {
 
   eachWithin({ eastward }, west, north, east, south, visit) {
     let low = 0;
-    for (let high = eastward.length; low < high; ) {
+    for (let high = eastward.length; low < high;) {
       const middle = (low + high) >> 1;
       if (this.x[eastward[middle]] < west) low = middle + 1;
       else high = middle;
@@ -89,7 +89,8 @@ function search(typed, most, preferred) {
     });
     for (const [heading, [texts, numbers]] of theme.facts) {
       const matches = SEARCHED.includes(heading) ? texts.map(matchOf) : [];
-      if (matches.some(Boolean)) numbers.forEach((text, row) => matches[text] && note(matches[text], theme, row));
+      if (matches.some(Boolean))
+        numbers.forEach((text, row) => matches[text] && note(matches[text], theme, row));
     }
   }
   for (const [alias, row] of data.aliases) if (alias.toLowerCase() === wanted) note(exact, trees, row);

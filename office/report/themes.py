@@ -110,7 +110,7 @@ def health_theme(report: Report) -> Theme:
     for stand in report.stands:
         stands[stand.rows] = stand.name
     finer = [
-        None if not label or label in (health, *SEASON_NAMES) else label.replace("_", " ")
+        None if not label or label in (health, "tree", *SEASON_NAMES) else label.replace("_", " ")
         for label, health in zip(trees.label.tolist(), trees.health.tolist(), strict=True)
     ]
     facts: list[tuple[str, Column]] = [

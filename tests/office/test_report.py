@@ -57,7 +57,7 @@ def change(log, *statements):
     return log
 
 
-def with_mosaic(log, side=2):
+def with_mosaic(log, side=2, origin=ORIGIN):
     tile = Tile(
         np.full((256, 256, 3), list(bytes.fromhex(GROUND[1:]))[::-1], np.uint8),
         np.full((256, 256), 255, np.uint8),
@@ -65,7 +65,7 @@ def with_mosaic(log, side=2):
     )
     with writing(log) as database:
         for column, row in np.ndindex(side, side):
-            save_tile(database, 1, TileGrid(ORIGIN), column, row, tile)
+            save_tile(database, 1, TileGrid(origin), column, row, tile)
     return log
 
 
@@ -172,6 +172,18 @@ def test_the_printed_map_has_the_mosaic_and_the_crowns(page, tmp_path, program):
     assert len(coloured(paper[len(paper) // 4 : len(paper) // 2], "damaged")) > 1000
 
 
+def test_sites_that_lie_far_apart_each_show_their_mosaic(page, tmp_path):
+    for name, origin in ("a", ORIGIN), ("b", (40.0, 25.0)):
+        with_mosaic(logged(tmp_path / f"{name}.db", [(40, 40)], origin=origin), 1, origin)
+    logged(tmp_path / "c.db", [(40, 40)], origin=(-30.0, 20.0))
+    command("merge", *tmp_path.glob("?.db"), "--log", tmp_path / "both.db")
+    page.goto(report(tmp_path / "both.db").as_uri())
+    assert page.locator("#map img").count() < 100
+    for tree_id in "a-0", "b-0":
+        find(page, tree_id)
+        assert painted(page, GROUND) > 50_000
+
+
 def test_a_large_mosaic_is_sharp_only_around_sick_trees(tmp_path, monkeypatch):
     monkeypatch.setattr(pictures, "WHOLE_TILES", 9)
     with reading(with_mosaic(logged(tmp_path / "a.db", []), 4)) as database:
@@ -180,7 +192,8 @@ def test_a_large_mosaic_is_sharp_only_around_sick_trees(tmp_path, monkeypatch):
     zooms = [zoom for zoom, _, _ in tiles.webps]
     assert tiles.whole < tiles.closest == 19
     assert 1 <= zooms.count(19) <= 4 < len(mosaic.web_tiles(19))
-    assert set(zooms) == {*range(tiles.widest, tiles.whole + 1), 19}
+    assert set(zooms) == {*range(min(zooms), tiles.whole + 1), 19}
+    assert min(zooms) < 10
 
 
 def test_the_work_list_opens_to_trees_whose_places_copy_and_whose_photos_enlarge(page, tmp_path):
@@ -329,6 +342,14 @@ def test_unrated_trees_never_read_as_healthy(page, tmp_path):
     assert "2 of 2 trees were not rated. The survey saw them out of season" in page.inner_text("header")
     assert "No tree was rated, so there is no work list" in page.inner_text("#work")
     assert page.locator(".counts b").all_inner_texts() == ["?", "?", "?", "2"]
+
+
+def test_a_few_rated_trees_do_not_speak_for_many_unrated_ones(page, tmp_path):
+    page.goto(
+        report(planted(tmp_path / "a.db", [(0, 0, "unrated"), (9, 0, "unrated"), (0, 9, "healthy")])).as_uri()
+    )
+    assert page.locator(".counts b").all_inner_texts() == ["1+", "?", "?", "2"]
+    assert "%" not in page.inner_text(".counts")
 
 
 def test_an_empty_log_has_a_report(page, tmp_path):
