@@ -20,11 +20,12 @@ from playwright.sync_api import sync_playwright
 from scenes import SHARED, Took, print_header, print_row, timed_command, timed_python
 
 from edge.log.database import reading
-from office.review import ReviewQueue, reviewing
+from office.review import reviewing
 
 Rows = Iterator[tuple[str, str, Took]]
 """The job, its input and what it took."""
 
+SETTLED = "() => document.body.ariaBusy === 'false'"
 PAINTED = "new Promise(done => requestAnimationFrame(() => requestAnimationFrame(done)))"
 LARCH = ("--gsd", 0.06)
 
@@ -101,18 +102,24 @@ def pages(inputs: Inputs) -> Rows:
         return Took(time.perf_counter() - started, math.nan, math.nan)
 
     def rule() -> None:
-        with page.expect_response("**/rule"):
+        with page.expect_response("**/act"):
             page.keyboard.press("2")
+        page.wait_for_function(SETTLED)
+
+    def open_review() -> None:
+        page.goto(address)
+        page.wait_for_function(SETTLED)
 
     report = inputs.work / "report.html"
     yield "`report`", inputs.trees, timed_command("report", inputs.merged, "--out", report)
     yield "`review`, starting", inputs.trees, timed_command("review", inputs.merged, serves=True)
-    with sync_playwright() as playwright, reviewing(ReviewQueue(inputs.merged), 0) as address:
+    with sync_playwright() as playwright, reviewing(inputs.merged, 0) as address:
         page = playwright.chromium.launch(executable_path=shutil.which("chromium")).new_page()
         opening = in_chromium(lambda: page.goto(report.as_uri()))
-        page.goto(address)
+        loading = in_chromium(open_review)
         ruling = in_chromium(rule)
     yield "Opening the report in Chromium", inputs.trees, opening
+    yield "Opening the review in Chromium", inputs.trees, loading
     yield "A key in the review", inputs.trees, ruling
 
 

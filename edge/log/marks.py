@@ -2,7 +2,7 @@
 
 import sqlite3
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property, lru_cache
 
 import cv2
 import numpy as np
@@ -60,19 +60,22 @@ class FrameMarks:
 
     def __init__(self, database: sqlite3.Connection, survey: Survey, trees: Trees) -> None:
         self._database, self._survey, self._trees = database, survey, trees
-        members = database.execute(
-            "SELECT sighting, landmark FROM members WHERE sighting >= ? ORDER BY 1", (survey.first_sighting,)
-        )
-        sighting, landmark = np.fromiter(members, "i8, i8").view("i8").reshape(-1, 2).T
-        on_tree = np.isin(landmark, trees.landmark)
-        self._sighting, self._tree = sighting[on_tree], np.searchsorted(trees.landmark, landmark[on_tree])
         self._grid = read_grid(database, survey.number)
         self._places_m = offsets_m(self._grid.origin, trees.positions) if self._grid else np.zeros((0, 2))
         self._index = KDTree(self._places_m)
         self._tops_m = lru_cache(CACHED_TILES)(self._tile_tops_m)
 
+    @cached_property
+    def _members(self) -> tuple[Ints, Ints]:
+        """The survey's sightings of the trees, in order, and each one's tree."""
+        query = "SELECT sighting, landmark FROM members WHERE sighting >= ? ORDER BY 1"
+        members = self._database.execute(query, (self._survey.first_sighting,))
+        sighting, landmark = np.fromiter(members, "i8, i8").view("i8").reshape(-1, 2).T
+        on_tree = np.isin(landmark, self._trees.landmark)
+        return sighting[on_tree], np.searchsorted(self._trees.landmark, landmark[on_tree])
+
     def of(self, frame: int) -> Marks:
-        detected, projected = self._detected(frame), self._projected(frame)
+        detected, projected = self._detected(frame), self.projected(frame)
         return stacked([detected, projected[~np.isin(projected.tree, detected.tree)]])
 
     def _detected(self, frame: int) -> Marks:
@@ -83,11 +86,12 @@ class FrameMarks:
             (frame,),
         )
         boxes = np.array(rows.fetchall(), float).reshape(-1, 5)
-        first, end = np.searchsorted(self._sighting, boxes[:, 0] + [[0], [1]])
+        sighting, tree = self._members
+        first, end = np.searchsorted(sighting, boxes[:, 0] + [[0], [1]])
         known = end > first
-        return Marks(self._tree[first[known]], boxes[known, 1:], known[known])
+        return Marks(tree[first[known]], boxes[known, 1:], known[known])
 
-    def _projected(self, frame: int) -> Marks:
+    def projected(self, frame: int) -> Marks:
         """Only a pose that was solved from the pictures is good enough to put a box on its crown."""
         row = self._database.execute(
             """SELECT lens, latitude, longitude, up_m, drop_m, yaw_deg, pitch_deg, roll_deg

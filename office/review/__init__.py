@@ -1,182 +1,149 @@
-"""A local page on query a person confirms, rejects and regrades trees. Each correction is saved at once."""
+"""A local page on which a person checks and corrects a log's trees. Each correction is saved at once.
 
-import threading
+`trees` reads what the page shows, and `actions` saves what is done on it. The page's own files are in `page`.
+"""
+
 from contextlib import AbstractContextManager
-from dataclasses import asdict
+from functools import lru_cache
 from http import HTTPStatus
 from pathlib import Path
-from typing import Any, Literal, TypeVar
+from typing import Annotated, Any, TypeVar
 
-import numpy as np
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+import shapely
+from pydantic import BaseModel, Field, ValidationError
 
+from edge import web_map
 from edge.errors import InputError, TreeScoutError, first_fault
-from edge.geometry.geodesy import offsets_m
-from edge.inference.verdicts import Health
-from edge.log.database import reading, writing
-from edge.log.trees import Ruling, correct, rulings
+from edge.log.database import reading
+from edge.log.mosaic import LogMosaic
+from edge.log.photos import MOST_VIEWS
 from edge.unit.web import Endpoint, Request, Response, as_json, as_text, serving, static
+from office.inventory import HEALTH_COLOURS
+from office.review import trees
+from office.review.actions import Action, Review, Step
 
-NEIGHBOURS_M = 20.0  # shown around a tree: enough to tell a second mark on one crown
-_DEGREE_M = 110_000  # of latitude, at least
-_NO_RULING = Ruling()
-_OUTDATED = """SELECT tree_id FROM mapped_trees JOIN rulings USING (tree_id)
-    WHERE verdict = 'confirmed' AND julianday(last_seen) - julianday(seen) > 1"""
+PAGE = Path(__file__).with_name("page")
+CACHED_TILES = 2000  # about 10 kB each
 
 Model = TypeVar("Model", bound=BaseModel)
 
 
-class ReviewQueue:
-    """A log's trees in the order of review, and the corrections made so far. Threads may share it.
-
-    The least sure trees come first. The order is fixed at the start, so going back shows the same trees.
-    """
-
-    def __init__(self, log: Path) -> None:
-        self._log, self._lock = log, threading.Lock()
-        self._undo: list[tuple[int, Ruling]] = []
-        with reading(log) as database:
-            ruled = rulings(database)
-            self._outdated = {each: ruled[each] for (each,) in database.execute(_OUTDATED)}
-            rows = database.execute(
-                """SELECT tree_id, landmark, latitude, longitude FROM mapped_trees
-                ORDER BY coalesce(health_confidence, 0), views, error_m DESC, landmark"""
-            ).fetchall()
-        if not rows:
-            raise InputError(log, "holds no trees to review")
-        self._rulings = {row[0]: ruled[row[0]] for row in rows if row[0] in ruled}
-        rows.sort(key=lambda row: bool(self._current_ruling(row[0]).verdict))
-        self._ids, self._landmarks, *positions = zip(*rows, strict=True)
-        self._positions = np.column_stack(positions)
-
-    @property
-    def reviewed(self) -> int:
-        return sum(bool(self._current_ruling(each).verdict) for each in list(self._rulings))
-
-    def index_of(self, tree_id: str) -> int:
-        with reading(self._log) as database:
-            alias = database.execute("SELECT tree_id FROM aliases WHERE alias = ?", (tree_id,)).fetchone()
-        try:
-            return self._ids.index(alias[0] if alias else tree_id)
-        except ValueError:
-            raise TreeScoutError(f"The log has no tree {tree_id}.") from None
-
-    def details(self, index: int) -> dict[str, Any]:
-        """What the page shows of a tree: the model's own verdict, with the person's beside it."""
-        if not 0 <= index < len(self._ids):
-            raise TreeScoutError("There is no tree at that place.")
-        tree_id = self._ids[index]
-        with reading(self._log) as database:
-            cursor = database.execute(
-                """SELECT mapped_trees.*, asset_id, address, registered.species AS registered_species
-                FROM mapped_trees LEFT JOIN registered USING (tree_id) WHERE landmark = ? AND tree_id = ?""",
-                (self._landmarks[index], tree_id),
-            )
-            row = cursor.fetchone()
-        if row is None:
-            raise TreeScoutError("The log has changed since this review began. Start it again.")
-        return {
-            "place": index,
-            "total": len(self._ids),
-            "reviewed": self.reviewed,
-            "can_undo": bool(self._undo),
-            "tree": {column[0]: value for column, value in zip(cursor.description, row, strict=True)},
-            "ruling": asdict(self._current_ruling(tree_id)),
-            "neighbours_m": self._neighbours_m(index),
-        }
-
-    def photo(self, sighting: int) -> bytes | None:
-        with reading(self._log) as database:
-            row = database.execute("SELECT jpeg FROM photos WHERE sighting = ?", (sighting,)).fetchone()
-        return bytes(row[0]) if row else None
-
-    def rule(self, tree_id: str, ruling: Ruling) -> int:
-        """Saves it at once. Returns the next tree's index."""
-        with self._lock:
-            index = self.index_of(tree_id)
-            self._undo.append((index, self._save(index, ruling)))
-        return min(index + 1, len(self._ids) - 1)
-
-    def undo(self) -> int:
-        """Returns the index of the tree that it restored."""
-        with self._lock:
-            if not self._undo:
-                raise TreeScoutError("There is nothing to undo.")
-            self._save(*self._undo[-1])
-            return self._undo.pop()[0]
-
-    def _current_ruling(self, tree_id: str) -> Ruling:
-        """A tree that was surveyed again since its review is due again, and keeps only its species."""
-        ruling = self._rulings.get(tree_id, _NO_RULING)
-        outdated = self._outdated.get(tree_id)
-        if outdated and ruling.seen == outdated.seen:
-            return Ruling(species=ruling.species)
-        return ruling
-
-    def _save(self, index: int, ruling: Ruling) -> Ruling:
-        """Returns the ruling that it replaced."""
-        tree_id = self._ids[index]
-        with writing(self._log) as database:
-            before = correct(database, tree_id, ruling)
-        self._rulings[tree_id] = ruling
-        if ruling.verdict is None:
-            del self._rulings[tree_id]
-        return before
-
-    def _neighbours_m(self, index: int) -> list[list[float]]:
-        latitude, longitude = self._positions[index]
-        band = np.flatnonzero(abs(self._positions[:, 0] - latitude) < NEIGHBOURS_M / _DEGREE_M)
-        others = [n for n in band if n != index and self._current_ruling(self._ids[n]).verdict != "rejected"]
-        at_m = offsets_m((latitude, longitude), self._positions[others])
-        near: list[list[float]] = at_m[np.hypot(*at_m.T) < NEIGHBOURS_M].round(2).tolist()
-        return near
+class _Since(BaseModel):
+    revision: list[Annotated[int, Field(ge=0, lt=2**63)]] | None = Field(None, min_length=3, max_length=3)
 
 
-class _TreeQuery(BaseModel):
-    place: int = 0
-    tree_id: str | None = None
+class _Undo(_Since):
+    step: int
 
 
-class _PhotoQuery(BaseModel):
-    sighting: int = Field(ge=-(2**63), lt=2**63)
+class _Act(_Since):
+    do: Action
 
 
-class _Correction(BaseModel):
-    model_config = ConfigDict(extra="forbid", str_strip_whitespace=True)
-
-    tree_id: str
-    verdict: Literal["confirmed", "rejected"]
-    health: Health | None = None
-    species: str | None = Field(default=None, max_length=200)
+class _Cards(BaseModel):
+    ids: list[str] = Field(max_length=trees.MOST_CHANGED)
+    views: int = Field(MOST_VIEWS, ge=0)
 
 
-def reviewing(queue: ReviewQueue, port: int) -> AbstractContextManager[str]:
+class _Tile(BaseModel):
+    zoom: int = Field(ge=0, le=25)
+    x: int = Field(ge=0, lt=2**25)
+    y: int = Field(ge=-(2**26), lt=2**26)
+
+
+def reviewing(log: Path, port: int) -> AbstractContextManager[str]:
     """Serves the page on loopback, and yields its address."""
-
-    def tree(request: Request) -> Response:
-        query = _parsed(_TreeQuery, request)
-        index = queue.index_of(query.tree_id.strip()) if query.tree_id else query.place
-        return as_json(queue.details(index))
-
-    def photo(request: Request) -> Response:
-        jpeg = queue.photo(_parsed(_PhotoQuery, request).sighting)
-        return Response(jpeg, "image/jpeg") if jpeg else as_text("No photo.", HTTPStatus.NOT_FOUND)
-
-    def rule(request: Request) -> Response:
-        correction = _parsed(_Correction, request)
-        ruling = Ruling(correction.verdict, correction.health, correction.species or None)
-        return as_json(queue.details(queue.rule(correction.tree_id, ruling)))
-
-    here = Path(__file__).parent
+    with reading(log) as database:
+        if not (database.execute("SELECT 1 FROM known_trees").fetchone() or LogMosaic(database)):
+            raise InputError(log, "holds no trees to review")
+    page = _Page(Review(log))
+    files = [*PAGE.iterdir(), *web_map.SCRIPTS, web_map.STYLE]
     routes: dict[str, Endpoint] = {
-        "GET /": static(here / "review.html"),
-        "GET /review.js": static(here / "review.js"),
-        "GET /tree": tree,
-        "GET /photo": photo,
-        "POST /rule": rule,
-        "POST /undo": lambda _: as_json(queue.details(queue.undo())),
+        **{f"GET /{path.name}": static(path) for path in files if path.suffix in (".js", ".css")},
+        "GET /": static(PAGE / "index.html"),
+        "GET /survey": page.survey,
+        "GET /track": page.track,
+        "GET /tile": page.tile,
+        "GET /find": page.find,
+        "POST /trees": page.trees,
+        "POST /cards": page.cards,
+        "POST /act": page.act,
+        "POST /undo": page.undo,
     }
     return serving(routes, port=port)
+
+
+def reviewed_count(log: Path) -> int:
+    with reading(log) as database:
+        return sum(row.status != "due" for row in trees.read_rows(database))
+
+
+class _Page:
+    """The page's endpoints. Each opens the log afresh, so that it is one file between corrections."""
+
+    def __init__(self, review: Review) -> None:
+        self._review, self._log = review, review.log
+        self._webp_tile = lru_cache(CACHED_TILES)(self._read_tile)
+
+    def survey(self, _: Request) -> Response:
+        with reading(self._log) as database:
+            mosaic, species = LogMosaic(database), trees.species_choices(database)
+            bounds = mosaic.bounds_deg if mosaic else None
+        return as_json(
+            {"name": self._log.name, "mosaic": bounds, "species": species, "colours": HEALTH_COLOURS}
+        )
+
+    def track(self, _: Request) -> Response:
+        """The route that was taken, as GeoJSON. It is all that a street survey has to place its trees by."""
+        from office.coverage import read_coverage
+
+        with reading(self._log) as database:
+            return as_json(shapely.geometry.mapping(read_coverage(database).track))
+
+    def tile(self, request: Request) -> Response:
+        tile = _parsed(_Tile, request)
+        webp = self._webp_tile(tile.zoom, tile.x, tile.y)
+        return Response(webp, "image/webp") if webp else as_text("", HTTPStatus.NO_CONTENT)
+
+    def _read_tile(self, zoom: int, x: int, y: int) -> bytes | None:
+        with reading(self._log) as database:
+            return web_map.webp_tile(LogMosaic(database), zoom, x, y)
+
+    def find(self, request: Request) -> Response:
+        with reading(self._log) as database:
+            return as_json(trees.find_tree(database, request.query.get("id", "")))
+
+    def cards(self, request: Request) -> Response:
+        wanted = _parsed(_Cards, request)
+        with reading(self._log) as database:
+            return as_json(trees.read_cards(database, wanted.ids, wanted.views))
+
+    def trees(self, request: Request) -> Response:
+        return self._changes(_parsed(_Since, request))
+
+    def act(self, request: Request) -> Response:
+        asked = _parsed(_Act, request)
+        return self._changes(asked, self._review.act(asked.do))
+
+    def undo(self, request: Request) -> Response:
+        asked = _parsed(_Undo, request)
+        return self._changes(asked, self._review.undo(asked.step))
+
+    def _changes(self, since: _Since, step: Step | None = None) -> Response:
+        """The trees that have changed since the page last asked, whoever changed them. At first, all."""
+        with reading(self._log) as database:
+            database.execute("BEGIN")  # one state of it
+            changed = since.revision and trees.changed_since(database, since.revision)
+            rows, revision = trees.read_rows(database, changed), trees.read_revision(database)
+        last = max(self._review.steps.copy().items(), default=None, key=lambda each: each[0])
+        answer: dict[str, Any] = {
+            "changed": None if changed is None else list(changed),
+            "rows": rows,
+            "revision": revision,
+            "undo": last and {"step": last[0], "text": last[1].text},
+            "done": step and {"text": step.text, "ids": list(step.after)},
+        }
+        return as_json(answer)
 
 
 def _parsed(model: type[Model], request: Request) -> Model:

@@ -206,15 +206,14 @@ def report(log: Path, out: Path | None, area: str | None, **chosen: Any) -> None
 @click.option("--port", type=click.IntRange(0, 65535), default=0, help="By default, any that is free.")
 @click.option("--open/--no-open", "launch", default=True, help="Open the page in the browser.")
 def review(log: Path, port: int, launch: bool) -> None:
-    """Confirm, reject or regrade a log's trees by keyboard, on a local page."""
-    from office.review import ReviewQueue, reviewing
+    """Check a log's trees on a local page: grade, name, reject, add, move or merge them."""
+    from office.review import reviewed_count, reviewing
 
-    queue = ReviewQueue(log)
-    with stop_requests() as stop, reviewing(queue, port) as address:
+    with stop_requests() as stop, reviewing(log, port) as address:
         click.echo(address)
-        click.echo("Each key is saved to the log at once. Press Ctrl-C here to end.", err=True)
+        click.echo("Each change is saved to the log at once. Press Ctrl-C here to end.", err=True)
         if launch and sys.stderr.isatty():
             click.launch(address)
         while not stop.is_set():
             time.sleep(WAKE_S)
-    click.echo(f"{queue.reviewed:,} trees in {log} are reviewed.", err=True)
+    click.echo(f"{reviewed_count(log):,} trees in {log} are reviewed.", err=True)
