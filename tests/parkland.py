@@ -135,9 +135,9 @@ class Flight:
                 take_imagery(features, image, HEIGHT_M / CAMERA.fx, still=False),
             )
 
-    def survey(self, log, after=lambda writer: None):
+    def survey(self, log, after=lambda writer: None, live=False):
         with writing_survey(
-            log, SurveyPlan(f"{self.seed:010}", "park", "aerial", LABELS, Settings(), {})
+            log, SurveyPlan(f"{self.seed:010}", "park", "aerial", LABELS, Settings(), {}, live)
         ) as writer:
             for frame, *rest in self.frames():
                 if not writer.holds(frame):

@@ -121,6 +121,8 @@ class Flight:
         pitch_logged = not survey.details.get("pitch_from_pictures")
         self.solver = PoseSolver(self._tables.ties, grid.origin if grid else None, pitch_logged)
         self._finder = TieFinder(self.solver, self._tables.imagery, self._tables.ties)
+        self.heartbeat: Callable[[], None] = lambda: None
+        """Called between the steps of solving. What it raises ends them."""
         self._faulty: set[int] = set()
         self._sightings = lru_cache(CACHED_FRAMES)(self._solved_sightings)
 
@@ -162,7 +164,7 @@ class Flight:
 
     def refine(self) -> None:
         """Solves all the poses for the last time, and saves them."""
-        self.solver.refine()
+        self.solver.refine(self.heartbeat)
         self._database.execute("DELETE FROM solved_poses WHERE frame NOT IN (SELECT frame FROM frames)")
         for number in range(len(self.solver)):
             self._save_pose(number, measured=True)
@@ -201,6 +203,7 @@ class Flight:
             self._tables, self.solver, np.setdiff1d(np.arange(len(self.solver)), list(self._faulty))
         )
         for column, row in scene.squares(TILE_M):
+            self.heartbeat()
             if tile := scene.make_tile(column, row):
                 yield column, row, tile
 
@@ -227,6 +230,7 @@ class Flight:
         zero_m = take_off_altitude_m(self._sightings(0).frame.pose, ground)
         zero_m = self.solver.altitude_of_zero_m if zero_m is None else zero_m
         for column, row in scene.squares(side_m):
+            self.heartbeat()
             bounds_m = np.array([column, row, column + 1, row + 1]) * side_m
             numbers = scene.frames_over(bounds_m + np.array([-1, -1, 1, 1]) * MARGIN_M)
             frames = [self._sightings(number) for number in numbers.tolist()]
@@ -313,7 +317,7 @@ class Flight:
 def pending_tiles(database: sqlite3.Connection, survey: Survey) -> Iterator[tuple[TileGrid, int, int, Tile]]:
     """The tiles of a flight that was cut short, made from its imagery. The log is only read."""
     flight = Flight(database, survey)
-    if survey.solved_by is None and flight.has_imagery:
+    if flight.has_imagery and not (survey.solved_by and flight.has_tiles):
         flight.replay_all()
         flight.solver.refine()
         for column, row, tile in flight.tiles():

@@ -73,11 +73,11 @@ class MapTables:
         """From now on, what is stored can be taken off the map again."""
         self._provisional_from = survey.first_sighting
 
-    def withdraw(self, first_sighting: int) -> None:
+    def withdraw(self) -> None:
         """Takes the last survey's provisional trees off the map, and puts back those that they changed."""
         database = self._database
         for table in ("mapped_trees", "trees_outside", "landmarks", "members"):
-            database.execute(f"DELETE FROM {table} WHERE landmark >= ?", (first_sighting,))
+            database.execute(f"DELETE FROM {table} WHERE landmark >= ?", (self._provisional_from,))
             database.execute(f"DELETE FROM {table} WHERE landmark IN (SELECT landmark FROM shelved)")
         shelved = database.execute("SELECT * FROM shelved")
         while rows := shelved.fetchmany(BLOCK_ROWS):
@@ -86,7 +86,7 @@ class MapTables:
             members = [(landmark, int(each)) for landmark, _, ids in rows if ids for each in ids.split(",")]
             database.executemany("INSERT INTO members VALUES (?,?)", members)
             self.publish(earlier[earlier.confirmed])
-        self.keep_provisional()
+        database.execute("DELETE FROM shelved")
 
     def has_provisional_trees(self) -> bool:
         query = "SELECT 1 FROM mapped_trees WHERE landmark >= ? OR landmark IN (SELECT landmark FROM shelved)"

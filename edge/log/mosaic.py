@@ -242,7 +242,7 @@ def _pending(database: sqlite3.Connection, surveys: Sequence[Survey]) -> Iterato
     """A temporary log with the tiles of the unfinished flights among these. `database` is only read."""
     with closing(sqlite3.connect("")) as pending:
         create(pending, 0)
-        for survey in (each for each in surveys if each.sensor == "aerial" and not each.solved_by):
+        for survey in (each for each in surveys if each.sensor == "aerial" and each.solved_by != "merge"):
             number = Record(pending).add_survey(survey.key, "", survey.sensor, {}).number
             for grid, column, row, tile in pending_tiles(database, survey):
                 save_tile(pending, number, grid, column, row, tile)

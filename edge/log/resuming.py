@@ -1,6 +1,8 @@
 """Opening a log for a survey, whatever state a cut, damage or another program has left it in."""
 
+import math
 import sqlite3
+import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
@@ -9,10 +11,19 @@ from edge.files.atomic import free_name
 from edge.log.database import DamagedLogError, LogHeldError, check_sound, set_aside, writing
 from edge.log.map_tables import Bookmark, MapTables, drop_bookmark, read_bookmark
 from edge.log.observations import Record, Survey
-from edge.log.solving import finish_flight, new_flight, refuse_merged, solve_again
+from edge.log.solving import (
+    NoTimeError,
+    new_flight,
+    refuse_merged,
+    solve_again,
+    solve_flight,
+    undone_if_no_time,
+)
+from edge.log.tiles import drop_tiles
 
 PATIENCE_S = 60.0  # a recording can wait for a reader that had the log first
 LIVE_PATIENCE_S = 2.0  # a camera cannot
+LIVE_SOLVING_S = 20.0  # for the last flight, while the next waits: about what a receiver takes to find a fix
 
 
 @contextmanager
@@ -45,7 +56,7 @@ def _checked(log: Path, patience_s: float) -> Iterator[sqlite3.Connection]:
         yield database
 
 
-def close_cut_surveys(database: sqlite3.Connection, resumed: Survey | None) -> Bookmark | None:
+def close_cut_surveys(database: sqlite3.Connection, resumed: Survey | None, live: bool) -> Bookmark | None:
     """Closes the other unfinished surveys, keeping their trees in view. Returns `resumed`'s bookmark."""
     record, tables, own = Record(database), MapTables(database), None
     for survey in record.surveys():
@@ -61,20 +72,51 @@ def close_cut_surveys(database: sqlite3.Connection, resumed: Survey | None) -> B
             tables.adopt(bookmark.in_view)
             drop_bookmark(database, survey)
             record.mark(survey, survey.complete, "map")
-            _finish_cut_flight(database, survey, bookmark)
-            tables.drop_spare_photos(survey.first_sighting)
+            _solve_cut_flight(database, survey, bookmark, LIVE_SOLVING_S if live else math.inf)
+    if own is None and (surveys := record.surveys()):
+        _close_last_survey(database, surveys[-1])
     return own
 
 
-def _finish_cut_flight(database: sqlite3.Connection, survey: Survey, bookmark: Bookmark) -> None:
-    """A recording's imagery stays, for the frames that running it again will add."""
-    if not (flight := new_flight(database, survey)):
+def _solve_cut_flight(
+    database: sqlite3.Connection, survey: Survey, bookmark: Bookmark, limit_s: float
+) -> None:
+    """If it takes too long, the flight keeps its provisional trees, and its imagery waits for `locate`."""
+    flight, deadline_s = new_flight(database, survey), time.monotonic() + limit_s
+    if not (flight and flight.has_imagery):
         return
-    if flight.has_imagery and (bookmark.apart or survey.number != Record(database).surveys()[-1].number):
-        solve_again(database)
-    elif flight.has_imagery:
-        flight.replay_all()
-        finish_flight(database, flight, survey)
-    MapTables(database).keep_provisional()
-    if survey.details.get("live"):
+
+    def heartbeat() -> None:
+        if time.monotonic() > deadline_s:
+            raise NoTimeError
+
+    flight.heartbeat = heartbeat
+    if survey.details.get("live"):  # those of an earlier landing lack its latest frames
+        drop_tiles(database, survey.number)
+    with undone_if_no_time(database):
+        if bookmark.apart or survey.number != Record(database).surveys()[-1].number:
+            solve_again(database, heartbeat)
+        else:
+            flight.replay_all(step=heartbeat)
+            solve_flight(database, flight, survey)
+
+
+def _close_last_survey(database: sqlite3.Connection, survey: Survey) -> None:
+    """A recording's imagery stays, for the frames that running it again will add."""
+    if survey.complete:
+        return
+    tables, flight = MapTables(database), new_flight(database, survey)
+    tables.keep_provisional()
+    tables.drop_spare_photos(0 if flight else survey.first_sighting)
+    if flight and flight.has_tiles and survey.details.get("live"):
         flight.drop_imagery()
+
+
+def unsolved_flight_faults(log: Path, database: sqlite3.Connection) -> list[str]:
+    flights = (new_flight(database, survey) for survey in Record(database).surveys() if survey.solved_by)
+    if any(flight and flight.has_imagery and not flight.has_tiles for flight in flights):
+        return [
+            f"{log}: a flight lost power before it was solved, so its trees are rough and have no heights. "
+            "Run `treescout locate` on the log afterwards"
+        ]
+    return []

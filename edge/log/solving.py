@@ -2,6 +2,7 @@
 
 import sqlite3
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
@@ -77,19 +78,20 @@ def solve_again(
             flight = new_flight(database, survey)
             if flight:
                 flight.replay_all(bool(sorted_survey and sorted_survey.key == survey.key), step)
+            tables.begin_provisional(survey)
             if flight and len(flight.solver):
                 _map_by_pictures(flight, tables, survey)
-            else:
-                tables.begin_provisional(survey)
-                if lag_s := _map_by_boxes(record.frames(survey), tables, survey, step).gps_lag.lag_s:
-                    tables.withdraw(survey.first_sighting)
-                    _map_by_boxes(_without_lag(record, survey, lag_s), tables, survey)
-                tables.keep_provisional()
+                if survey.details.get("live"):
+                    flight.drop_imagery()
+            elif lag_s := _map_by_boxes(record.frames(survey), tables, survey, step).gps_lag.lag_s:
+                tables.withdraw()
+                _map_by_boxes(_without_lag(record, survey, lag_s), tables, survey)
+            tables.keep_provisional()
             record.mark(survey, survey.complete, "map")
     adopt_added_trees(database)
 
 
-def finish_flight(
+def solve_flight(
     database: sqlite3.Connection,
     flight: Flight,
     survey: Survey,
@@ -98,19 +100,34 @@ def finish_flight(
 ) -> None:
     """Replaces the provisional trees of the log's last survey, if pictures or a known lag can do better.
 
-    `published` is as in `MapTables`.
+    The new ones are provisional too, so the flight may go on. `published` is as in `MapTables`.
     """
+    if not (len(flight.solver) or lag_s):
+        return
     tables = MapTables(database, tidy_photos=False)
     tables.published = published
-    if len(flight.solver) or lag_s:
-        with tables.keeping_ids():
-            tables.withdraw(survey.first_sighting)
-            if len(flight.solver):
-                _map_by_pictures(flight, tables, survey)
-            else:
-                _map_by_boxes(_without_lag(Record(database), survey, lag_s), tables, survey)
-        tables.drop_spare_photos(0)
-    tables.keep_provisional()
+    tables.begin_provisional(survey)
+    with tables.keeping_ids():
+        tables.withdraw()
+        if len(flight.solver):
+            _map_by_pictures(flight, tables, survey)
+        else:
+            _map_by_boxes(_without_lag(Record(database), survey, lag_s), tables, survey)
+    adopt_added_trees(database)
+
+
+class NoTimeError(Exception):
+    """Raised from a flight's `heartbeat`, when something more urgent than solving it has come up."""
+
+
+@contextmanager
+def undone_if_no_time(database: sqlite3.Connection) -> Iterator[None]:
+    database.execute("SAVEPOINT solving")
+    try:
+        yield
+    except NoTimeError:
+        database.execute("ROLLBACK TO solving")
+    database.execute("RELEASE solving")
 
 
 def _map_by_pictures(flight: Flight, tables: MapTables, survey: Survey) -> None:
@@ -118,12 +135,10 @@ def _map_by_pictures(flight: Flight, tables: MapTables, survey: Survey) -> None:
     flight.refine()
     flight.save_tiles()
     if not (flight.has_tiles and flight.mostly_tied):
-        tables.begin_provisional(survey)
-        _map_by_boxes(flight.refined(), tables, survey)
+        _map_by_boxes(flight.refined(), tables, survey, flight.heartbeat)
         if not flight.has_tiles or tables.has_provisional_trees():
-            tables.keep_provisional()
             return
-        tables.withdraw(survey.first_sighting)
+        tables.withdraw()
     flight.place_trees(tables, survey_ground(survey))
 
 

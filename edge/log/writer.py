@@ -23,15 +23,16 @@ from edge.log.lost_frames import Losses, read_losses, why_no_trees
 from edge.log.map_tables import Bookmark, MapTables, drop_bookmark, save_bookmark
 from edge.log.observations import Record, sort_frames
 from edge.log.placements import adopt_added_trees
-from edge.log.resuming import close_cut_surveys, sound_log
+from edge.log.resuming import close_cut_surveys, sound_log, unsolved_flight_faults
 from edge.log.solving import (
-    finish_flight,
     new_flight,
     new_mapper,
     open_ground,
     replay,
     solve_again,
+    solve_flight,
     terrain_faults,
+    undone_if_no_time,
 )
 from edge.log.summary import ALREADY_LOGGED, Summary, Tally
 from edge.log.tiles import Patch, paint_over
@@ -141,7 +142,8 @@ class SurveyWriter:
         known = next((survey for survey in self._record.surveys() if survey.key == plan.key), None)
         self.repeated = known is not None and known.complete
         """The log already holds all of this recording."""
-        bookmark = close_cut_surveys(self._database, known)
+        bookmark = close_cut_surveys(self._database, known, plan.live)
+        self.tally.faults += unsolved_flight_faults(self.log, self._database)
         self._survey = known or self._record.add_survey(plan.key, str(plan.source), plan.sensor, plan.details)
         if plan.area and not known:
             self._database.execute("INSERT INTO areas VALUES (?,?)", (self._survey.number, plan.area))
@@ -180,7 +182,7 @@ class SurveyWriter:
         self._tables.published = set()
         if flight:
             self._tables.begin_provisional(self._survey)
-        self._next_sighting = record.next_sighting()
+        self._next_sighting, self._solved_frames = record.next_sighting(), 0
         self._logged_until_s = record.last_time_s(self._survey)
         self._mapper_lacks_earlier_frames = not is_new and bookmark is None
         self._committed_s, self._unsaved = time.monotonic(), False
@@ -270,6 +272,27 @@ class SurveyWriter:
             self._commit()
             self.disk.check()
 
+    def land(self, heartbeat: Callable[[], None]) -> None:
+        """Solves a live flight that has stopped moving, since the power may go next. It can still fly on.
+
+        `heartbeat` is called every so often, and may raise NoTimeError to leave the map as it was.
+        """
+        flight = self._flight
+        if not flight or len(flight.solver) == self._solved_frames:
+            return
+        self._mapper.finish()
+        self._tables.preview(None)
+        save_bookmark(self._database, self._survey, replace(self._bookmark, in_view=None))
+        self._commit()
+        flight.heartbeat, idle = heartbeat, flight.heartbeat
+        with undone_if_no_time(self._database):
+            solve_flight(self._database, flight, self._survey, published=self._tables.published)
+            drop_bookmark(self._database, self._survey)
+            self._record.mark(self._survey, complete=False, solved_by="map")
+            self._solved_frames = len(flight.solver)
+        flight.heartbeat = idle
+        self._commit()
+
     def finish(self, started_s: float) -> Summary:
         """Completes the map, unless the survey was stopped. `started_s` is on the monotonic clock."""
         losses, no_trees, notes = Losses(), None, list[str]()
@@ -305,8 +328,11 @@ class SurveyWriter:
             sort_frames(self._database, self._survey)
             solve_again(self._database, sorted_survey=self._survey)
         elif flight:
-            lag_s = self._mapper.gps_lag.lag_s
-            finish_flight(self._database, flight, self._survey, lag_s, self._tables.published)
+            if not 0 < self._solved_frames == len(flight.solver):
+                lag_s = self._mapper.gps_lag.lag_s
+                solve_flight(self._database, flight, self._survey, lag_s, self._tables.published)
+            self._tables.keep_provisional()
+            self._tables.drop_spare_photos(0)  # it may have better ones of earlier surveys' trees
         if flight and (self.tally.complete or self._plan.live):  # or else a later run may add frames
             flight.drop_imagery()
         if self._plan.live:  # aligning may take longer than the unit has left

@@ -163,7 +163,7 @@ class PoseSolver:
             if posterior := self._adjust(window, WIDE_ROUNDS, self._belief):
                 self._belief = self._belief.towards(posterior, WIDE_EVERY / WIDE_FRAMES / 2)
 
-    def refine(self) -> None:
+    def refine(self, heartbeat: Callable[[], None] = lambda: None) -> None:
         """Adjusts every frame once more, now that all its neighbours are known."""
         if not self._count:
             return
@@ -172,6 +172,7 @@ class PoseSolver:
         self._adjust(middle, FINAL_ROUNDS, self._assumed, done)
         if self._count > WHOLE_FRAMES:
             for block in self._blocks():
+                heartbeat()
                 near = self.nearest(centre_m[block].mean(0), BLOCK_FRAMES + RING_FRAMES)
                 self._adjust(np.union1d(block, near), FINAL_ROUNDS, None, done)
                 done[block] = True

@@ -6,10 +6,12 @@ import time
 from collections import deque
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from functools import partial
 
 from edge.errors import TreeScoutError
 from edge.geometry.geodesy import step_m
 from edge.geometry.pose import Pose
+from edge.log.solving import NoTimeError
 from edge.log.summary import MOST_FAULTS, Progress
 from edge.log.writer import SurveyWriter
 from edge.sources.frame import Frame, Item, SourceInfo
@@ -21,6 +23,7 @@ from edge.unit.status import Observer
 
 REVIEW_S = 0.25  # how often the devices' faults are looked at
 LASTING_S = 2.0  # a briefer fault, such as a source that is still connecting, is not worth a line
+LANDED_S = 10.0  # with no new keyframe, after which a drone's flight is solved
 ROUTE_STEP_M = 5.0
 PARKED_M_S = 0.5  # a receiver's position wanders at a standstill, but its speed hardly does
 ROUTE_DELAY_S = 3.0  # the frames of a stretch are logged first, so that it never looks like a gap
@@ -59,6 +62,7 @@ class Supervisor:
         self._source, self._devices, self._config = source, source.devices, config
         self._observers, self._progress = observers, progress
         self._announcer, self._route, self._reviewed_s = Announcer(), RouteRecorder(), 0.0
+        self._mapped_s = math.inf
         self._fault_since_s: dict[str, float] = {}
         self._reported: set[str] = set()
 
@@ -79,6 +83,9 @@ class Supervisor:
     def after(self, item: Item, took_s: float) -> None:
         if isinstance(item, Frame):
             self._source.mapped(took_s)
+            self._mapped_s = time.monotonic()
+        elif time.monotonic() - self._mapped_s > LANDED_S:
+            self._writer.land(partial(self._while_landed, self._frames_taken()))
         now_s = self._devices.progress_s["mapper"] = time.monotonic()
         receiver = self._devices.receiver
         if receiver and (text := self._announcer.due(now_s)):
@@ -88,6 +95,14 @@ class Supervisor:
             self._review(now_s)
             if self._progress:
                 self._progress(self._writer.tally.done, 0)
+
+    def _frames_taken(self) -> int:
+        return sum(camera.used for camera in self._devices.cameras)
+
+    def _while_landed(self, frames_taken: int) -> None:
+        self._devices.progress_s["mapper"] = time.monotonic()
+        if self._frames_taken() > frames_taken:
+            raise NoTimeError
 
     def _review(self, now_s: float) -> None:
         """Raises if a device's thread has crashed, or if a run that may give up has waited long enough."""

@@ -5,7 +5,8 @@ import pytest
 
 import treescout
 from edge.geometry.camera import Camera
-from edge.log import writer
+from edge.log import resuming, writer
+from edge.log.solving import NoTimeError
 from tests.forests import rows
 from tests.parkland import Flight, healthy, places_m, strips, trees_near
 from tests.surveys import PowerCutError
@@ -111,3 +112,46 @@ def test_a_second_flight_joins_the_first_and_solving_again_changes_nothing(park,
     assert np.isfinite(second.errors(trees)[0]).all()
     treescout.locate(log)
     assert treescout.read_trees(log) == trees
+
+
+def no_time():
+    raise NoTimeError
+
+
+def test_a_live_flight_is_solved_on_landing_and_can_fly_on(park, tmp_path, monkeypatch):
+    log, seen = tmp_path / "log.db", {}
+
+    def hover_and_land(survey):
+        if (used := survey.tally.used) in (9, 14, 21):
+            survey.land(no_time if used == 9 else lambda: None)
+            seen[used] = treescout.read_trees(log)
+        if used == 21:
+            raise PowerCutError
+
+    with pytest.raises(PowerCutError):
+        Flight().survey(log, hover_and_land, live=True)
+    assert [any(tree.height_m for tree in trees) for trees in seen.values()] == [False, True, True]
+    apart_m, _, missed = Flight().errors(seen[21])
+    assert (missed, apart_m.max() < 1, len(seen[21])) == (0, True, pytest.approx(len(park[1]), abs=2))
+    monkeypatch.setattr(resuming, "solve_flight", None)
+    assert Flight(strips(1)[:0], seed=1).survey(log, live=True) == seen[21]
+    assert rows(log, "SELECT count(*) FROM imagery") == [(0,)]
+
+
+def test_a_cut_flight_does_not_hold_up_the_next_and_locate_solves_it(park, tmp_path, monkeypatch):
+    log, faults = tmp_path / "log.db", []
+
+    def cut(survey):
+        if survey.tally.used == 21:
+            raise PowerCutError
+
+    monkeypatch.setattr(writer, "COMMIT_S", 0.0)
+    monkeypatch.setattr(resuming, "LIVE_SOLVING_S", 0.0)
+    with pytest.raises(PowerCutError):
+        Flight().survey(log, cut, live=True)
+    far_off = Flight(strips(1, 1) + np.array([500, 0, 0]), blank=(0,), seed=1)
+    rough = far_off.survey(log, lambda survey: faults.extend(survey.tally.faults), live=True)
+    assert ("treescout locate" in faults[0], {tree.height_m for tree in rough}) == (True, {None})
+    treescout.locate(log)
+    assert places_m(treescout.read_trees(log)) == pytest.approx(places_m(park[1]))
+    assert rows(log, "SELECT count(*) FROM imagery") == [(0,)]
