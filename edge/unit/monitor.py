@@ -6,10 +6,11 @@ import socket
 import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
 
 from edge.errors import TreeScoutError
 from edge.inference.engines import while_building
+from edge.threads import STOP
 from edge.unit.config import UnitConfig
 from edge.unit.status import Observer, RunningUnit
 from edge.unit.status_page import StatusPage
@@ -18,7 +19,8 @@ from edge.unit.web import serving
 WATCH_S = 0.5  # between looks at whether tethered cameras still deliver
 REBIND_S = 5.0  # a hotspot's address appears some time after boot
 SHOW_FAULT_S = 4.0  # before systemd restarts a failed survey, the page shows why it stopped
-BUILD_EXTENSION_S = 120  # from an engine build's last heartbeat; the rest of the start must fit in this
+EXTENSION_S = 120  # from the last heartbeat of a long job; the rest of the start or stop must fit in this
+BUSY_SHARE = 0.05  # of a core: a thread that only waits uses less
 LONGEST_BEAT_S = 2.0  # keeps `systemctl status` fresh
 BEATS_A_PERIOD = 4  # so that one late heartbeat does not trip the watchdog
 
@@ -26,7 +28,7 @@ BEATS_A_PERIOD = 4  # so that one late heartbeat does not trip the watchdog
 @contextmanager
 def monitoring(config: UnitConfig) -> Iterator[list[Observer]]:
     """Wraps a whole live run, from before its models load. Yields the observers to give that run."""
-    notifier, page = Notifier(), StatusPage(config)
+    notifier, page, ready = Notifier(), StatusPage(config), threading.Event()
 
     @contextmanager
     def observer(unit: RunningUnit) -> Iterator[None]:
@@ -37,10 +39,11 @@ def monitoring(config: UnitConfig) -> Iterator[list[Observer]]:
             if notifier.listening:
                 stack.enter_context(_every(notifier.beat_s, _Watchdog(unit, notifier)))
             notifier.send(READY=1, STATUS="Surveying")
+            ready.set()
             yield
 
     notifier.send(STATUS="Starting")
-    with _serving_page(page, config), while_building(notifier.still_building):
+    with _serving_page(page, config), while_building(notifier.still_building), _patience(notifier, ready):
         try:
             yield [observer]
         except TreeScoutError as error:
@@ -72,7 +75,7 @@ class Notifier:
             channel.sendto(text.encode(errors="replace"), address)
 
     def still_building(self) -> None:
-        self.send(EXTEND_TIMEOUT_USEC=BUILD_EXTENSION_S * 10**6, STATUS="Building a TensorRT engine")
+        self.send(EXTEND_TIMEOUT_USEC=EXTENSION_S * 10**6, STATUS="Building a TensorRT engine")
 
 
 class _Watchdog:
@@ -89,6 +92,25 @@ class _Watchdog:
             self._notifier.send(
                 WATCHDOG=1, STATUS="; ".join(now.faults) or f"Surveying. Frames used: {used:,}"
             )
+
+
+def _patience(notifier: Notifier, ready: threading.Event) -> AbstractContextManager[None]:
+    """Asks systemd for more time to start or to stop, for as long as this thread computes.
+
+    Either may finish the map of a long flight. A start that was cut short each time would never get past it.
+    """
+    if not notifier.listening:
+        return nullcontext()
+    clock = time.pthread_getcpuclockid(threading.get_ident())
+    used_s = time.clock_gettime(clock)
+
+    def extend() -> None:
+        nonlocal used_s
+        before_s, used_s = used_s, time.clock_gettime(clock)
+        if used_s - before_s > BUSY_SHARE * notifier.beat_s and (STOP.is_set() or not ready.is_set()):
+            notifier.send(EXTEND_TIMEOUT_USEC=EXTENSION_S * 10**6)
+
+    return _every(notifier.beat_s, extend)
 
 
 @contextmanager

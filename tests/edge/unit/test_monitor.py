@@ -42,10 +42,10 @@ def systemd(request, tmp_path, monkeypatch):
 def test_the_watchdog_is_fed_by_progress_alone(posed, systemd):
     unit = posed()
     with monitoring(unit.config) as (observer,):
-        assert systemd() == ["STATUS=Starting"]
+        assert systemd()[0] == "STATUS=Starting"
         assert fetch_report(page_address(unit.config.status)).state == "starting"
         with observer(unit):
-            assert systemd()[0] == "READY=1"
+            assert "READY=1" in systemd()
             unit.set(faults=("no fix\nREADY=0",))
             wait_until(lambda: {"WATCHDOG=1", "STATUS=no fix READY=0"} <= set(systemd()))
             unit.stuck_s = 1.0
@@ -66,6 +66,17 @@ def test_an_engine_build_extends_the_start(posed, systemd, monkeypatch, tmp_path
     with monitoring(posed().config):
         engines._build(tmp_path / "detector.onnx", {})
         assert "EXTEND_TIMEOUT_USEC=120000000" in systemd()
+
+
+def test_a_start_is_extended_while_it_computes_and_not_while_it_hangs(posed, systemd):
+    with monitoring(posed().config):
+        deadline_s = time.monotonic() + 60
+        while "EXTEND_TIMEOUT_USEC=120000000" not in systemd():
+            assert time.monotonic() < deadline_s
+        time.sleep(0.2)
+        systemd()
+        time.sleep(0.3)
+        assert systemd() == []
 
 
 def test_the_page_says_why_a_service_stopped(posed, systemd, monkeypatch):
