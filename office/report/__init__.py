@@ -22,9 +22,12 @@ def write_report(log: Path, out: Path, options: ReportOptions) -> tuple[Report, 
     with reading(log) as database:
         report = read_report(database, options)
     gpx = work_list_gpx(report.trees, report.spots).replace("\n", f"\n{GPX_MARK}\n", 1)
-    for path, text in ((out, render_page(report, gpx, options.title or log.stem)), (gpx_path, gpx)):
-        with written_whole(path) as partial:
-            partial.write_text(text, encoding="utf-8", errors="replace", newline="\n")
+    for path, pieces in ((out, render_page(report, gpx, options.title or log.stem)), (gpx_path, [gpx])):
+        with (
+            written_whole(path) as partial,
+            partial.open("w", encoding="utf-8", errors="replace", newline="\n") as file,
+        ):
+            file.writelines(pieces)
     return report, gpx_path
 
 

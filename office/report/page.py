@@ -3,6 +3,8 @@
 import base64
 import gzip
 import hashlib
+from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -30,7 +32,8 @@ PRINTED_TREES = 150  # a longer list is printed only as far as the reader has op
 OPEN_SPOTS = 50  # that are listed before the reader asks for more
 
 
-def render_page(report: Report, gpx: str, title: str) -> str:
+def render_page(report: Report, gpx: str, title: str) -> Iterator[str]:
+    """The page in pieces, since joining them would take several times its size in memory."""
     environment = Environment(
         loader=FileSystemLoader(HERE),
         autoescape=True,
@@ -39,9 +42,9 @@ def render_page(report: Report, gpx: str, title: str) -> str:
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
     environment.filters |= {"thousands": "{:,.0f}".format, "tenths": "{:,.1f}".format, "counted": _counted}
     themes = [health_theme(report), *(comparison_theme(report, each) for each in report.comparisons)]
-    script, trees = "\n".join(map(_asset, SCRIPTS)), report.trees
+    script, trees, places = "\n".join(map(_asset, SCRIPTS)), report.trees, _Places(report)
     errors_m = trees.error_m[np.isfinite(trees.error_m)]
-    return environment.get_template("report.html").render(
+    return environment.get_template("report.html").generate(
         title=title,
         report=report,
         themes=themes,
@@ -53,7 +56,8 @@ def render_page(report: Report, gpx: str, title: str) -> str:
         doubtful_below=DOUBTFUL_BELOW,
         printed_trees=PRINTED_TREES,
         open_spots=OPEN_SPOTS,
-        data=_script_data(report, themes),
+        data=_script_data(report, places),
+        theme_data=partial(_theme_data, places=places),
         photos={
             row: [(_base64(jpeg), *crown) for jpeg, crown in views] for row, views in report.photos.items()
         },
@@ -86,8 +90,8 @@ class _Places:
         return self.lines(shapely.get_rings(shapely.get_parts(shapely.get_parts(area))))
 
 
-def _script_data(report: Report, themes: list[Theme]) -> dict[str, Any]:
-    places, tiles, mosaic = _Places(report), report.tiles, None
+def _script_data(report: Report, places: _Places) -> dict[str, Any]:
+    tiles, mosaic = report.tiles, None
     if tiles:
         mosaic = {
             "zooms": (tiles.whole, tiles.closest),
@@ -98,9 +102,8 @@ def _script_data(report: Report, themes: list[Theme]) -> dict[str, Any]:
         for frame in report.losses.lost
         if report.outline is None or shapely.intersects_xy(report.outline, frame.longitude, frame.latitude)
     ]
-    row_of = {tree_id: row for row, tree_id in enumerate(themes[0].ids)}
+    row_of = {tree_id: row for row, tree_id in enumerate(report.trees.tree_id.tolist())}
     return {
-        "themes": [_theme_data(theme, places) for theme in themes],
         "aliases": [
             (alias, row_of[tree_id]) for alias, tree_id in report.aliases.items() if tree_id in row_of
         ],

@@ -55,7 +55,7 @@ class Theme {
 }
 
 const data = embedded("data");
-const themes = data.themes.map((columns, number) => new Theme(columns, number));
+const themes = embedded("themes-data").map((columns, number) => new Theme(columns, number));
 const [trees] = themes;
 const textAt = ([texts, numbers], row) => texts[numbers[row]];
 

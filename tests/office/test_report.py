@@ -12,6 +12,7 @@ import treescout
 from edge.geometry.geodesy import positions_at
 from edge.log.database import reading, writing
 from edge.log.mosaic import LogMosaic
+from edge.log.placements import Placement, new_tree_id, place
 from edge.log.tiles import TileGrid, save_tile
 from edge.log.trees import Ruling, correct
 from edge.reconstruction.scene import Tile
@@ -350,6 +351,15 @@ def test_a_few_rated_trees_do_not_speak_for_many_unrated_ones(page, tmp_path):
     )
     assert page.locator(".counts b").all_inner_texts() == ["1+", "?", "?", "2"]
     assert "%" not in page.inner_text(".counts")
+
+
+def test_a_tree_that_a_person_added_is_on_the_work_list(page, tmp_path):
+    log, tree_id = logged(tmp_path / "a.db", [(0, 40)]), new_tree_id()
+    with writing(log) as database:
+        place(database, tree_id, Placement(*ORIGIN, 5.0))
+        correct(database, tree_id, Ruling("confirmed", "dead"))
+    page.goto(report(log).as_uri())
+    assert all(each in find(page, tree_id) for each in ("Tree 1.1", "dead, confirmed by a person", "5.0 m"))
 
 
 def test_an_empty_log_has_a_report(page, tmp_path):
