@@ -12,7 +12,7 @@ import numpy as np
 from threadpoolctl import ThreadpoolController
 
 from edge.arrays import Floats, Image, Mask
-from edge.geometry.pose import PosedFrame
+from edge.geometry.pose import Pose, PosedFrame
 from edge.inference.detections import Sightings
 from edge.inference.model_folder import Label
 from edge.inference.photos import Photo
@@ -227,6 +227,12 @@ class SurveyWriter:
         for patch in patches if self.disk.room_for_photos else ():
             paint_over(self._database, self._survey.number, patch)
         self.tally.used += 1
+
+    def add_route_point(self, pose: Pose) -> None:
+        """Records where a live unit has been, whether or not it took a frame there."""
+        row = self._survey.number, pose.latitude, pose.longitude, pose.time_s
+        self._database.execute("INSERT INTO route_points VALUES (NULL,?,?,?,?)", row)
+        self._unsaved = True
 
     def _add(self, frame: PosedFrame, sightings: Sightings, rate: Rate | None, solved: PosedFrame) -> None:
         """The log keeps `frame` as it came, and the mapper is given it with its `solved` pose."""

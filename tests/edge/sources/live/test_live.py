@@ -191,6 +191,7 @@ def test_a_rig_logs_each_camera_with_its_own_mount_whatever_the_system_clock_doe
         with running_here(unit_config(tmp_path / "unit.toml")) as (unit, _):
             wait_until(lambda: all(camera.used > 8 for camera in unit.snapshot().cameras))
             snapshot = unit.snapshot()
+            wait_until(lambda: len(rows(log, "SELECT 1 FROM route_points")) > 1)
     assert snapshot.faults == ()
     assert all(camera.rate_hz > 0 and camera.look for camera in snapshot.cameras)
     yaw = "json_extract(lens, '$.mount.yaw')"
