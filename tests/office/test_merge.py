@@ -181,7 +181,8 @@ def test_a_tree_that_a_later_survey_lacks_leaves_every_output_until_it_is_seen_a
     assert "Not counted: 1 that" in (tmp_path / "m.html").read_text(encoding="utf-8")
     gpx = (tmp_path / "m-work-list.gpx").read_text()
     assert gpx.count("<wpt") == 2  # the group, and its one tree
-    assert "1 damaged earlier</name>\n  <desc>rated 2026-06-01; a-13<" in gpx
+    assert "Spot 1 (1 damaged earlier)</name>\n  <desc>rated 2026-06-01<" in gpx
+    assert "Tree 1.1 (damaged)</name>\n  <desc>damaged, 90% sure; a-13<" in gpx
     merge([b, merged], tmp_path / "nested.db")
     assert content(tmp_path / "nested.db") == content(merged)
     merge([logged(tmp_path / "c.db", TREES, day="2028-06-01")], merged)
