@@ -46,7 +46,9 @@ PASSES = 2  # over the frames: in the second, the first frames' boxes meet crown
 SLANT_POWER = 4  # of the sine of a view's dip, which weighs it: detectors learn trees from above
 DOUBT = 1.0  # misses that every crown is charged with, so that one lucky box counts for less than several
 LEAST_SUPPORT, GLIMPSE_SUPPORT = 0.25, 0.03
-FRINGE_M = 3.5  # a vaguer crown is far outside the flight's ground. A sick one may be twice as vague
+# A crown whose standard error is above this, and this many times the usual, lies far outside the flight's
+# ground. A sick one may be twice as vague.
+FRINGE_M, FRINGE_RATIO = 3.5, 3.0
 # Misses count only by this power for a crown that the surface shows too; and for a sick one, since detectors
 # miss those most, and a forester can least afford it.
 FORGIVING_POWER = 0.33
@@ -429,8 +431,9 @@ def map_crowns(
     owner = _owners(crowns, support, sick)
     support = np.bincount(owner, support, len(crowns))
     sure = support >= LEAST_SUPPORT
-    if any(frame.solved.ranged for frame in frames):  # in a hover, no tree is placed any better
-        sure &= crowns.covariance[:, :2, :2].trace(axis1=1, axis2=2) < (FRINGE_M * (1 + sick)) ** 2
+    if sure.any():
+        vague_m = np.sqrt(crowns.covariance[:, :2, :2].trace(axis1=1, axis2=2))
+        sure &= vague_m < max(FRINGE_M, FRINGE_RATIO * np.median(vague_m[sure])) * (1 + sick)
     kept = (sure | _glimpsed(crowns, support, sure)) & _within(crowns.centre_m, bounds_m)
     if not kept.any():
         return None
