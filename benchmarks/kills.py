@@ -17,7 +17,7 @@ from contextlib import closing, suppress
 from pathlib import Path
 
 import click
-from scenes import SHARED, print_header, print_row, script, timed_command
+from scenes import SHARED, check_target, exit_if_missed, print_header, print_row, script, timed_command
 
 import treescout
 from edge.log.database import reading
@@ -61,6 +61,9 @@ def main(shared: Path, kills: int) -> None:
                     counts["Damaged"] += database.execute("PRAGMA integrity_check").fetchone() != ("ok",)
     print_header(*counts)
     print_row(*counts.values())
+    for name in "With another map", "Trees lost", "Not one file after reading", "Damaged":
+        check_target(name, counts[name], most=0)
+    exit_if_missed()
 
 
 if __name__ == "__main__":

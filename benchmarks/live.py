@@ -20,7 +20,7 @@ from pathlib import Path
 import click
 import numpy as np
 import psutil
-from scenes import SHARED, print_header, print_row, score, script
+from scenes import SHARED, check_target, exit_if_missed, print_header, print_row, score, script
 
 # The unit's process imports this file too, so whatever only the devices need is imported late.
 
@@ -167,6 +167,8 @@ def print_part(name, start_s, end_s, measured):
         f"{memory.max():.0f} MB",
         f"{np.ptp(used) / (end_s - start_s):.0%}",
     )
+    check_target(f"The share detected within 100 ms, in minutes {name},", (delays <= 0.1).mean(), least=0.95)
+    check_target(f"The memory in MB, in minutes {name},", memory.max(), most=500)
 
 
 @click.command()
@@ -210,6 +212,7 @@ def main(shared: Path, folder: Path, kind: str, minutes: float, delay: float, lo
         f"\nF1 over {laps} laps: mean {f1.mean():.3f}, worst {f1.min():.3f}. "
         f"Median error {np.median(error_m):.2f} m"
     )
+    exit_if_missed()
 
 
 if __name__ == "__main__":

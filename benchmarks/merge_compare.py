@@ -13,7 +13,7 @@ from typing import Any
 import click
 import numpy as np
 from pyproj import Proj
-from scenes import SHARED, print_header, print_row, score, script
+from scenes import SHARED, check_target, exit_if_missed, print_header, print_row, score, script
 from scipy.spatial import cKDTree
 
 import treescout
@@ -147,15 +147,20 @@ def main(shared: Path, first_seed: int, seeds: int, keep: Path | None) -> None:
             for offset in figures[0]:
                 f1, trees = (np.array([each[offset][key] for each in figures]) for key in ("f1", "logged"))
                 print_row(kind, f"{offset} m", f"{f1.mean():.3f}", f"{f1.min():.3f}", f"{trees.sum():.0f}")
+                if kind == "flight":
+                    check_target(f"F1 of a flight's halves {offset} m apart", f1.mean(), least=0.95)
         print_header("Two surveys", "Change", "Due", "Precision", "Recall")
         for kind, runs in cases.items():
             total = sum((change(*run) for run in runs), Counter[str]())
             for each in KINDS:
                 said, right, due, found = (total[f"{each} {n}"] for n in ("said", "right", "due", "found"))
                 print_row(kind, each, due, f"{right / max(said, 1):.3f}", f"{found / max(due, 1):.3f}")
+                worse = min(right / max(said, 1), found / max(due, 1))
+                check_target(f"The worse of precision and recall for a {kind}'s {each}", worse, least=0.9)
             print_row(
                 kind, "outside the second survey", total["outside"], f"{total['outside gone']} gone", ""
             )
+    exit_if_missed()
 
 
 if __name__ == "__main__":

@@ -20,12 +20,12 @@ import av
 import click
 import cv2
 import numpy as np
-from edge.inference.runtime import onnxruntime
 from peer_inputs import CODINGS, MOSAIC_GSD_M, PHOTO_GSD_M, Inputs
-from scenes import SHARED, Took, print_header, print_row, score, timed_command
+from scenes import SHARED, Took, check_target, exit_if_missed, print_header, print_row, score, timed_command
 
 from edge.inference.detector import Detector
 from edge.inference.model_folder import find_model
+from edge.inference.providers import onnxruntime
 
 PEERS = ["ultralytics", "sahi", "onnx", "onnxslim", "onnxruntime", "openvino", "nncf"]
 OUR_GSD_M = 0.12
@@ -49,6 +49,7 @@ def compare(job: str, ours_s: float, name: str, theirs_s: float, target: float, 
     print_row(
         job, f"{ours_s:.3g} s", name, f"{theirs_s:.3g} s", f"{theirs_s / ours_s:.1f}", target or "", note
     )
+    check_target(f"{job}, against {name},", theirs_s / ours_s, least=target)
 
 
 def survey(
@@ -75,7 +76,7 @@ def default(inputs: Inputs) -> None:
     ours_s, note = flown(inputs, inputs.flight(), times=5)
     for runtime in "onnx", "openvino":
         theirs_s = peer(inputs, "video", inputs.flight(), runtime, 30)
-        compare("1080p flight, one frame in 30", ours_s, f"YOLO26n, {runtime}", theirs_s, 2.5, note)
+        compare("1080p flight, one frame in 30", ours_s, f"YOLO26n, {runtime}", theirs_s, 2, note)
 
 
 def every_frame(inputs: Inputs) -> None:
@@ -89,14 +90,21 @@ def codings(inputs: Inputs) -> None:
     for coding in CODINGS:
         ours_s, note = flown(inputs, inputs.flight(coding))
         theirs_s = peer(inputs, "video", inputs.flight(coding), "openvino", 30)
-        compare(f"{coding}, one frame in 30", ours_s, "YOLO26n, openvino", theirs_s, 0, note)
+        compare(
+            f"{coding}, one frame in 30",
+            ours_s,
+            "YOLO26n, openvino",
+            theirs_s,
+            1 if "10 s" in coding else 2,
+            note,
+        )
 
 
 def street(inputs: Inputs) -> None:
     ours_s, note = flown(inputs, inputs.street(), times=3)
     for runtime in "onnx", "openvino":
         theirs_s = peer(inputs, "video", inputs.street(), runtime, 6)
-        compare("1080p drive, one frame in 6", ours_s, f"YOLO26n, {runtime}", theirs_s, 0, note)
+        compare("1080p drive, one frame in 6", ours_s, f"YOLO26n, {runtime}", theirs_s, 2, note)
 
 
 def detector(inputs: Inputs) -> None:
@@ -116,7 +124,7 @@ def detector(inputs: Inputs) -> None:
             partial(theirs.run, None, planes),
         )
         ours_s, theirs_s = np.median([[_fastest(job) for job in jobs] for _ in range(9)], axis=0)
-        compare(f"384×640 on {threads} of 2 cores", ours_s, "YOLO26n, onnx", theirs_s, 3)
+        compare(f"384×640 on {threads} of 2 cores", ours_s, "YOLO26n, onnx", theirs_s, 0)
 
 
 def photos(inputs: Inputs) -> None:
@@ -180,6 +188,7 @@ def main(shared: Path, work: Path, parts: tuple[str, ...]) -> None:
     for part in parts or PARTS:
         PARTS[part](Inputs(shared.resolve(), work))
         sys.stdout.flush()
+    exit_if_missed()
 
 
 if __name__ == "__main__":

@@ -1,6 +1,7 @@
 """What the benchmarks share: surveys with known trees, their scorer, a timer and tables."""
 
 import importlib
+import math
 import subprocess
 import sys
 from pathlib import Path
@@ -10,6 +11,7 @@ from typing import NamedTuple
 import click
 
 SHARED = click.argument("shared", type=click.Path(exists=True, file_okay=False, path_type=Path))
+MISSED: list[str] = []
 
 
 def script(shared: Path, name: str) -> ModuleType:
@@ -42,6 +44,18 @@ def timed_python(*arguments: object, serves: bool = False) -> Took:
 
 def timed_command(*arguments: object, serves: bool = False) -> Took:
     return timed_python("-m", "treescout", *arguments, serves=serves)
+
+
+def check_target(name: str, figure: float, least: float = -math.inf, most: float = math.inf) -> None:
+    """Notes a miss, so that the benchmark can print the rest before `exit_if_missed`."""
+    if not least <= figure <= most:
+        wanted = f"at most {most:g}" if figure > most else f"at least {least:g}"
+        click.echo(f"Missed: {name} is {figure:.3g}, and should be {wanted}", err=True)
+        MISSED.append(name)
+
+
+def exit_if_missed() -> None:
+    sys.exit(bool(MISSED))
 
 
 def print_row(*cells: object) -> None:

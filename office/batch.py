@@ -5,6 +5,7 @@ They are surveyed in processes on this computer, or on a Dask cluster.
 
 import os
 import re
+import signal
 import tempfile
 import time
 from collections.abc import Callable, Iterator, Mapping
@@ -45,23 +46,49 @@ class Workers:
     """Runs a job and waits for it. It is called from `at_once` threads."""
 
 
-def local_workers(count: int | None) -> Workers:
-    return Workers(count or max((os.cpu_count() or 1) // CORES_A_JOB, 1), _survey_in_process)
+@contextmanager
+def local_workers(count: int | None) -> Iterator[Workers]:
+    """Each worker is a process with a pool to itself, so that its crash stops no other.
+
+    It takes one job after another, since starting a process costs about a second.
+    """
+    idle: list[ProcessPoolExecutor] = []
+
+    def survey(job: Job, log: Path) -> Summary:
+        for _ in range(ATTEMPTS):  # each resumes the log
+            try:
+                process = idle.pop()
+            except IndexError:
+                process = ProcessPoolExecutor(1, get_context("spawn"), _start_worker)
+            try:
+                summary = process.submit(_interruptibly, job, log).result()
+            except BrokenProcessPool:
+                continue
+            except BaseException:
+                process.shutdown()  # the failure may have left it in any state
+                raise
+            idle.append(process)
+            return summary
+        raise TreeScoutError(WORKER_DIED)
+
+    try:
+        yield Workers(count or max((os.cpu_count() or 1) // CORES_A_JOB, 1), survey)
+    finally:
+        for process in idle:
+            process.shutdown()
 
 
-def _survey_in_process(job: Job, log: Path) -> Summary:
-    """Each job has its own process, so that a crash stops no other. The next attempt resumes the log."""
-    for _ in range(ATTEMPTS):
-        try:
-            with ProcessPoolExecutor(1, get_context("spawn"), _end_with_parent) as process:
-                return process.submit(job, log).result()
-        except BrokenProcessPool:
-            continue
-    raise TreeScoutError(WORKER_DIED)
+def _interruptibly(job: Job, log: Path) -> Summary:
+    """Ctrl-C stops a job, but draws no traceback from a worker that is waiting for one."""
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        return job(log)
+    finally:
+        signal.signal(signal.SIGINT, signal.SIG_IGN)
 
 
-def _end_with_parent() -> None:
-    """Exits when the batch is killed, so that no orphan holds its log. A log survives a sudden exit."""
+def _start_worker() -> None:
+    """It exits when the batch is killed, so that no orphan holds its log. A log survives a sudden exit."""
 
     def watch() -> None:
         if parent := parent_process():

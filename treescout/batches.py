@@ -1,7 +1,6 @@
 """Makes a batch's jobs: one for each recording on its cards and in its folders."""
 
 from collections.abc import Callable, Sequence
-from contextlib import nullcontext
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -36,7 +35,7 @@ def run_batch(
     longest = sorted(found, key=lambda path: -getattr(found[path], "frames", 0))
     jobs = {path: partial(_survey, found[path], _with_absolute_paths(settings)) for path in longest}
     folder = logs or log.with_name(f"{log.stem}-logs")
-    with cluster_workers(scheduler, workers) if scheduler else nullcontext(local_workers(workers)) as team:
+    with cluster_workers(scheduler, workers) if scheduler else local_workers(workers) as team:
         done = batch(jobs, log, folder, team, report)
     return replace(done, failed=faults | done.failed)
 

@@ -6,11 +6,12 @@ detect. The mapper applies it to sightings that were detected elsewhere.
 
 import math
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from edge.arrays import Floats, Mask
+from edge.arrays import Floats, Ints, Mask
 from edge.geometry.camera import Camera
 
 AERIAL_VIEWS = 4.5  # of each tree along the track: enough to triangulate it and to outvote a false box
@@ -21,6 +22,12 @@ STREET_TURN_DEG = 15.0  # a few views of each tree while rounding a corner
 AERIAL_PHOTO_STEPS = 0.4  # a photo was taken on purpose, so only one far too close is dropped
 STREET_PHOTO_STEPS = 0.5
 INTRA_FRAME_STEPS = (0.75, 1.5)  # an intra frame this early or late beats decoding a run of frames
+# To reach a frame, a decoder must pass through all since the last intra frame. So on a street, keyframes
+# crowd into the start of each group of pictures, and its end is never decoded. A longer gap loses trees.
+SKIPPED_SHARE, LONGEST_SKIP_STEPS = 0.4, 2.0
+CROWDED_STEPS = (0.5, 0.8)  # between those keyframes, so that there are as many as before
+SKIP_SLACK = 0.08  # steps: about half a frame, so that rounding adds no keyframe
+CROWDED_WITHIN_STEPS = 6.0  # of the group's end
 FIRST_SEARCH = 128  # frames examined at once; doubled through a standstill
 
 # Sightings from a table cost nothing to detect, so their keyframes are closer together.
@@ -38,6 +45,8 @@ class KeyframeRule:
     turn_deg: float
     due_steps: float = 1.0
     """How many steps after the last keyframe the next one is due."""
+    crowds: bool = False
+    """Whether a video's keyframes may be uneven, to save decoding."""
 
     def steps(self, moved_m: ArrayLike, turned_deg: ArrayLike) -> Floats:
         """How far a frame, or each of many, is from the last keyframe. A full move or a full turn is 1.
@@ -56,7 +65,7 @@ class KeyframeRule:
 def rule_for_pictures(camera: Camera, range_m: float | None, stills: bool) -> KeyframeRule:
     """For frames that are still to be detected. `range_m` is to the canopy, and None on a street."""
     if range_m is None:
-        return KeyframeRule(STREET_STEP_M, STREET_TURN_DEG, STREET_PHOTO_STEPS if stills else 1)
+        return KeyframeRule(STREET_STEP_M, STREET_TURN_DEG, STREET_PHOTO_STEPS if stills else 1, crowds=True)
     return KeyframeRule(aerial_step_m(camera, range_m), AERIAL_TURN_DEG, AERIAL_PHOTO_STEPS if stills else 1)
 
 
@@ -95,6 +104,8 @@ class KeyframeSearch:
         if self.intra is None:
             steps = self._steps_until(rule, last, start, rule.due_steps)
             return start + _first(steps >= rule.due_steps)
+        if rule.crowds and (row := self._crowded(rule, last, start)) is not None:
+            return row
         earliest, latest = INTRA_FRAME_STEPS
         steps = self._steps_until(rule, last, start, latest)
         in_time = steps[: _first(steps > latest)]
@@ -102,6 +113,31 @@ class KeyframeSearch:
         if len(candidates):
             return start + int(candidates[np.abs(steps[candidates] - rule.due_steps).argmin()])
         return start + _first(steps >= rule.due_steps)
+
+    def _crowded(self, rule: KeyframeRule, last: int, start: int) -> int | None:
+        """The next keyframe, if the group of pictures ends soon, on a straight road, and is long enough."""
+        group = int(self._intra_rows.searchsorted(start))
+        if not 0 < group < len(self._intra_rows):
+            return None
+        first, end = self._intra_rows[group - 1 : group + 1].tolist()
+        length, left = rule.steps(self.path_m[end] - self.path_m[[first, last]], [[0]])
+        skip = min(SKIPPED_SHARE * length, LONGEST_SKIP_STEPS)
+        if skip <= 1 or not INTRA_FRAME_STEPS[0] <= left <= CROWDED_WITHIN_STEPS:
+            return None
+        ahead = slice(start, end + 1)
+        if rule.steps([0], self.angles_deg[ahead] - self.angles_deg[last]).max() > INTRA_FRAME_STEPS[1]:
+            return None
+        steps = rule.steps(self.path_m[ahead] - self.path_m[last], [0])
+        if steps.max() <= skip + SKIP_SLACK:
+            return end
+        closest, furthest = CROWDED_STEPS
+        span = steps.max() - skip
+        return start + _first(steps >= max(span / math.ceil(span / furthest) - SKIP_SLACK, closest))
+
+    @cached_property
+    def _intra_rows(self) -> Ints:
+        assert self.intra is not None
+        return np.flatnonzero(self.intra)
 
     def _steps_until(self, rule: KeyframeRule, last: int, start: int, enough: float) -> Floats:
         """The steps from `last` to each frame from `start` on, at least until one exceeds `enough`."""

@@ -308,6 +308,8 @@ class _Playback:
 
         The last intra frame before others is left to the reader, which decodes those from it.
         """
+        if not self._reader.cheap[self._indices[row]]:
+            self._picture(row)  # first, since looking ahead loses the reader's place in the group of pictures
         rows = [row]
         while len(rows) < DECODERS + 2 and rows[-1] < self._rows:
             following = rows[-1] + 1 if every_frame else self._next_keyframe(rows[-1], rows[-1] + 1)

@@ -17,6 +17,7 @@ from typing import Any
 
 import av
 import numpy as np
+from av.codec.hwaccel import HWAccel
 from av.container import InputContainer
 from av.video.codeccontext import VideoCodecContext
 from av.video.reformatter import VideoReformatter
@@ -28,6 +29,8 @@ from edge.sources.frame import Picture
 from edge.sources.video_clock import read_clock
 
 SELF_CONTAINED_CODECS = ("h264", "hevc")  # a new decoder needs only their extradata
+HARDWARE = ("cuda", "videotoolbox", "d3d11va", "vaapi")  # NVIDIA's, and those of macOS, Windows and Linux
+TRIAL_SIZE, SAME_LEVELS = (160, 90), 2.0  # decoders agree exactly, but their planes are scaled differently
 REORDER_PROBE_PACKETS = 20  # a stream that reorders its frames does so within this many
 MOST_THREADS = 4  # each decodes one frame beyond the one that is wanted
 MISSING_END_S = 1.0  # a container's duration may include this much more sound than picture
@@ -67,8 +70,11 @@ class Video:
     Frames are numbered in the order in which they are shown.
     """
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, hardware: bool = False) -> None:
+        """With `hardware`, runs of frames go through the machine's own decoder, if it has one."""
         self.path = path
+        self._wants_hardware = False
+        self._hardware: VideoCodecContext | None = None
         self._container: InputContainer | None = None
         self._scaler = VideoReformatter()
         self._workers = threading.local()
@@ -84,7 +90,7 @@ class Video:
             self._first = self._first_frame()
         finally:
             self.close()  # nothing stays open if it is refused or never read
-        self._probed = True
+        self._probed, self._wants_hardware = True, hardware
         self.quarter_turns = round(-self._first.rotation / 90) % 4
         size = self._first.width, self._first.height
         self.size: Size = size[::-1] if self.quarter_turns % 2 else size
@@ -103,11 +109,34 @@ class Video:
         """Closes the file, and also frees the decoders and the cached frame."""
         self.close()
         self._first, self._workers, self._scaler = None, threading.local(), VideoReformatter()
+        self._hardware = None
 
     def read(self, index: int) -> Picture:
         if index == 0 and self._first:
             return self._picture(self._first)
+        if self._wants_hardware and not (self._hardware or self.is_intra[index]):
+            self._hardware, self._reached = self._hardware_decoder(), -1
+            self._wants_hardware = self._hardware is not None
+        if self._hardware:
+            with suppress(InputError):
+                return self._picture(self._decode(index))
+            # Only FFmpeg's own decoder can say that the file is at fault.
+            self._hardware, self._wants_hardware, self._damaged_group = None, False, -1
         return self._picture(self._decode(index))
+
+    def _hardware_decoder(self) -> VideoCodecContext | None:
+        """The first that opens, and gives the same first frame as FFmpeg's own."""
+        own = self._stream.codec_context
+        for decoder in hardware_decoders(own.name) if own.name in SELF_CONTAINED_CODECS else ():
+            with suppress(av.FFmpegError, InputError, StopIteration, IndexError):
+                decoder.extradata = own.extradata
+                first = (decoder.decode(next(self._packets_from(0))) or decoder.decode(None))[0]
+                pair = (
+                    self._picture(each).colour(TRIAL_SIZE) for each in (first, self._first or self._decode(0))
+                )
+                if abs(np.subtract(*pair, dtype=float)).mean() < SAME_LEVELS:
+                    return decoder
+        return None
 
     def read_elsewhere(self, index: int) -> Callable[[], Picture] | None:
         """For an intra frame, a job that another thread can run with a decoder of its own. Otherwise None."""
@@ -271,7 +300,7 @@ class Video:
 
     def _decode_packets(self, packets: Iterator[Any]) -> Iterator[av.VideoFrame]:
         """Frames before the wanted one are skipped if no other frame refers to them."""
-        codec = self._stream.codec_context
+        codec = self._hardware or self._stream.codec_context
         codec.flush_buffers()
         for packet in packets:
             codec.skip_frame = "NONREF" if packet.pts < self._wanted_pts else "DEFAULT"
@@ -284,6 +313,14 @@ class Video:
     def _damage(self, index: int) -> InputError:
         start = int(np.searchsorted(self._pts, self._intra_pts[self._group_of(index)]))
         return InputError(self.path, f"damaged frames after {self.times_s[start]:.1f} s")
+
+
+def hardware_decoders(codec: str) -> Iterator[VideoCodecContext]:
+    for device in HARDWARE:
+        with suppress(av.FFmpegError, ValueError, RuntimeError):  # this FFmpeg or this machine lacks it
+            decoder = av.CodecContext.create(codec, "r", HWAccel(device, allow_software_fallback=False))
+            if isinstance(decoder, VideoCodecContext) and decoder.is_hwaccel:
+                yield decoder
 
 
 def _pts(packet: Any) -> int:

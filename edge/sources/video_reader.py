@@ -114,7 +114,7 @@ class VideoReader:
             raise InputError(subtitles, "subtitles belong to one video: give that, not its folder")
         for path in recording.files:
             try:
-                video = Video(path)
+                video = Video(path, hardware=settings.provider != "cpu")
                 if videos and video.size != videos[0].size:
                     raise InputError(path, f"its pictures are not the size of {videos[0].path.name}'s")
                 if settings.time_lapse:

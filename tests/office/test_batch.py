@@ -141,9 +141,15 @@ def dying_once(marker, log):
     return Summary(logged(log, forest()), {}, 0, 0, {}, Losses(), [], 0.0)
 
 
-def test_a_local_process_that_dies_is_replaced(tmp_path):
+def process_id(log):
+    return os.getpid()
+
+
+def test_a_local_process_is_kept_until_it_dies(tmp_path):
     jobs = {tmp_path / "a.mp4": partial(dying_once, tmp_path / "died")}
-    done = batch(jobs, tmp_path / "m.db", tmp_path / "logs", module.local_workers(1), lambda *told: None)
+    with module.local_workers(1) as workers:
+        done = batch(jobs, tmp_path / "m.db", tmp_path / "logs", workers, lambda *told: None)
+        assert workers.survey(process_id, tmp_path) == workers.survey(process_id, tmp_path) != os.getpid()
     assert (tmp_path / "died").exists()
     assert (done.failed, done.merged.trees["healthy"]) == ({}, len(forest()))
 

@@ -51,3 +51,25 @@ def test_a_long_standstill_is_searched_to_its_end():
     assert search.next_keyframe(KeyframeRule(2, 15), 0, 1) == 1000
     path_m[700:] = 5
     assert search.next_keyframe(KeyframeRule(2, 15), 0, 1) == 700
+
+
+@pytest.mark.parametrize("speed_m_s", [1, 3.5, 6, 8, 10, 14, 25])
+@pytest.mark.parametrize("group", [15, 30, 60])
+def test_a_street_video_keeps_its_keyframes_number_but_decodes_less(speed_m_s, group):
+    frames = 40 * group
+    path_m = np.column_stack([np.arange(frames) * speed_m_s / 30, np.zeros(frames)])
+    search = KeyframeSearch(path_m, np.zeros((frames, 2)), np.arange(frames) % group == 0)
+
+    def keyframes_and_decoded(rule):
+        rows = [0]
+        while (row := search.next_keyframe(rule, rows[-1], rows[-1] + 1)) < frames:
+            rows.append(row)
+        return rows, sum({row // group: row % group + 1 for row in rows}.values())
+
+    even, before = keyframes_and_decoded(KeyframeRule(2, 15))
+    crowded, after = keyframes_and_decoded(rule_for_pictures(SQUARE, None, stills=False))
+    assert 0.95 * len(even) <= len(crowded) <= 1.4 * len(even)
+    assert np.diff(path_m[crowded, 0]).max() < 4.2
+    assert after <= before
+    if (speed_m_s, group) == (10, 30):
+        assert after < 0.65 * frames

@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 from edge.errors import InputError
+from edge.sources import video as module
 from edge.sources.video import Video
 
 COUNT = 36
@@ -48,6 +49,43 @@ def test_any_frame_is_the_right_one_in_any_order(tmp_path, video_writer, name):
     for n in np.flatnonzero(video.is_intra):
         job = video.read_elsewhere(n)
         assert job is None or number_of(job()) == n
+
+
+class Chip:
+    """FFmpeg's own decoder in a hardware one's place. After some packets it fails, or it draws nothing."""
+
+    def __init__(self, codec, fails_after=10**6, blank=False):
+        self.codec, self.left, self.blank = av.CodecContext.create(codec, "r"), fails_after, blank
+        self.extradata = self.skip_frame = None
+
+    def flush_buffers(self):
+        self.codec.flush_buffers()
+
+    def decode(self, packet):
+        if not self.codec.is_open:
+            self.codec.extradata = self.extradata
+        self.left -= 1
+        if self.left < 0:
+            raise av.error.ExternalError(1, "the device was lost")
+        frames = self.codec.decode(packet)
+        return [av.VideoFrame.from_ndarray(np.zeros((8, 8), np.uint8), "gray")] if self.blank else frames
+
+
+@pytest.mark.parametrize("name", ["b-frames.mp4", "hevc.mp4", "transport.ts"])
+@pytest.mark.parametrize("fault", [{}, {"fails_after": 0}, {"fails_after": 15}, {"blank": True}, None])
+def test_a_hardware_decoder_is_used_while_it_works(tmp_path, video_writer, monkeypatch, name, fault):
+    """With no fault given, it is whichever this machine has, or none."""
+    chips = []
+    if fault is not None:
+        monkeypatch.setattr(
+            module, "hardware_decoders", lambda codec: chips.append(Chip(codec, **fault)) or chips
+        )
+    video = Video(video_writer(tmp_path / name, numbered(), **KINDS[name]), hardware=True)
+    order = [*range(COUNT), 3, 25, 9]
+    assert [number_of(video.read(n)) for n in order] == order
+    if fault is not None:
+        (chip,) = chips
+        assert (0 < chip.left < 10**6 - COUNT) == (not fault)
 
 
 def test_times_come_from_timestamps(tmp_path, video_writer):
