@@ -26,6 +26,7 @@ INTRA_FRAME_STEPS = (0.75, 1.5)  # an intra frame this early or late beats decod
 # crowd into the start of each group of pictures, and its end is never decoded. A longer gap loses trees.
 SKIPPED_SHARE, LONGEST_SKIP_STEPS = 0.4, 2.0
 CROWDED_STEPS = (0.5, 0.8)  # between those keyframes, so that there are as many as before
+COARSEST_FRAME_STEPS = 0.3  # frames that lie further apart are so few that crowding would detect nearly all
 SKIP_SLACK = 0.08  # steps: about half a frame, so that rounding adds no keyframe
 CROWDED_WITHIN_STEPS = 6.0  # of the group's end
 FIRST_SEARCH = 128  # frames examined at once; doubled through a standstill
@@ -122,14 +123,16 @@ class KeyframeSearch:
         first, end = self._intra_rows[group - 1 : group + 1].tolist()
         length, left = rule.steps(self.path_m[end] - self.path_m[[first, last]], [[0]])
         skip = min(SKIPPED_SHARE * length, LONGEST_SKIP_STEPS)
-        if skip <= 1 or not INTRA_FRAME_STEPS[0] <= left <= CROWDED_WITHIN_STEPS:
+        if skip <= 1 or length > COARSEST_FRAME_STEPS * (end - first):
+            return None
+        if not INTRA_FRAME_STEPS[0] <= left <= CROWDED_WITHIN_STEPS:
             return None
         ahead = slice(start, end + 1)
         if rule.steps([0], self.angles_deg[ahead] - self.angles_deg[last]).max() > INTRA_FRAME_STEPS[1]:
             return None
         steps = rule.steps(self.path_m[ahead] - self.path_m[last], [0])
         if steps.max() <= skip + SKIP_SLACK:
-            return end
+            return int(end)
         closest, furthest = CROWDED_STEPS
         span = steps.max() - skip
         return start + _first(steps >= max(span / math.ceil(span / furthest) - SKIP_SLACK, closest))

@@ -119,7 +119,8 @@ def test_a_cluster_that_loses_a_worker_gives_what_local_cores_give(season, clust
 
 def test_orthomosaics_are_found_in_a_folder_and_take_no_camera_options(tmp_path):
     (season := tmp_path / "season").mkdir()
-    picture = np.random.default_rng(0).integers(1, 255, (200, 200, 3), np.uint8)
+    rng = np.random.default_rng(0)  # mostly light and shade, as a photo is, and not a colour ramp
+    picture = rng.normal(rng.uniform(40, 160, (200, 200, 1)) * (0.7, 1, 0.85), 6).astype(np.uint8)
     write_mosaic(season / "north.tif", picture)
     write_mosaic(season / "dsm.tif", picture[..., :1], photometric="minisblack")
     (tmp_path / "cut.tif").write_bytes(b"II*")
