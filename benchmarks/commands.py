@@ -51,7 +51,9 @@ def surveys(inputs: Inputs) -> Rows:
     yield "`treescout.locate`, solving again", size, called("locate({})", log)
     across = math.ceil(3 * inputs.times**0.5)
     mosaic, size = inputs.mosaic("forest.tif", across), f"{(across * TILE_PX) ** 2 / 1e6:.0f} MP mosaic"
-    yield "`treescout.run`", size, called("run({}, {})", mosaic, inputs.work / "forest.db")
+    yield "`treescout.run`", size, called("run({}, {})", mosaic, log := inputs.work / "forest.db")
+    yield "`mosaic`", size, timed_command("mosaic", log, "--out", inputs.work / "from-log.tif")
+    yield "`draw`", size, timed_command("draw", log, "--out", inputs.work / "drawn")
     for n in range(inputs.times):
         season = inputs.mosaic(f"season/{n}.tif", 3).parent
     yield (

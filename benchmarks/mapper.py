@@ -9,7 +9,7 @@ from pathlib import Path
 
 import click
 import numpy as np
-from scenes import SHARED, print_header, print_row, score, script
+from scenes import SHARED, check_target, exit_if_missed, print_header, print_row, score, script
 
 import treescout
 
@@ -43,6 +43,7 @@ def report(name: str, target: float, runs: list[dict[str, float]]) -> None:
     f1, baseline, ms = (np.array([run[key] for run in runs]) for key in ("f1", "baseline", "ms"))
     beside = "" if np.isnan(baseline).any() else f"{baseline.mean():.2f}"
     print_row(name, f"{target:.2f}", f"{f1.mean():.3f}", f"{f1.min():.3f}", beside, f"{ms.mean():.1f}")
+    check_target(f"The mean F1 of {name}", f1.mean(), least=target)
 
 
 @click.command()
@@ -67,6 +68,7 @@ def main(shared: Path, first_seed: int, seeds: int) -> None:
     for name in POOLED:
         values = [run.get(name, 0) for run in everything]
         click.echo(f"{name}: {np.average(values, weights=weights):.3f}")
+    exit_if_missed()
 
 
 if __name__ == "__main__":
