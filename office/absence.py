@@ -5,8 +5,9 @@ another crown, the survey may have detected something there too seldom to confir
 badly that it missed the trees around as well.
 """
 
+import json
 import sqlite3
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from pathlib import PureWindowsPath
 
@@ -18,7 +19,7 @@ from edge.mapping.landmarks import LEAST_SUPPORT, SCALARS, Landmarks
 from edge.mapping.registration import FAR_M
 from office.coverage import Coverage, read_coverage
 from office.inventory import Inventory, Texts, is_merged, last_seen_leaf_off, read_inventory
-from office.matching import NEAR_M, PointIndex, TreePoints, east_north_axes, from_ecef, to_ecef
+from office.matching import NEAR_M, REACH_M, PointIndex, TreePoints, east_north_axes, from_ecef, to_ecef
 from office.weak_trees import (
     DOUBLE,
     DOUBLE_M,
@@ -36,20 +37,23 @@ MOVED = "perhaps placed differently"
 LEAF_OFF = "out of the leaf-on season"
 UNVERIFIED = "too few of the known trees around were found"
 MISALIGNED = "the maps do not align here"
+DISPLACED = "further off than a GPS errs"
 
 HIDING_CROWNS = 0.5  # of a crown's width: a smaller tree this near its centre is under it, or boxed with it
 WIDEST_CROWN_M = 30.0
 MOVED_ERRORS = 2.0  # times their joint error: a gone and a new tree this near are mostly one, misplaced once
 LONE_SHARE = 0.17  # of the usual views: where trees get many more, a lone box is a false one
-REACH_M, REACH_SIGMAS = 8.0, 2.5  # from an unconfirmed detection to the tree that it may be of
+UNCONFIRMED_M, REACH_SIGMAS = 8.0, 2.5  # from an unconfirmed detection to the tree that it may be of
 UNCONFIRMED_COLUMNS = 5  # latitude, longitude, variance east, covariance and variance north
 LEAF_OFF_M = 400.0  # from a tree that was rated out of season: it is the same survey, and the same season
-# Of the nearest known trees, a survey that saw well finds this share again.
-WITNESSES, FOUND_SHARE = 24, 2 / 3
+# The nearest trees that were found again, and the share of their own next neighbours that must be too.
+WITNESSES, VOUCHED_FOR, FOUND_SHARE = 48, 4, 0.75
 # A tree with fewer of its nearest neighbours found stands in a clearing, or on its edge.
 CLEARING_NEIGHBOURS, CLEARING_SHARE = 8, 0.45
-# A clearing needs surer witnesses, some of them near enough to have been in the same pictures.
-CLEARING_FOUND_SHARE, FEWEST_WITNESSES, WITNESS_M = 0.8, 8, 60.0
+FEWEST_WITNESSES, WITNESS_M = 8, 60.0  # for a clearing: one must be near enough to be in the same pictures
+FEWEST_TO_WARN = 4  # trees in doubt: any large survey has a stray one or two
+_DOUBTS = """SELECT source, json_group_object(cause, trees) FROM doubts JOIN surveys USING (key)
+    GROUP BY survey ORDER BY survey"""
 _UNDATED_OVERRULED = """SELECT count(*), sum(history.health = 'dead' OR mapped_trees.health = 'healthy')
     FROM history JOIN mapped_trees USING (landmark)
     WHERE seen ISNULL AND history.health NOT IN ('unrated', mapped_trees.health)"""
@@ -151,24 +155,25 @@ def read_survey_map(
 def _saw_well(found_m: Floats, missed_m: Floats, reasons: Texts) -> Mask:
     """Around which of the known trees that it missed a survey found enough others to be taken at its word.
 
-    `reasons` say why it may have missed each. Fog, dusk or a wrong position lose trees all over, whereas a
-    felling leaves a clearing among trees that are nearly all found. So clearings bear no witness.
+    `reasons` say why it may have missed each. Haze, dusk or a wrong position lose trees all over, whereas a
+    felling leaves a clearing among trees that are nearly all found. So the test is whether the trees that it
+    did find have their own neighbours found too, which a clearing changes only along its edge.
     """
     due = ~reasons.astype(bool) | (reasons == UNCONFIRMED) | (reasons == MOVED)
-    known = PointIndex(np.vstack([found_m, missed_m[due]]))
+    saw, at_m = np.zeros(len(missed_m), bool), missed_m[due]
+    if not len(found_m) or not len(at_m):
+        return saw
+    known, witnesses = PointIndex(np.vstack([found_m, at_m])), PointIndex(found_m)
     found = np.arange(len(known.at_m)) < len(found_m)
-    # By its neighbours alone, or else any lucky find would vouch for itself.
-    share, count = known.share(found, known.at_m, CLEARING_NEIGHBOURS + 1, np.inf)
-    standing = np.rint(share * count) - found >= CLEARING_SHARE * (count - 1)
-    witnesses = PointIndex(known.at_m[standing])
 
-    share, count = witnesses.share(found[standing], missed_m[due], WITNESSES, np.inf)
-    among = standing[len(found_m) :]  # such a tree is one of its own witnesses
-    verified = among & (np.rint(share * count) >= np.maximum(FOUND_SHARE * (count - 1), 1))
-    near = np.isfinite(PointIndex(known.at_m[standing & found]).gap_m(missed_m[due], WITNESS_M))
-    verified |= near & (share >= CLEARING_FOUND_SHARE) & (count >= FEWEST_WITNESSES)
-    saw = np.zeros(len(missed_m), bool)
-    saw[due] = verified
+    def neighbours_found(places_m: Floats, own: int, count: int) -> Floats:
+        share, present = known.share(found, places_m, count + 1, np.inf)
+        return (share * present - own) / (present - 1)
+
+    share, count = witnesses.share(neighbours_found(found_m, 1, VOUCHED_FOR), at_m, WITNESSES, np.inf)
+    in_clearing = neighbours_found(at_m, 0, CLEARING_NEIGHBOURS) < CLEARING_SHARE
+    witnessed = np.isfinite(witnesses.gap_m(at_m, WITNESS_M)) & (count >= FEWEST_WITNESSES)
+    saw[due] = (share >= FOUND_SHARE) & (witnessed | ~in_clearing)
     return saw
 
 
@@ -177,8 +182,7 @@ def with_unverified(reasons: Texts, found_m: Floats, missed_m: Floats) -> Texts:
     return np.where(reasons.astype(bool) | _saw_well(found_m, missed_m, reasons), reasons, UNVERIFIED)
 
 
-def doubt_warning(survey: str, cause: str, trees: int) -> str:
-    """What to tell the user of the trees that `UNVERIFIED`, `LEAF_OFF` or `MISALIGNED` left in doubt."""
+def _warning(survey: str, cause: str, trees: int) -> str:
     return {
         UNVERIFIED: f"{survey} found too few of the known trees to tell whether {trees:,} others are there. "
         "Look at its pictures: fog, dusk or blur can hide them",
@@ -186,17 +190,27 @@ def doubt_warning(survey: str, cause: str, trees: int) -> str:
         "that it did not find are there",
         MISALIGNED: f"the maps do not align around {trees:,} trees of {survey}, so no change is claimed "
         f"there. No offset up to {FAR_M:.0f} m fits: check its clock, its camera and its coordinate system",
+        DISPLACED: f"{trees:,} trees of {survey} lie over {REACH_M:.0f} m from where they were mapped "
+        "before. That offset was taken out, but one survey is in the wrong place: check their clocks",
     }[cause]
+
+
+def doubt_warnings(survey: str, trees: Mapping[str, int]) -> list[str]:
+    """What to tell the user of a survey, given how many trees each cause applies to."""
+    # A map that is out of place finds few of the known trees, however well it saw.
+    causes = (DISPLACED, MISALIGNED if trees.get(MISALIGNED, 0) >= FEWEST_TO_WARN else UNVERIFIED, LEAF_OFF)
+    return [
+        _warning(survey, cause, trees[cause]) for cause in causes if trees.get(cause, 0) >= FEWEST_TO_WARN
+    ]
 
 
 def merge_warnings(database: sqlite3.Connection) -> list[str]:
     """What a merged log's surveys could not tell, and whose grades lost for want of a date."""
     if not is_merged(database):
         return []
-    rows = database.execute(
-        "SELECT source, cause, trees FROM doubts JOIN surveys USING (key) ORDER BY survey, 2"
-    )
-    warnings = [doubt_warning(PureWindowsPath(source).name, cause, trees) for source, cause, trees in rows]
+    warnings = []
+    for source, trees in database.execute(_DOUBTS):
+        warnings += doubt_warnings(PureWindowsPath(source).name, json.loads(trees))
     overruled, worse = database.execute(_UNDATED_OVERRULED).fetchone()
     if overruled:
         undated = database.execute("SELECT source FROM surveys JOIN coverage USING (key) WHERE seen ISNULL")
@@ -241,7 +255,7 @@ def unpack_unconfirmed(blob: bytes) -> Floats:
 def _near_unconfirmed(unconfirmed: Floats, at_m: Floats, near_m: Floats) -> Mask:
     """Whether an unconfirmed detection may be of a tree that stands within `near_m` of each place."""
     index = PointIndex(to_ecef(unconfirmed[:, :2]))
-    detection, place, _ = index.pairs(at_m, NEIGHBOURS, REACH_M + near_m.max(initial=0))
+    detection, place, _ = index.pairs(at_m, NEIGHBOURS, UNCONFIRMED_M + near_m.max(initial=0))
     offset_m = east_north_axes(at_m[place]) @ (index.at_m[detection] - at_m[place])[..., None]
     covariance = unconfirmed[detection][:, [2, 3, 3, 4]].reshape(-1, 2, 2)
     covariance += np.eye(2) * (near_m[place, None, None] / REACH_SIGMAS) ** 2

@@ -36,10 +36,14 @@ WELL_FITTING = 0.6  # of a patch's trees lie on others, or else offsets up to FA
 WOOD_PATCH_TREES, ROW_PATCH_TREES = 96, 24
 FAR_BLUR_M = 0.8
 FEWEST_FAR_VOTES, LEAST_FAR_SHARE = 5.0, 0.15  # among so many more offsets, chance does better
+# A short row fits in many ways. So an offset that fits this share of it needs less lead over the next best.
+MOST_FAR_SHARE, NARROW_LEAD = 0.5, 1.25
+FEWEST_APART_VOTES = 7.0  # to move a map onto one that it only lies beside
 # A tree lies on another if it is nearer than this share of the way to its own next neighbour, and NEAR_M.
 CLOSE_ROOM = 0.35
 # On shared ground, chance lays up to a third of the trees on others. It takes some trees to tell.
 ALIGNED_SHARE, JUDGED_TREES, FEWEST_JUDGED = 0.45, 48, 8
+AMID_SHARE = 1 / 3  # of them must stand among the other map's trees, or else the maps only abut
 ONE_SIDED = 0.6  # the length of the mean of unit vectors to trees that all lie on one side
 
 NEAR_M = 2.0  # once aligned, two surveys seldom put a well placed tree further apart
@@ -115,14 +119,17 @@ class PointIndex:
         """All the points within reach of one place."""
         return self.at_m[self._tree.query_ball_point(centre_m, reach_m)]
 
-    def share(self, chosen: Mask, at_m: Floats, count: int, reach_m: float) -> tuple[Floats, Ints]:
-        """The share of the nearest points to each place that are chosen, and how many points that is of."""
+    def share(self, chosen: Mask | Floats, at_m: Floats, count: int, reach_m: float) -> tuple[Floats, Ints]:
+        """The share of the nearest points to each place that are chosen, and how many points that is of.
+
+        A point may be chosen in part, with a number from 0 to 1.
+        """
         shares, counts = [], []
         for part in _blocks(at_m, BLOCK * PATCH_TREES):
             distance, rows = self.nearest(part, count, reach_m)
             near = np.isfinite(distance)
             counts.append(near.sum(1))
-            shares.append((np.append(chosen, False)[rows] & near).sum(1) / np.maximum(counts[-1], 1))
+            shares.append((np.append(chosen, False)[rows] * near).sum(1) / np.maximum(counts[-1], 1))
         return np.concatenate(shares), np.concatenate(counts)
 
     def pairs(self, at_m: Floats, count: int, reach_m: float) -> tuple[Ints, Ints, Floats]:
@@ -206,23 +213,35 @@ def _far_offsets(
         for centre, rows, present in zip(centres.tolist(), members, np.isfinite(distance), strict=True):
             gaps_m, offset_m = gap_m[rows[present]], shift_m[centre]
             on_others = np.count_nonzero(gaps_m < 2 * blur_m)
-            if on_others >= max(WELL_FITTING * np.count_nonzero(gaps_m < REACH_M), FEWEST_FAR_VOTES):
-                fitting.append((voters.at_m[centre], offset_m, False))
-            elif (found_m := _far_offset(fixed, voters.at_m[rows[present]], blur_m)) is not None:
+            fits = on_others >= max(WELL_FITTING * len(gaps_m), FEWEST_FAR_VOTES)
+            found_m = None if fits else _far_offset(fixed, moved, voters.at_m[centre], size, blur_m)
+            if found_m is not None:
                 is_new = bool(np.linalg.norm(found_m - offset_m) > NEAR_M)
                 fitting.append((voters.at_m[centre], found_m, is_new))
+            elif on_others >= max(WELL_FITTING * np.count_nonzero(gaps_m < REACH_M), FEWEST_FAR_VOTES):
+                fitting.append((voters.at_m[centre], offset_m, False))  # it fits where the maps overlap
     centres_m, offsets_m, new = (np.array([each[n] for each in fitting]) for n in range(3))
     return centres_m, offsets_m, new
 
 
-def _far_offset(fixed: PointIndex, patch_m: Floats, blur_m: float) -> Floats | None:
-    """The one offset that clearly fits the patch, whose first tree is its centre."""
-    axes, centre_m = east_north_axes(patch_m[:1])[0], patch_m[0]
+def _far_offset(
+    fixed: PointIndex, moved: PointIndex, centre_m: Floats, size: int, blur_m: float
+) -> Floats | None:
+    """The one offset that clearly fits the patch of so many trees around the centre."""
+    distance, rows = moved.nearest(centre_m, size, PATCH_REACH_M)
+    patch_m, axes = moved.at_m[rows[np.isfinite(distance)]], east_north_axes(centre_m[None])[0]
     around_m = fixed.around(centre_m, float(np.linalg.norm(patch_m[-1] - centre_m)) + FAR_M + NEAR_M)
     flat = ((each - centre_m) @ axes.T for each in (around_m, patch_m))
     peak = find_offset(*flat, blur_m=max(blur_m, FAR_BLUR_M), reach_m=FAR_M + NEAR_M)
-    enough = peak.votes >= max(FEWEST_FAR_VOTES, LEAST_FAR_SHARE * len(patch_m))
-    return peak.offset @ axes if peak.clear and enough else None
+    if peak.votes < max(FEWEST_FAR_VOTES, LEAST_FAR_SHARE * len(patch_m)):
+        return None
+    offset_m: Floats = peak.offset @ axes
+    most_fit = peak.votes >= MOST_FAR_SHARE * len(patch_m)
+    if _are_amid(fixed, patch_m).mean() > AMID_SHARE:  # as they lie, the maps contradict each other
+        sure = peak.clear or (most_fit and peak.votes >= NARROW_LEAD * peak.runner_up)
+    else:  # they may well be of two places, such as parallel streets
+        sure = peak.clear and most_fit and peak.votes >= FEWEST_APART_VOTES
+    return offset_m if sure else None
 
 
 def nearest_offset_m(known_m: Floats, shift_m: Floats, at_m: Floats) -> Floats:
@@ -337,8 +356,13 @@ class Pairing:
     shift_m: Floats
     """For every moved tree, the offset that lays it on the fixed map."""
 
-    def without(self, moved: Mask) -> "Pairing":
-        kept = ~moved[self.moved]
+    def without(self, astray: Mask, moved_m: Floats) -> "Pairing":
+        """Drops the pairs of the moved trees that do not align, and then also lone pairs elsewhere."""
+        if not astray.any():
+            return self
+        paired = np.isin(np.arange(len(moved_m)), self.moved)
+        share, _ = PointIndex(moved_m).share(paired, moved_m[self.moved], FEWEST_JUDGED, PATCH_REACH_M)
+        kept = ~astray[self.moved] & (share > ALIGNED_SHARE)
         return Pairing(self.fixed[kept], self.moved[kept], self.shift_m)
 
 
@@ -394,22 +418,21 @@ def misaligned(fixed_m: Floats, moved_m: Floats, fixed_shared: Mask, moved_share
     judged = []
     for (own, shared), (other, _) in (maps, maps[::-1]):
         at_m = own.at_m[shared]
-        at_m = at_m[_are_amid(other, at_m)]
         room_m = CLOSE_ROOM * own.nearest(at_m, 2, NEAR_M / CLOSE_ROOM)[0][:, 1]
-        judged.append((PointIndex(at_m), other.gap_m(at_m, NEAR_M) < room_m))
+        judged.append((PointIndex(at_m), other.gap_m(at_m, NEAR_M) < room_m, other))
     # A sample finds the few places that are worth judging tree by tree.
-    if not any(_fail_around(judged, index.at_m[index.order[::FEWEST_JUDGED]]).any() for index, _ in judged):
+    if not any(_fail_around(judged, index.at_m[index.order[::FEWEST_JUDGED]]).any() for index, *_ in judged):
         return np.zeros_like(fixed_shared), np.zeros_like(moved_shared)
     failing = []
     for own, _ in maps:
-        near = np.isfinite(np.minimum(*(index.gap_m(own.at_m, REACH_M) for index, _ in judged)))
+        near = np.isfinite(np.minimum(*(index.gap_m(own.at_m, FAR_M) for index, *_ in judged)))
         near[near] = _fail_around(judged, own.at_m[near])
         failing.append(near)
     return failing[0], failing[1]
 
 
 def _are_amid(trees: PointIndex, at_m: Floats) -> Mask:
-    """Which places have the trees on all sides, or up and down a row. Maps that only abut have none."""
+    """Which places have the trees on all sides, or up and down a row."""
     amid = []
     for part in _blocks(at_m, BLOCK * PATCH_TREES):
         distance_m, rows = trees.nearest(part, FEWEST_JUDGED, PATCH_REACH_M)
@@ -418,9 +441,13 @@ def _are_amid(trees: PointIndex, at_m: Floats) -> Mask:
     return np.concatenate(amid)
 
 
-def _fail_around(judged: list[tuple[PointIndex, Mask]], at_m: Floats) -> Mask:
+def _fail_around(judged: list[tuple[PointIndex, Mask, PointIndex]], at_m: Floats) -> Mask:
+    """`judged` has each map's trees on shared ground, which of them coincide, and the other map."""
     failing = np.ones(len(at_m), bool)
-    for index, coincide in judged:
+    for index, coincide, other in judged:
         share, count = index.share(coincide, at_m[failing], JUDGED_TREES, PATCH_REACH_M)
         failing[failing] = (share < ALIGNED_SHARE) & (count >= FEWEST_JUDGED)
+        if failing.any():
+            amid = _are_amid(other, index.at_m)
+            failing[failing] = index.share(amid, at_m[failing], JUDGED_TREES, PATCH_REACH_M)[0] > AMID_SHARE
     return failing

@@ -6,7 +6,7 @@ import numpy as np
 
 from edge.arrays import Floats, Ints, Mask
 from edge.mapping.registration import one_to_one, optimal_pairs
-from office.absence import LEAF_OFF, OUTSIDE, UNVERIFIED, SurveyMap, doubt_warning, with_unverified
+from office.absence import OUTSIDE, UNVERIFIED, SurveyMap, doubt_warnings, with_unverified
 from office.inventory import Texts, take_or_unknown
 from office.matching import REACH_M, PointIndex, local_offsets, to_ecef
 from office.points import PointLayer
@@ -72,9 +72,7 @@ def check_register(
     unregistered = np.setdiff1d(np.arange(len(survey.trees)), tree[np.r_[chosen, doubtful]])
     points = _point_layer(survey, register, unregistered, status, note, partner, apart_m)
     doubts, counts = Counter(reasons[~claimed].tolist()), Counter(points.counts)
-    warnings = [
-        doubt_warning("the survey", each, doubts[each]) for each in (UNVERIFIED, LEAF_OFF) if doubts[each]
-    ]
+    warnings = doubt_warnings("the survey", doubts)
     if len(chosen) and (offset_m := np.median(np.linalg.norm(shift_m[entry[chosen]], axis=1))) > REACH_M:
         warnings.append(
             f"the register lies about {offset_m:.0f} m from the survey. That was taken out, but one of them "

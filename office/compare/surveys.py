@@ -12,15 +12,16 @@ from edge.arrays import Floats, Ints, Mask
 from edge.log.database import reading
 from edge.sources.media import printable
 from office.absence import (
+    DISPLACED,
     LEAF_OFF,
     MISALIGNED,
     UNVERIFIED,
     SurveyMap,
-    doubt_warning,
+    doubt_warnings,
     read_survey_map,
 )
 from office.inventory import Inventory, Texts, is_merged, read_inventory, take_or_unknown
-from office.matching import NEAR_M, PointIndex, from_ecef, misaligned, nearest_offset_m, pair_trees
+from office.matching import NEAR_M, REACH_M, PointIndex, from_ecef, misaligned, nearest_offset_m, pair_trees
 from office.points import PointLayer
 
 COLOURS = {
@@ -61,14 +62,16 @@ def detect_changes(earlier: Path, later: Path) -> tuple[PointLayer, list[str]]:
         if shared:
             trees = _seen_since(second, trees, before.trees)
         after = read_survey_map(second, trees, shared)
-    points = _changes(before, after)
+    points, displaced = _changes(before, after)
     notes = Counter(points.columns["note"].tolist())
-    doubts = [
-        (later, MISALIGNED, notes[MISALIGNED]),
-        *((later, cause, notes[f"{cause} in the second survey"]) for cause in (UNVERIFIED, LEAF_OFF)),
-        *((earlier, cause, notes[f"{cause} in the first survey"]) for cause in (UNVERIFIED, LEAF_OFF)),
-    ]
-    warnings = [doubt_warning(printable(log.name), cause, count) for log, cause, count in doubts if count]
+    first_doubts, second_doubts = (
+        {cause: notes[f"{cause} in the {name} survey"] for cause in (UNVERIFIED, LEAF_OFF)}
+        for name in ("first", "second")
+    )
+    second_doubts |= {MISALIGNED: notes[MISALIGNED], DISPLACED: displaced}
+    warnings = doubt_warnings(printable(later.name), second_doubts)
+    if not notes[MISALIGNED]:
+        warnings += doubt_warnings(printable(earlier.name), first_doubts)
     if unrated := notes[UNRATED] + notes[OUT_OF_SEASON]:
         warnings.append(f"{unrated:,} unchanged trees are unrated in one survey or both, and may be worse")
     return points, warnings
@@ -97,15 +100,18 @@ def _seen_since(log: sqlite3.Connection, trees: Inventory, before: Inventory) ->
     return trees[np.array(later, bool) | (trees.views > 0)]
 
 
-def _changes(before: SurveyMap, after: SurveyMap) -> PointLayer:
-    """The paired trees come first, then those only in the first survey, then those only in the second."""
+def _changes(before: SurveyMap, after: SurveyMap) -> tuple[PointLayer, int]:
+    """The paired trees come first, then those only in the first survey, then those only in the second.
+
+    Also returns how many of the pairs lay further apart than a GPS errs.
+    """
     pairs = pair_trees(before.points, after.points)
     # Each tree is looked for where the other survey's GPS would have put it.
     on_first_m = after.points.at_m + pairs.shift_m
     on_second_m = before.points.at_m - nearest_offset_m(on_first_m, pairs.shift_m, before.points.at_m)
     shared = after.coverage.contains(from_ecef(on_second_m)), before.coverage.contains(from_ecef(on_first_m))
     old_astray, new_astray = misaligned(before.points.at_m, on_first_m, *shared)
-    pairs = pairs.without(new_astray)
+    pairs = pairs.without(new_astray, on_first_m)
 
     order = np.argsort(pairs.fixed)
     was, now = pairs.fixed[order], pairs.moved[order]
@@ -141,7 +147,8 @@ def _changes(before: SurveyMap, after: SurveyMap) -> PointLayer:
         columns[f"{name}_before"] = old(name)
         columns[f"{name}_after"] = new(name)
     positions = np.column_stack([_coalesce(new(name), old(name)) for name in ("latitude", "longitude")])
-    return PointLayer("changes", positions, columns, columns["tree_id"], "change", COLOURS)
+    displaced = np.count_nonzero(np.linalg.norm(pairs.shift_m[now], axis=1) > REACH_M)
+    return PointLayer("changes", positions, columns, columns["tree_id"], "change", COLOURS), int(displaced)
 
 
 def _coalesce(preferred: Texts | Floats, fallback: Texts | Floats) -> Texts | Floats:

@@ -16,6 +16,7 @@ from edge.mapping.landmarks import GPS_SHARED
 from edge.mapping.registration import FAR_M
 from edge.mapping.sensors import BEARINGS, STREET
 from office.absence import (
+    DISPLACED,
     LEAF_OFF,
     MISALIGNED,
     UNVERIFIED,
@@ -24,12 +25,21 @@ from office.absence import (
 )
 from office.coverage import Coverage
 from office.inventory import Texts
-from office.matching import PointIndex, TreePoints, from_ecef, misaligned, nearest_offset_m, pair_trees
+from office.matching import (
+    REACH_M,
+    PointIndex,
+    TreePoints,
+    from_ecef,
+    misaligned,
+    nearest_offset_m,
+    pair_trees,
+)
 from office.merge.sources import Source
 from office.weak_trees import causes_of, weaknesses
 
 # An overlap shows a map's GPS error fully within the first distance, and not at all past the second.
 FULL_SHIFT_M, NO_SHIFT_M = 200.0, 600.0
+BLUNDER_M = 12.0  # past this offset one map is wrong, and halfway both would be. So the earlier one stays
 LEAST_ERROR_M = 0.05  # so that no tree's weight is infinite
 LEAST_DAYS = 7.0  # a tree that is not found again sooner than this was far likelier missed than felled
 _MARGIN_DEG = 0.001  # around a survey's coverage, for the offset between two maps
@@ -41,18 +51,18 @@ _LEAF_OFF = """SELECT 1 FROM (
 
 def fuse(
     observed: TreePoints, maps: Sequence[slice], coverages: Sequence[Coverage], step: Callable[[], None]
-) -> tuple[Ints, TreePoints, Mask]:
+) -> tuple[Ints, TreePoints, Texts]:
     """Lays each map in turn over those before it. `maps` are their rows of `observed`.
 
-    Returns each observation's tree, the trees in the order of their first observations, and the observations
-    that were joined to none because their map does not align with those before it.
+    Returns each observation's tree, the trees in the order of their first observations, and for each
+    observation `MISALIGNED` or `DISPLACED` if its map did not fit those before it there.
     """
     weight = np.maximum(observed.error_m, LEAST_ERROR_M) ** -2.0
     # Until the end, a tree is kept in the row of its first observation.
     trees = TreePoints(observed.at_m.copy(), observed.error_m.copy(), observed.crown_m)
     tree_weight = weight.copy()
     first = np.arange(len(observed))
-    astray = np.zeros(len(observed), bool)
+    misfit = np.full(len(observed), None, object)
     bounds = np.array([(observed.at_m[rows].min(0), observed.at_m[rows].max(0)) for rows in maps])
     for number, rows in enumerate(maps):
         low, high = bounds[number, 0] - NO_SHIFT_M, bounds[number, 1] + NO_SHIFT_M
@@ -64,18 +74,20 @@ def fuse(
         pairs = pair_trees(trees[old], trees[new])
         if len(old):
             earlier = [coverages[each] for each in touching]
-            astray[new] = _astray(
-                trees.at_m[old], trees.at_m[new] + pairs.shift_m, earlier, coverages[number]
-            )
-            pairs = pairs.without(astray[new])
+            astray = _astray(trees.at_m[old], trees.at_m[new] + pairs.shift_m, earlier, coverages[number])
+            pairs = pairs.without(astray, trees.at_m[new])
+            misfit[new[astray]] = MISALIGNED
         a, b = old[pairs.fixed], new[pairs.moved]
         if len(a):
             # Both maps give way, with the trees that only one of them holds, so that no seam opens.
             share = (weight[b] / (weight[b] + tree_weight[a]))[:, None]
             shift_m = pairs.shift_m[pairs.moved]
             overlap = PointIndex(trees.at_m[b] + shift_m)
-            trees.at_m[old] -= share.mean() * _faded_shift_m(overlap, shift_m, trees.at_m[old])
-            trees.at_m[new] += (1 - share.mean()) * _faded_shift_m(overlap, shift_m, trees.at_m[new])
+            apart_m = np.linalg.norm(shift_m, axis=1)
+            misfit[b[apart_m > REACH_M]] = DISPLACED
+            old_shift_m = share.mean() * np.interp(apart_m, (REACH_M, BLUNDER_M), (1, 0))[:, None] * shift_m
+            trees.at_m[old] -= _faded_shift_m(overlap, old_shift_m, trees.at_m[old])
+            trees.at_m[new] += _faded_shift_m(overlap, shift_m - old_shift_m, trees.at_m[new])
             trees.at_m[a] += share * (trees.at_m[b] - trees.at_m[a])
             first[b] = a
             tree_weight[a] += weight[b]
@@ -90,7 +102,7 @@ def fuse(
     shared_m2 = np.maximum(mean(observed.error_m), LEAST_ERROR_M) ** 2
     moved_m2 = mean(((observed.at_m - at_m[tree]) ** 2).sum(1))  # the maps disagree, and one may be right
     error_m = np.sqrt(GPS_SHARED * shared_m2 + (1 - GPS_SHARED) / total_weight + moved_m2)
-    return tree, TreePoints(at_m, error_m, trees.crown_m[kept]), astray
+    return tree, TreePoints(at_m, error_m, trees.crown_m[kept]), misfit
 
 
 def _astray(old_m: Floats, new_m: Floats, earlier: Sequence[Coverage], own: Coverage) -> Mask:
@@ -118,8 +130,8 @@ class Observations(Columns):
     first_day: Floats
     views: Floats
     landmark: Floats
-    astray: Mask
-    """Its map does not align with the earlier ones here."""
+    misfit: Texts
+    """As `fuse` gives it."""
 
 
 def find_gone(
@@ -155,9 +167,10 @@ def find_gone(
     np.minimum.at(first_day, observations.tree, observations.first_day)
     gone: dict[int, str] = {}
     doubts = [
-        (min(source.frames), MISALIGNED, count)
+        (min(source.frames), cause, count)
         for source, rows in maps
-        if (count := int(observations.astray[rows].sum()))
+        for cause in (MISALIGNED, DISPLACED)
+        if source.frames and (count := int((observations.misfit[rows] == cause).sum()))
     ]
 
     def weaknesses_of(chosen: Ints) -> Texts:
@@ -198,7 +211,7 @@ def find_gone(
         fused_m, at_m = trees.at_m[observations.tree[found]], trees.at_m[np.r_[missed, known[was_found]]]
         at_m += nearest_offset_m(fused_m, search.points.at_m - fused_m, at_m)
         sought = replace(observed[latest[missed]], at_m=at_m[: len(missed)])
-        astray = PointIndex(search.points.at_m[observations.astray[found]])
+        astray = PointIndex(search.points.at_m[observations.misfit[found] == MISALIGNED])
         given = np.where(np.isfinite(astray.gap_m(sought.at_m, FAR_M)), MISALIGNED, np.array(None))
         unpaired = first_day[observations.tree[found]] > day - LEAST_DAYS
         reasons = search.doubts(sought, weaknesses_of(missed), at_m[len(missed) :], unpaired, given)[unseen]

@@ -66,7 +66,7 @@ def rebuild(merged: sqlite3.Connection, step: Callable[[], None]) -> None:
     by_key = dict(survey_coverages(merged))
     filled = [n for n, size in enumerate(sizes) if size]
     coverages = [united([by_key[key] for key in sources[n].frames if key in by_key]) for n in filled]
-    tree, trees, astray = fuse(observed, [spans[n] for n in filled], coverages, step)
+    tree, trees, misfit = fuse(observed, [spans[n] for n in filled], coverages, step)
     _temp_table(merged, "belonging", observation=numbers.rowid, merged=tree + 1)
     _write_trees(merged, numbers, tree, trees)
     _write_aliases(merged)
@@ -81,7 +81,7 @@ def rebuild(merged: sqlite3.Connection, step: Callable[[], None]) -> None:
         numbers.first_day,
         numbers.views,
         numbers.landmark,
-        astray,
+        misfit,
     )
     maps = list(zip(sources, spans, strict=True))
     gone, doubts = find_gone(merged, maps, observations, observed, trees, _best(tree, numbers.last_day))
