@@ -168,7 +168,8 @@ def _saw_well(found_m: Floats, missed_m: Floats, reasons: Texts) -> Mask:
 
     def neighbours_found(places_m: Floats, own: int, count: int) -> Floats:
         share, present = known.share(found, places_m, count + 1, np.inf)
-        return (share * present - own) / (present - 1)
+        others: Floats = (share * present - own) / (present - 1)
+        return others
 
     share, count = witnesses.share(neighbours_found(found_m, 1, VOUCHED_FOR), at_m, WITNESSES, np.inf)
     in_clearing = neighbours_found(at_m, 0, CLEARING_NEIGHBOURS) < CLEARING_SHARE

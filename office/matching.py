@@ -117,7 +117,8 @@ class PointIndex:
 
     def around(self, centre_m: Floats, reach_m: float) -> Floats:
         """All the points within reach of one place."""
-        return self.at_m[self._tree.query_ball_point(centre_m, reach_m)]
+        near_m: Floats = self.at_m[self._tree.query_ball_point(centre_m, reach_m)]
+        return near_m
 
     def share(self, chosen: Mask | Floats, at_m: Floats, count: int, reach_m: float) -> tuple[Floats, Ints]:
         """The share of the nearest points to each place that are chosen, and how many points that is of.
@@ -231,8 +232,8 @@ def _far_offset(
     distance, rows = moved.nearest(centre_m, size, PATCH_REACH_M)
     patch_m, axes = moved.at_m[rows[np.isfinite(distance)]], east_north_axes(centre_m[None])[0]
     around_m = fixed.around(centre_m, float(np.linalg.norm(patch_m[-1] - centre_m)) + FAR_M + NEAR_M)
-    flat = ((each - centre_m) @ axes.T for each in (around_m, patch_m))
-    peak = find_offset(*flat, blur_m=max(blur_m, FAR_BLUR_M), reach_m=FAR_M + NEAR_M)
+    fixed_m, moved_m = ((each - centre_m) @ axes.T for each in (around_m, patch_m))
+    peak = find_offset(fixed_m, moved_m, blur_m=max(blur_m, FAR_BLUR_M), reach_m=FAR_M + NEAR_M)
     if peak.votes < max(FEWEST_FAR_VOTES, LEAST_FAR_SHARE * len(patch_m)):
         return None
     offset_m: Floats = peak.offset @ axes

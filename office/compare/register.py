@@ -146,7 +146,7 @@ def _split_or_doubled(survey: SurveyMap, tree: Ints, entry: Ints, chosen: Ints) 
     alike = apart_m < np.fmax(np.minimum(one.error_m, other.error_m), np.fmax(one.crown_m, other.crown_m) / 2)
     alike |= (survey.weak[tree[matches]] == DOUBLE) & (survey.weak[tree[rivals]] == DOUBLE)
     alike &= ~(survey.trees.reviewed[tree[matches]] & survey.trees.reviewed[tree[rivals]])
-    return np.r_[matches[alike], rivals[alike]]
+    return np.concatenate([matches[alike], rivals[alike]])
 
 
 def _least(rows: Ints, cost: Floats) -> Floats:
