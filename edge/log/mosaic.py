@@ -6,7 +6,7 @@ a visit the pixels that were seen most nearly from above. Memory is the picture 
 
 import math
 import sqlite3
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from functools import cached_property
@@ -85,10 +85,11 @@ class LogMosaic:
     Pictures are blue, green, red and alpha, with an alpha of 0 where no survey shows the ground.
     """
 
-    def __init__(self, *databases: sqlite3.Connection) -> None:
-        """A survey that is in several of the logs is taken from the last."""
+    def __init__(self, *databases: sqlite3.Connection, keys: Collection[str] | None = None) -> None:
+        """A survey that is in several of the logs is taken from the last. `keys` choose some surveys."""
         query = "SELECT seen_s, key, latitude, longitude, altitude_of_zero_m, revision FROM mosaics"
         surveys = {row[1]: (row, database) for database in databases for row in database.execute(query)}
+        surveys = {key: each for key, each in surveys.items() if keys is None or key in keys}
         self._tiles: list[_StoredTile] = []
         corners, visit, last_s = [np.zeros((0, 2))], 0, -math.inf
         for (seen_s, key, latitude, longitude, zero_m, _), database in sorted(surveys.values()):
