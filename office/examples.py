@@ -7,14 +7,14 @@ from typing import NamedTuple
 import numpy as np
 from scipy.spatial import KDTree
 
+from edge.arrays import Floats
 from edge.log.observations import numbers_of
 from edge.log.photos import SURELY_HEALTHY, placed_crowns
 from office.inventory import PHOTO_BITS, is_merged
 from office.matching import to_ecef
 
 NOT_A_TREE = "not_a_tree"
-# A rejected mark this near a listed tree, or on its crown, may be a second mark on it and not a false one.
-DUPLICATE_M = {"street": 5.0, "aerial": 1.5}
+STREET_DUPLICATE_M, AERIAL_DUPLICATE_M = 5.0, 1.5  # how far apart two marks on even a small tree may be
 NEAREST = 4  # listed trees whose crowns a rejected mark is tried against
 
 # A verdict counts while it is the reviewer's: a later survey outranks it, and nobody has checked that one.
@@ -61,7 +61,7 @@ class ReviewedPhoto(NamedTuple):
 
 def reviewed_photos(database: sqlite3.Connection) -> Iterator[ReviewedPhoto]:
     """A tree that was added or moved is shown where it was put. A duplicate is no example."""
-    placed, listed = placed_crowns(database), _ListedTrees(database)
+    placed, listed = placed_crowns(database), ListedTrees(database)
     duplicates = {tree_id for (tree_id,) in database.execute("SELECT tree_id FROM merged_away")}
     rows = database.execute(_IN_MERGED_LOG if is_merged(database) else _IN_SURVEY_LOG)
     for tree_id, verdict, health, species, jpeg, sensor, *position in rows:
@@ -69,7 +69,7 @@ def reviewed_photos(database: sqlite3.Connection) -> Iterator[ReviewedPhoto]:
             continue
         if verdict != "rejected":
             yield ReviewedPhoto(health if verdict else "unrated", species, placed.get(tree_id, jpeg), sensor)
-        elif jpeg and not listed.covers(position, DUPLICATE_M["street" if sensor == "street" else "aerial"]):
+        elif jpeg and not listed.covers(np.array(position), sensor):
             yield ReviewedPhoto(NOT_A_TREE, None, jpeg, sensor)
 
 
@@ -81,12 +81,14 @@ def surely_healthy_photos(database: sqlite3.Connection, most: int) -> list[bytes
     return [jpeg for (jpeg,) in database.execute(f"SELECT jpeg FROM photos WHERE sighting IN ({chosen})")]
 
 
-class _ListedTrees:
+class ListedTrees:
     def __init__(self, database: sqlite3.Connection) -> None:
         rows = numbers_of(database.execute("SELECT latitude, longitude, coalesce(crown_m, 0) FROM trees"))
         self._index = KDTree(to_ecef(rows[:, :2]))
         self._radii_m = np.append(rows[:, 2] / 2, 0)  # the index gives this last row for a missing neighbour
 
-    def covers(self, position: list[float], least_m: float) -> bool:
-        apart_m, rows = self._index.query(to_ecef(np.array([position]))[0], NEAREST)
+    def covers(self, position: Floats, sensor: str) -> bool:
+        """Whether a rejected mark there may be a second mark on one of them, and not a false one."""
+        least_m = STREET_DUPLICATE_M if sensor == "street" else AERIAL_DUPLICATE_M
+        apart_m, rows = self._index.query(to_ecef(position[None])[0], NEAREST)
         return bool((apart_m < np.maximum(self._radii_m[rows], least_m)).any())

@@ -158,7 +158,8 @@ def _grade_numbers(labels: Iterable[Label]) -> Ints:
 
 
 def _grades_given(embeddings: Floats, references: Mapping[Label, Floats]) -> Ints:
-    return _grade_numbers(references).take(class_distances(embeddings, list(references.values())).argmin(1))
+    nearest: Ints = class_distances(embeddings, list(references.values())).argmin(1)
+    return _grade_numbers(references)[nearest]
 
 
 def _too_few(*kept: float | None) -> bool:

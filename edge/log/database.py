@@ -206,6 +206,10 @@ def is_sqlite(path: Path) -> bool:
     return bool(path.stat().st_size) and _application_id(path) is not None
 
 
+def is_log(path: Path) -> bool:
+    return _application_id(path) == APPLICATION_ID
+
+
 def check_is_log(path: Path) -> None:
     application_id = _application_id(path)
     if application_id is None and _was_a_log(path):

@@ -133,7 +133,7 @@ class _Page:
         """The trees that have changed since the page last asked, whoever changed them. At first, all."""
         with reading(self._log) as database:
             database.execute("BEGIN")  # one state of it
-            changed = since.revision and trees.changed_since(database, since.revision)
+            changed = trees.changed_since(database, since.revision) if since.revision else None
             rows, revision = trees.read_rows(database, changed), trees.read_revision(database)
         last = max(self._review.steps.copy().items(), default=None, key=lambda each: each[0])
         answer: dict[str, Any] = {

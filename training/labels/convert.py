@@ -4,7 +4,8 @@ It also draws a contact sheet from those folders, which shows the labels as trai
 """
 
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import count
 from os import PathLike
@@ -19,6 +20,7 @@ from PIL import ImageDraw, ImageFont
 from edge.arrays import Image
 from edge.errors import InputError
 from edge.files.atomic import refuse_occupied
+from edge.log.database import is_log
 from training.datasets import LabelledFile, LabelledFolder, plain, read_picture, read_splits, rescale
 from training.labels.options import ConvertOptions, checked
 from training.labels.point_boxes import size_points
@@ -110,6 +112,18 @@ def convert_labels(
         labels.notes.append(f"Trees left out, as they lie off their picture or on no data: {lost:,}")
     notes = labels.notes + _cautions(labels, len(splits), gsd_m, chosen)
     return Converted(pictures, trees, gsd_m, how, notes, folder / SHEET_NAME)
+
+
+@contextmanager
+def logs_as_folders(sources: Sequence[Path]) -> Iterator[tuple[tuple[Path, ...], list[str]]]:
+    """Yields the sources with each log converted to a temporary folder, and the notes on those."""
+    with TemporaryDirectory(prefix="treescout-") as temporary:
+        folders, notes = list(sources), []
+        for n, source in enumerate(sources):
+            if source.is_file() and is_log(source):
+                folders[n] = Path(temporary, str(n), source.name)
+                notes += convert_labels([source], folders[n], split="85,15").notes
+        yield tuple(folders), notes
 
 
 def _trees_in(tiles: list[Tile]) -> int:

@@ -16,12 +16,14 @@ from edge.errors import InputError
 from edge.files import gis
 from edge.files.layers import Layer
 from edge.files.tables import Table
+from edge.log.database import is_log
 from edge.sources.media import sibling
 from edge.sources.orthomosaic import Mosaic
 from training.datasets import plain
 from training.labels.annotations import ImageFinder, is_coco, read_coco, read_voc, read_yolo
 from training.labels.field_sheet import is_field_sheet, stems_and_plots
 from training.labels.options import LabelOptions
+from training.labels.reviewed import read_reviewed
 from training.labels.rows import (
     EDGES,
     boxes_of,
@@ -47,6 +49,7 @@ def read_labels(sources: Sequence[Path], reading: LabelOptions) -> Labels:
     labels = Labels(
         _merge_scenes(scenes), [], parts[0].description, [note for part in parts for note in part.notes]
     )
+    labels.scratch = [folder for part in parts for folder in part.scratch]
     _name_classes(labels, [name for part in parts for name in part.class_names], reading.new_names)
     if len(labels.class_names) > MOST_CLASSES:
         raise InputError(sources[0], f"has {len(labels.class_names):,} classes: see --class-column")
@@ -56,6 +59,8 @@ def read_labels(sources: Sequence[Path], reading: LabelOptions) -> Labels:
 def _read_source(source: Path, reading: LabelOptions) -> list[Labels]:
     source.stat()
     if not source.is_dir():
+        if is_log(source):
+            return [read_reviewed(source, reading.images)]
         if source.suffix.lower() == ".xml":
             return [read_voc(source, [source], reading.images)]
         if source.suffix.lower() in (".yaml", ".yml"):
@@ -107,8 +112,9 @@ def _name_classes(labels: Labels, listed: list[str], new_names: dict[str, str]) 
     for scene in labels.scenes:
         trees, blank = scene.trees, scene.trees.name == ""
         trees.name[~blank] = [spellings[plain(renamed[name])] for name in trees.name[~blank]]
+        unnamed += int((blank & ~trees.doubtful).sum())
         trees.doubtful |= blank
-        scene.trees, unnamed = trees[blank | (trees.name != "")], unnamed + int(blank.sum())
+        scene.trees = trees[blank | (trees.name != "")]
     if unnamed:
         labels.notes.append(f"Trees with no class count as unlabelled ground: {unnamed:,}")
 

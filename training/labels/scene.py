@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any, TypeAlias
 
 import cv2
@@ -115,6 +116,8 @@ class Labels:
     """What was assumed or left out."""
     given_names: list[str] = field(default_factory=list)
     """The classes before `--rename`."""
+    scratch: list[TemporaryDirectory[str]] = field(default_factory=list)
+    """Folders of pictures that were written for the scenes. They last as long as the labels."""
 
 
 class Canvas:

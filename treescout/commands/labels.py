@@ -63,7 +63,7 @@ def label_options(command: Callable[..., Any]) -> Callable[..., Any]:
 @click.option("--seed", default=0, help="Another gives other splits.")
 @click.option("--credit", default="", help="Source, licence and who labelled it, for the model card.")
 def labels(out: Path, **chosen: Any) -> None:
-    """Turn YOLO, VOC, COCO, DeepForest, GIS or field-sheet labels into a folder to train on."""
+    """Turn YOLO, VOC, COCO, DeepForest, GIS or field-sheet labels, or a review, into a folder to train on."""
     from training.labels.convert import convert_labels
 
     with progress_bar() as progress:

@@ -29,15 +29,18 @@ train.add_command(health)
 def detector(
     data: tuple[Path, ...], val: tuple[Path, ...], out: Path, resume: bool, folds: int | None, **options: Any
 ) -> None:
-    """Train a tree detector on YOLO folders, such as `treescout labels` writes."""
+    """Train a tree detector on YOLO folders, such as `treescout labels` writes, or on reviewed logs."""
     from training.detector.data import read_data, read_folds
     from training.detector.ensemble import train_folds
     from training.detector.train import curves_path, train_detector
+    from training.labels.convert import logs_as_folders
 
     if folds and val:
         raise click.UsageError("--folds validates on each part of DATA in turn: leave out --val")
     settings = settings_from(options)
-    with training_progress() as show:
+    with logs_as_folders(data) as (data, notes), training_progress() as show:
+        for note in notes:
+            click.echo(f"Note: {note}", err=True)
         if folds:
             parts = read_folds(data, settings, folds)
             scores = train_folds(parts, out, settings, resume, lambda fold, now: show(f"fold {fold}", now))

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -67,7 +68,9 @@ def training_options(command: Callable[..., None]) -> Callable[..., None]:
         command = click.option(flag, field, default=default, show_default=True, help=text, **how)(command)
     text = "Validate on this folder, not on the val part or the last tenth of DATA."
     command = click.option("--val", multiple=True, type=FOLDER, help=text)(command)
-    return click.argument("data", nargs=-1, required=True, type=FOLDER)(command)
+    return click.argument("data", nargs=-1, required=True, type=click.Path(exists=True, path_type=Path))(
+        command
+    )
 
 
 def settings_from(options: dict[str, Any]) -> Settings:

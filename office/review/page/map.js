@@ -37,6 +37,8 @@ export class TreeMap {
     this.centre = this.#handle("handle");
     this.rim = this.#handle("handle rim");
     this.marks.addTo(map);
+    // A zoom button or the species field would keep the keys.
+    byId("map").addEventListener("pointerup", () => setTimeout(() => document.activeElement.blur()));
     map.on("click", ({ latlng, originalEvent }) => originalEvent.detail < 2 && onClick(latlng, this.#treeAt(latlng)));
   }
 
