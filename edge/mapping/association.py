@@ -15,7 +15,7 @@ MATCH_ODDS, ODDS_PER_EDGE = 3.5, 1.4
 LONE_PENALTY = 0.7  # a track of one sighting is false about half the time
 TAIL = 10.0  # degrees of freedom of the Student's t that box errors follow
 GATE_SIGMAS, WIDEST_GATE_RAD = 3.5, 1.3
-LONGER_TRACK = 1.3  # log odds for each factor of e in a track's views: this is what joins a tree's fragments
+LONGER_TRACK = 0.7  # log odds for each factor of e in a track's views, which joins a tree's fragments
 _IDENTITY = np.eye(4)
 
 SAME_BOX = 0.5  # of a box's half-size: a neighbour's centre is at least twice as far off
@@ -132,7 +132,8 @@ def reassociate(
     used = counted.sum(1)
     odds = MATCH_ODDS + ODDS_PER_EDGE * used - (TAIL + used) / 2 * np.log1p(distance2 / TAIL)
     odds -= (abs(np.log(variance)) / 2 + np.log(widening)).sum(1)
-    odds += LONGER_TRACK * np.log((tracks.views[track] - mine) / 3)
+    unranged = ~paired.reach_m.any(1)  # with a range, a short track is as real as a long one
+    odds += unranged * LONGER_TRACK * np.log((tracks.views[track] - mine) / 3)
     odds[mine] = np.maximum(odds[mine], 0.01)  # one that fits nothing stays, as an outlier
 
     frames = frame.max() + 1

@@ -45,6 +45,7 @@ class Evidence(Columns):
     """False for a frame that came too soon to add anything to the geometry."""
     score: Floats
     ray: Floats
+    ranged: Mask
     quality: Floats
     photographed: Mask
     votes: Floats
@@ -180,6 +181,7 @@ def summarise_tracks(
         chances = views + MISSED_ON_A_STREET * np.maximum(unseen, 0)
     else:
         top_altitude = height
+        fewest_views[np.bincount(row, ~evidence.ranged, count) == 0] = 2  # the ranges must meet there too
 
     # Where the adjustment moves positions, its own uncertainty includes the GPS's.
     unadjusted_m = 0.0 if sensor.position_m else newest.frame.pose.accuracy_m or GPS_ERROR_M

@@ -195,7 +195,7 @@ def fused(
         chances=np.where(
             together, np.maximum(np.maximum(a.chances, b.chances), a.views + b.views), a.chances + b.chances
         ),
-        fewest_views=np.where(fewest_views == 1, 1, np.maximum(fewest_views, FEWEST_VIEWS)),
+        fewest_views=fewest_views,
         passes=np.where(together, np.maximum(a.passes, b.passes), a.passes + b.passes),
         first_seen_s=np.fmin(a.first_seen_s, b.first_seen_s),
         last_seen_s=np.fmax(a.last_seen_s, b.last_seen_s),

@@ -238,6 +238,7 @@ class Mapper:
             keyframe=np.full(count, keyframe),
             score=observation.score,
             ray=observation.edges.ray,
+            ranged=observation.edges.reach_m.any(1),
             quality=crop_quality(observation, self._sensor),
             photographed=photographed,
             votes=votes,

@@ -23,7 +23,8 @@ PIXEL_NOISE = 1.0  # pixels: the floor under it
 CUT_MARGIN = 0.05  # of a box's size: detectors stop this short of the frame's border
 CUT_NOISE = 1.4  # a crown that is partly out of frame is boxed this much worse on its other edges
 BEARING_NOISE_RAD = np.radians(2.0)  # a start; the adjustment measures the real figure
-RANGE_NOISE = 0.45  # of a rough range; sharp bearings scale all noise down, and this then comes to a quarter
+RANGE_NOISE = 0.3  # of a range that is guessed from one picture
+STATION_NOISE_M = 0.3  # of each panorama's own fix: at a known range, it widens a bearing by a known angle
 POSITION_NOISE_M = 0.08  # the fix's jitter, which is all that is left of the error on a tiny, near box
 SMALL_ERROR_RAD = 0.08  # past this, a tree is probably at quite another range than its state says,
 SMALL_ERROR_SIGMAS = 12.0  # unless its boxes are so rough that such errors are usual
@@ -117,6 +118,7 @@ def bearing_edges(bearing_deg: Floats, range_m: Floats) -> Edges:
     plane[:, 1, 0], plane[:, 1, 1] = np.sin(bearing), np.cos(bearing)
     ranged = range_m > 0
     noise[:, 0], noise[ranged, 1], reach[ranged, 1] = BEARING_NOISE_RAD, RANGE_NOISE, range_m[ranged]
+    noise[ranged, 0] = np.hypot(BEARING_NOISE_RAD, STATION_NOISE_M / range_m[ranged].clip(2))
     return Edges(plane, reach, noise, np.zeros((count, 4), bool), plane[:, 1, :3], np.zeros((count, 2)))
 
 

@@ -189,6 +189,21 @@ def test_bare_bearings(tmp_path, noise_deg, step_m, ranged, least_f1):
     assert (tree.health, tree.height_m, tree.crown_m, tree.top_altitude_m) == ("unrated", None, None, None)
 
 
+@pytest.mark.parametrize(("ranges_m", "trees"), [((11, 9), 1), ((3, 30), 0), (("", ""), 0)])
+def test_two_bearings_make_a_tree_only_if_their_ranges_agree(tmp_path, ranges_m, trees):
+    scene = drive(step_m=12)
+    scene.trees = np.array([[8, scene.poses[0, 2] + 6]])
+    with (tmp_path / "bearings.csv").open("w", newline="") as file:
+        rows = csv.writer(file)
+        rows.writerow(["frame", "time", "latitude", "longitude", "bearing", "range"])
+        for n, seen in enumerate(zip((53.1, 126.9), ranges_m, strict=True)):
+            rows.writerow([n, *scene.pose_cells(scene.poses[n])[:3], *seen])
+    treescout.locate(tmp_path / "bearings.csv", tmp_path / "log.db")
+    assert (
+        len(treescout.read_trees(tmp_path / "log.db")) == len(scene.pairs(tmp_path / "log.db", 0.5)) == trees
+    )
+
+
 @pytest.mark.parametrize(("paused_at", "turned_at"), [(10, 0), (70, 70), (400, 70)])
 def test_finding_the_yaw_again_gives_no_sighting_to_two_trees(tmp_path, paused_at, turned_at):
     scene = drive(length_m=400)
