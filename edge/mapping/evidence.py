@@ -12,6 +12,7 @@ from edge.mapping.landmarks import FEWEST_VIEWS, FRAME_BITS, Landmarks
 from edge.mapping.measurement import Edges, Observation
 from edge.mapping.sensors import AERIAL, BEARINGS, GPS_ERROR_M, STREET, SURE_SCORE, Sensor
 from edge.mapping.tracking import TrackBatch
+from edge.mapping.tracks import Tracks
 
 CUT_QUALITY = 0.3  # part of a crown is worth this much of a whole one
 CUT_STREET_QUALITY = 0.9  # its box is smaller already, and the nearest view is by far the sharpest
@@ -23,7 +24,8 @@ NEW_ASPECT_RAD = np.radians(6.0)  # two views closer than this partly repeat one
 
 OPTIMISM = 1.5  # the covariance takes a tree's box errors for independent
 SLIDING_SWEEP_RAD = 0.08  # rays that turn only this much leave the range in doubt by a crown's width
-LEAST_SLIDING = 0.4  # the share of that doubt which stays where the boxes' errors do not persist
+GROWTH_NOISE = 0.1  # of the log of how much its box grew: detectors draw near and far trees differently
+LEAST_SLIDING = 0.4  # the share of these doubts which stays where the boxes' errors do not persist
 MISSED_ON_A_STREET = 0.5  # what a gap in a track counts against it: a lorry may have stood in the way
 TALLEST_M = 120.0  # no tree is taller: past this, the altitude and the terrain disagree on where zero is
 TAKE_OFF_HEIGHT_M = 15.0  # a recording that starts this low starts over its take-off point
@@ -45,6 +47,7 @@ class Evidence(Columns):
     """False for a frame that came too soon to add anything to the geometry."""
     score: Floats
     ray: Floats
+    size_rad: Floats
     ranged: Mask
     quality: Floats
     photographed: Mask
@@ -175,7 +178,7 @@ def summarise_tracks(
             height = heights_above(ground, positions, top_altitude)
     elif sensor is STREET:
         height, crown = np.maximum(up + half_height, 2 * half_height), 2 * radius
-        sliding = _range_covariance(evidence.ray[first, :2], evidence.ray[last, :2], crown)
+        sliding = _range_covariance(evidence[first], evidence[last], tracks, crown)
         spread[:, :2, :2] += max(persistence, LEAST_SLIDING) * sliding
         unseen = evidence.station[last] - evidence.station[first] + 1 - views
         chances = views + MISSED_ON_A_STREET * np.maximum(unseen, 0)
@@ -249,14 +252,17 @@ def _frames_showing(batch: TrackBatch) -> Floats:
     return frames
 
 
-def _range_covariance(first_ray: Floats, last_ray: Floats, crown_m: Floats) -> Floats:
+def _range_covariance(first: Evidence, last: Evidence, tracks: Tracks, crown_m: Floats) -> Floats:
     """Extra uncertainty along the ray, for a street tree whose rays hardly turn.
 
     A box that slides over its crown fakes a parallax, however many views agree. Far down a row, where boxes
-    slide from tree to tree, that is all the parallax there is.
+    slide from tree to tree, that is all the parallax there is. A tree straight ahead has only its growth.
     """
-    sweep_rad = np.maximum(np.linalg.norm(last_ray - first_ray, axis=1), 0.02)
-    along = last_ray * (crown_m * (SLIDING_SWEEP_RAD / sweep_rad) ** 2)[:, None]
+    sweep_rad = np.maximum(np.linalg.norm((last.ray - first.ray)[:, :2], axis=1), 0.02)
+    range_m = np.linalg.norm(tracks.state[:, :3] - tracks.last_origin_m, axis=1)
+    growth = np.maximum(abs(1 - first.size_rad / last.size_rad), 1e-3)
+    doubt_m = np.minimum(crown_m * (SLIDING_SWEEP_RAD / sweep_rad) ** 2, range_m * GROWTH_NOISE / growth)
+    along = last.ray[:, :2] * doubt_m[:, None]
     covariance: Floats = along[:, :, None] * along[:, None]
     return covariance
 

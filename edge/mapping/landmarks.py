@@ -17,6 +17,8 @@ FRAME_BITS = 52  # the whole numbers that a float holds exactly
 
 FEWEST_VIEWS = 3  # any two rays may meet by chance
 VAGUEST_M = 2.3  # standard error, apart from the GPS's, past which a tree is not on the map yet
+ROUGH_FIXES = 2.0  # where the GPS is poor, a much-seen tree may be this many times as vague as its fixes,
+VAGUEST_ROUGH_M = 10.0  # up to this
 LEAST_SUPPORT = 0.25  # mean score over the frames that should have shown the tree, a miss counting as zero
 PAIR_SUPPORT = 0.5  # the same for a tree that had only two such frames
 
@@ -99,10 +101,12 @@ class Landmarks(Columns):
     @property
     def confirmed(self) -> Mask:
         support = np.where(self.views >= FEWEST_VIEWS, LEAST_SUPPORT, PAIR_SUPPORT)
+        rough_m = np.minimum(ROUGH_FIXES * np.sqrt(self.gps_variance), VAGUEST_ROUGH_M)
+        vaguest_m = np.fmax(VAGUEST_M, rough_m * (self.views > FEWEST_VIEWS))
         confirmed: Mask = (
             (self.views >= self.fewest_views)
             & (self.support >= support * self.chances)
-            & (self.worst_variance <= VAGUEST_M**2)
+            & (self.worst_variance <= vaguest_m**2)
         )
         return confirmed
 

@@ -238,6 +238,7 @@ class Mapper:
             keyframe=np.full(count, keyframe),
             score=observation.score,
             ray=observation.edges.ray,
+            size_rad=abs(observation.edges.half_size_rad).mean(1) + 1e-9,
             ranged=observation.edges.reach_m.any(1),
             quality=crop_quality(observation, self._sensor),
             photographed=photographed,

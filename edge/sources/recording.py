@@ -7,7 +7,7 @@ only its keyframes are decoded.
 from collections.abc import Generator, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import AbstractContextManager, closing, nullcontext, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -35,6 +35,7 @@ from edge.sources.preparation import (
     ViewGeometry,
 )
 from edge.sources.reader import NO_LENS, TRY_DETECT, FrameReader
+from edge.sources.street_poses import is_walk, walked_track, with_street_angles, with_timed_corners
 from edge.telemetry.attitude import AERIAL_PITCH_DEG, NO_PITCH, view_of, with_missing_angles
 from edge.telemetry.clocks import in_utc
 from edge.telemetry.track import Track
@@ -61,6 +62,7 @@ class Recording:
     """The reader's number for each row."""
     unusable: list[Skipped]
     every_frame: bool
+    tilt_is_given: bool
 
     detects = False
     queue_length = 4  # enough to ride out an adjustment, and few enough for 20 MP photos
@@ -73,7 +75,11 @@ class Recording:
         yield from self.unusable
         if len(self.indices):
             with closing(_Decoder(self.reader)) as decoder:
-                yield from _Playback(self, decoder, predictor, logged).frames()
+                recording = self
+                if is_walk(self.reader, self.track):
+                    track = yield from walked_track(self.reader, self.track, self.indices, self.tilt_is_given)
+                    recording = replace(self, track=track)
+                yield from _Playback(recording, decoder, predictor, logged).frames()
 
 
 def open_recording(files: RecordingFiles, settings: Settings) -> Recording:
@@ -85,7 +91,13 @@ def open_recording(files: RecordingFiles, settings: Settings) -> Recording:
     track = with_missing_angles(
         in_utc(reader.track, settings.time_zone), settings.model_copy(update=in_mount)
     )
+    tilt_is_given = bool(np.isfinite(track.pitch_deg).any())
     track, pitch_notes, pitch_measured = with_checked_pitch(files.shown, reader, track, settings)
+    track, street_notes = with_street_angles(reader, track, settings)
+    clock_is_given = settings.clock_offset is not None or bool(rig and rig.camera().mount.clock_offset)
+    if reader.sidecars and not (reader.stills or clock_is_given):
+        track, clock_notes = with_timed_corners(reader, track)
+        street_notes += clock_notes
     view, usable, unusable = _usable_frames(files.shown, reader, track)
     if reader.speed_in_doubt and is_time_lapse(reader, track, view == "aerial"):
         raise InputError(files.shown, TIME_LAPSE)
@@ -101,13 +113,20 @@ def open_recording(files: RecordingFiles, settings: Settings) -> Recording:
         total=len(track) + sum(skipped.count for skipped in reader.lost),
         duration_s=reader.duration_s,
         sidecars=reader.sidecars + ([rig.path] if rig else []),
-        notes=reader.joined.notes + notes + pitch_notes,
+        notes=reader.joined.notes + notes + pitch_notes + street_notes,
         faults=reader.joined.faults,
         unrated=unrated,
         pitch_from_pictures=pitch_measured,
     )
     return Recording(
-        info, view, reader, track.take(usable), np.flatnonzero(usable), unusable, settings.every_frame
+        info,
+        view,
+        reader,
+        track.take(usable),
+        np.flatnonzero(usable),
+        unusable,
+        settings.every_frame,
+        tilt_is_given,
     )
 
 
