@@ -18,7 +18,10 @@ LEAST_MARGIN_PX = 20
 # A street tree whose top is out of the frame has lost part of its crown, so less of its box is above heads.
 CUT_STREET_CROWN = 0.45
 CUT_SHARE = 0.01  # of the frame's height: a box that begins this near its top is cut
-SURROUNDINGS_PX = 24  # across a street photo, beside the tree: no face or number plate can be read
+# All of a street photo but the crown is coarse. It is coarser down than across, which leaves a trunk plain
+# to see but no row of eyes or letters.
+COARSE_COLUMNS, COARSE_ROWS = 56, 18  # in the length of the photo's longer side
+STREET_MARGIN = 0.12  # more would only show more of the street's people
 
 
 class Photo(NamedTuple):
@@ -27,24 +30,23 @@ class Photo(NamedTuple):
     crown: bytes
     wide: bytes
     box: tuple[float, float, float, float]
-    """The crown's left, top, right and bottom in the wide photo, as shares of its sides."""
+    """The tree's left, top, right and bottom in the wide photo, as shares of its sides."""
 
 
 def cut_photo(image: Image, xyxy: Floats, view: View) -> Photo:
-    """From a street, both photos end above passers-by and number plates."""
+    """From a street, the wide photo has the whole tree, but is sharp only above people and number plates."""
     left, top, right, bottom = xyxy.tolist()
-    if view == "street":
-        bottom = top + (bottom - top) * (CUT_STREET_CROWN if top < CUT_SHARE * len(image) else STREET_CROWN)
     size = np.array(image.shape[1::-1])
     corners = np.array([np.floor([left, top]), np.ceil([right, bottom])], int).clip(0, size)
-    margin = max(round(MARGIN * max(right - left, bottom - top)), LEAST_MARGIN_PX)
+    share = STREET_MARGIN if view == "street" else MARGIN
+    margin = max(round(share * max(right - left, bottom - top)), LEAST_MARGIN_PX)
     outer = (corners + np.array([[-margin], [margin]])).clip(0, size)
-    if view == "street":
-        outer[1, 1] = corners[1, 1]
     box = (corners - outer[0]) / (outer[1] - outer[0])
     wide = _shrunk(_part(image, outer), WIDE_PX)
     if view == "street":
-        wide = _blurred_beside(wide, *box[:, 0])
+        crown_share = CUT_STREET_CROWN if top < CUT_SHARE * len(image) else STREET_CROWN
+        corners[1, 1] = min(np.ceil(top + (bottom - top) * crown_share), size[1])
+        wide = _coarse_around(wide, (corners - outer[0]) / (outer[1] - outer[0]))
     crown = _shrunk(_part(image, corners), CROWN_PX)
     return Photo(_jpeg(crown, CROWN_QUALITY), _jpeg(wide, WIDE_QUALITY), tuple(box.round(3).ravel().tolist()))
 
@@ -60,12 +62,17 @@ def _shrunk(picture: Image, longest_px: int) -> Image:
     return resized(picture, (max(round(width * factor), 1), max(round(height * factor), 1)))
 
 
-def _blurred_beside(picture: Image, left: float, right: float) -> Image:
-    """Somebody near the camera can stand as high in the picture as a distant crown."""
-    blurred = cv2.resize(_shrunk(picture, SURROUNDINGS_PX), picture.shape[1::-1])
-    tree = slice(round(left * picture.shape[1]), round(right * picture.shape[1]))
-    blurred[:, tree] = picture[:, tree]
-    return blurred
+def _coarse_around(picture: Image, crown: Floats) -> Image:
+    """`crown` is its two corners, as shares of the picture's sides.
+
+    Beside it is coarse too, since somebody near the camera can stand as high in the picture as a far crown.
+    """
+    size = np.array(picture.shape[1::-1])
+    columns, rows = np.ceil(size / size.max() * (COARSE_COLUMNS, COARSE_ROWS)).astype(int).tolist()
+    coarse = cv2.resize(cv2.resize(picture, (columns, rows), interpolation=cv2.INTER_AREA), size.tolist())
+    (left, _), (right, bottom) = np.rint(crown * size).astype(int).tolist()
+    coarse[:bottom, left:right] = picture[:bottom, left:right]
+    return coarse
 
 
 def _jpeg(picture: Image, quality: int) -> bytes:

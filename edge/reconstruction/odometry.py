@@ -19,7 +19,7 @@ from edge.reconstruction.features import SHARES, image_points
 
 # SIFT, since a house grows by half between two photos, and ORB then loses it.
 FEATURES, FEATURE_CONTRAST, DISTINCT = 1200, 0.02, 0.8
-EPIPOLAR_PX = 1.2
+EPIPOLAR_PX = 1.0
 STILL_PX = 0.7  # what moves less is the bonnet, a caption or the horizon
 FEWEST_MATCHES = 20
 FARTHEST_STEPS = 100.0  # a point that is further off than this many steps has no depth
@@ -91,7 +91,7 @@ def measure_step(before: Keypoints, after: Keypoints) -> Step | None:
         return None
     was, now = before.points[rows[0]], after.points[rows[1]]
     # A flat scene has a second, false solution. The two methods draw different samples.
-    for method in (cv2.USAC_MAGSAC, cv2.RANSAC):
+    for method in (cv2.USAC_ACCURATE, cv2.RANSAC):
         essential, fits = cv2.findEssentialMat(was, now, np.eye(3), method, 0.999, EPIPOLAR_PX * before.pixel)
         if essential is None:
             continue

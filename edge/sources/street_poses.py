@@ -22,7 +22,6 @@ from edge.mapping.sensors import GPS_ERROR_M
 from edge.mapping.yaw_recovery import WALKING_M_S
 from edge.reconstruction.features import PHOTO_EFFORT, VIDEO_EFFORT
 from edge.reconstruction.odometry import Keypoints, Step, find_keypoints, measure_step, mount_deg, solve_walk
-from edge.reconstruction.pitch import LOWEST_M
 from edge.settings import Settings
 from edge.sources.reader import FrameReader
 from edge.telemetry.attitude import AERIAL_PITCH_DEG, CUSP_DEG, headings_deg, view_of
@@ -32,9 +31,9 @@ from edge.telemetry.track import Track
 PLACES = (0.5, 0.1, 0.9, 0.3, 0.7, 0.2, 0.8, 0.4, 0.6)  # along the way, at which pairs are taken in turn
 ENOUGH_PAIRS = 4  # that agree
 AGREEING_DEG = 6.0
-BASE_M = 1.5  # between the pictures of a pair
+BASE_M = 2.5  # between the pictures of a pair
 STRAIGHT_DEG = 5.0  # in a pair that turns more, a camera ahead of the rear axle moves sideways
-NEAR_PERCENTILE = 10  # of a street's features lie within LOWEST_M, and none of those that a drone sees
+NEAR_PERCENTILE, NEAR_M = 3, 30.0  # of a street's features lie this near, and none of those that a drone sees
 HIGHEST_M, STEEPEST_DEG = 8.0, 45.0  # of a camera on a street
 COMPASS_DEG = 10.0  # the mapper corrects a smaller error by itself
 MOST_CUSPS = 60  # more are a receiver's jitter
@@ -103,7 +102,7 @@ class _Route:
                 agreeing = np.array(list(found))[alike[alike.sum(1).argmax()]].tolist()
             if len(agreeing) == ENOUGH_PAIRS:
                 break
-        if len(agreeing) < max(len(found) / 2, 2) or np.median([found[n][1] for n in agreeing]) > LOWEST_M:
+        if len(agreeing) < max(len(found) / 2, 2) or np.median([found[n][1] for n in agreeing]) > NEAR_M:
             return None
         return np.median([found[n][0] for n in agreeing], axis=0), agreeing
 

@@ -3,7 +3,7 @@
 CREATE TABLE wide_photos (
     sighting INTEGER PRIMARY KEY REFERENCES sightings,
     time_s REAL,                      -- since 1970
-    "left" REAL NOT NULL,             -- the crown's box, as shares of the photo's width and height
+    "left" REAL NOT NULL,             -- the tree's box, as shares of the photo's width and height
     top REAL NOT NULL,
     "right" REAL NOT NULL,
     bottom REAL NOT NULL,

@@ -28,12 +28,15 @@ def test_the_box_says_where_the_crown_is_in_the_wide_photo(box):
 
 
 @pytest.mark.parametrize(("top", "heads"), [(100, 345), (0, 230)])
-def test_a_street_photo_shows_nothing_below_the_crown_and_no_detail_beside_it(top, heads):
+def test_a_street_photo_shows_the_trunk_but_no_detail_below_the_crown_or_beside_it(top, heads):
     image = np.random.default_rng(0).integers(0, 2, (600, 800, 1), np.uint8).repeat(3, 2) * 255
-    image[heads:] = RED
+    image[heads:500, 350:370] = RED
     photo = cut_photo(image, np.array([300, top, 420, 500], float), "street")
-    for jpeg in photo.crown, photo.wide:
-        assert np.ptp(decoded(jpeg), axis=2).max() < 10
-    steps = abs(np.diff(decoded(photo.wide)[..., 0].astype(int))).mean(0)
-    left, right = (round(share * len(steps)) for share in photo.box[::2])
-    assert max(steps[: left - 8].max(), steps[right + 8 :].max()) < steps[left + 2 : right - 2].min() / 10
+    assert np.ptp(decoded(photo.crown), axis=2).max() < 10
+    wide = decoded(photo.wide).astype(int)
+    left, first, right, foot = np.rint(np.multiply(photo.box, wide.shape[1::-1] * 2)).astype(int)
+    assert wide[foot - 25, (left + right) // 2] == pytest.approx(RED, abs=40)
+    below = first + round((foot - first) * (heads - top) / (500 - top)) + 8
+    steps = abs(np.diff(wide[..., 1], axis=0))
+    sharp = steps[first : below - 16, left + 2 : right - 2].mean()
+    assert max(steps[below:].mean(), steps[:, : left - 8].mean(), steps[:, right + 8 :].mean()) < sharp / 10
