@@ -24,16 +24,18 @@ from edge.geometry.rotations import yaw_pitch_roll
 from edge.log.map_tables import MapTables
 from edge.log.observations import Record, RecordedFrame, Survey
 from edge.log.tiles import TileGrid, drop_tiles, read_grid, read_surface, save_tile
-from edge.mapping.crowns import MARGIN_M, SolvedSightings, map_crowns
+from edge.mapping.crowns import map_crowns
 from edge.mapping.evidence import Ground, heights_above, sick_labels, take_off_altitude_m
+from edge.mapping.grouping import MARGIN_M, SolvedSightings
 from edge.mapping.map import LandmarkMap
 from edge.mapping.sensors import AERIAL
 from edge.reconstruction.features import SHARES, Features
 from edge.reconstruction.imagery import Imagery
 from edge.reconstruction.placement import NO_TIES, Placement, Ties
 from edge.reconstruction.poses import PoseSolver
+from edge.reconstruction.relief import Surface
 from edge.reconstruction.scene import Scene, Tile
-from edge.reconstruction.surface import CELLS, TILE_M, Surface
+from edge.reconstruction.surface import CELLS, TILE_M
 from edge.reconstruction.ties import TieFinder
 
 REGION_TILES = 3  # each way: trees are placed a region at a time, so memory does not grow with the flight

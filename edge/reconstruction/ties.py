@@ -29,6 +29,7 @@ CANDIDATES = 48  # the nearest frames, among which partners are chosen
 LEAST_OVERLAP = 0.08  # of the new frame's ground
 DISTINCT_VIEW = 0.3  # camera heights between two partners, under which the second adds less
 SEARCHES = 3  # partners a frame that may be searched all over, which costs several times as much
+MOST_COMPARED = 750  # of a frame's strongest features: where it overlaps that much, matches are plenty
 CONVINCING = 40  # matches: with fewer, the predicted pose may be what is wrong
 GAIN_KEPT = 0.85  # of each frame's gain, so that errors die out instead of adding up along a strip
 MOST_GAIN = 2.0
@@ -171,6 +172,7 @@ def _grounded(
     ground = own.on_ground(frame.points, level_m)
     in_other = (ground - other.position_m) @ other.world_from_camera
     rows = np.flatnonzero((abs(in_other[:, :2]) < (other_view + POSE_SLACK) * in_other[:, 2:]).all(1))
+    rows = rows[:MOST_COMPARED]
     east, north, _ = own.world_from_camera[:, 0]
     angle_rad = frame.features.angle[rows] * (math.tau / 256) - math.atan2(north, east)
     return Grounded(
