@@ -28,8 +28,10 @@ LEAST_SUPPORT, GLIMPSE_SUPPORT = 0.25, 0.03
 DOUBT = 1.0  # misses that every crown is charged with, so that one lucky box counts for less than several
 # Misses count only by this power for a crown that the surface shows too; and for a sick one, since detectors
 # miss those most, and a forester can least afford it.
-FORGIVING_POWER = 0.33
-STANDING_WORTH, FLAT_WORTH = 1.25, 0.3  # for a crown that stands above the ground, and one that lies on it
+FORGIVING_POWER = 0.4
+CUT_WEIGHT = 0.4  # of a frame whose edge cuts the crown, whether it boxed it or not
+STANDING_WORTH, FLAT_WORTH = 1.25, 0.4  # for a crown that stands above the ground, and one that lies on it
+FLAT_SICK_WORTH = 0.25  # bare soil, rocks and mulch look dead from every side
 # A crown whose standard error is above this, and this many times the usual, lies far outside the flight's
 # ground. A sick one may be twice as vague.
 FRINGE_M, FRINGE_RATIO = 3.5, 3.0
@@ -37,7 +39,7 @@ FRINGE_M, FRINGE_RATIO = 3.5, 3.0
 # The surface at a crown. Shares are of its radius.
 TOP_REACH, AROUND = 0.7, 1.3  # within which its top lies, and at which its surroundings do
 FLAT_M, STANDING_M = 1.0, 2.0  # its top above the ground
-LIFTED_M = 0.5  # its boxes' centre above the surface, for a crown that the surface passes under
+LIFTED_M = (0.5, 10.0)  # its boxes' centre above the surface, for a bare crown. Higher, rays met by chance
 SMOOTH_M = 0.3  # a surface that is less rough is no foliage
 CLEAR_RIM = 0.6  # of a mound's rim, which lies under half its height
 SMALLEST_SEEN_M = 1.5  # the radius under which a crown may not show in the surface
@@ -46,8 +48,9 @@ LOWEST_M, SQUATTEST = 1.2, 0.4  # a height under this, or this share, is a canop
 
 # Parts of a wide crown. Shares are of its radius.
 ONE_CROWN = 0.6  # centres this close are one tree
-PART_REACH, PART_SIZE = 0.95, 0.7  # where a part may lie, and its largest radius
+PART_REACH, PART_SIZE = 0.95, 0.6  # where a part may lie, and its largest radius
 WHOLE_LEAD = 0.5  # of a part's support, which the whole needs to take it in
+RIM_REACH, WEAK_PART = 1.4, 0.5  # a lump may lie so far out, if it has at most this share of its support
 LUMP_REACH, LUMP_SIZE = 1.15, 0.5  # the same for a lump of a dome in the surface
 SUMMIT_M = 2.0  # by which a tree of its own stands above most of what is around it
 
@@ -60,10 +63,12 @@ def _support(
     for frame, start, end in zip(frames, starts, starts[1:], strict=False):
         towards = frame.solved.placement.position_m - crowns.centre_m
         weight = np.maximum(towards[:, 2] / (np.linalg.norm(towards, axis=1) + 1e-6), 0.1) ** SLANT_POWER
-        boxed, shown = crown[start:end], frame.shows(crowns.centre_m) & (not frame.blind)
-        shown[boxed] = True
-        chances += weight * shown
+        boxed, inset_m = crown[start:end], frame.inset_m(crowns.centre_m)
+        shown, cut = (inset_m > 0) & (not frame.blind), inset_m < crowns.radius_m
+        shown[boxed], cut[boxed] = True, boxes.cut[start:end]
         steepest = np.maximum(steepest, weight * shown)
+        weight *= np.where(cut, CUT_WEIGHT, 1.0)
+        chances += weight * shown
         scores[boxed] += weight[boxed] * boxes.score[start:end]
     chances = np.where(forgiven, steepest * (chances / steepest) ** FORGIVING_POWER, chances)
     support: Floats = scores / (chances + DOUBT * np.sqrt(steepest))
@@ -99,11 +104,12 @@ def _relief(boxes: Boxes, crown: Ints, crowns: Crowns, surface: Surface | None) 
     by_rays = fit_crowns(replace(boxes, range_sigma_m=boxes.range_m), crown)
     lowest_m = by_rays.centre_m[:, 2] - np.sqrt(by_rays.covariance[:, 2, 2])
     # The surface passes under a bare or thin crown, but its boxes still move as something tall does.
-    lifted = lowest_m > top_m + LIFTED_M
+    in_the_air = lowest_m > top_m + LIFTED_M[1]
+    lifted = (lowest_m > top_m + LIFTED_M[0]) & ~in_the_air
     boxed_top_m = (
         np.where(lifted, by_rays.centre_m[:, 2], crowns.centre_m[:, 2]) + CENTRE_DEPTH * crowns.radius_m
     )
-    smooth = (roughness_m < SMOOTH_M) | (top_m - ground_m < FLAT_M)
+    smooth = (roughness_m < SMOOTH_M) | (top_m - ground_m < FLAT_M) | in_the_air
     trusted = lifted | (np.isnan(top_m) & (by_rays.covariance[:, 2, 2] < RANGE_SIGMA_M**2))
     top_m = np.where(trusted | np.isnan(top_m), boxed_top_m, top_m)
     ground_m = np.where(trusted | np.isfinite(roughness_m) | (top_m != boxed_top_m), ground_m, np.nan)
@@ -117,7 +123,8 @@ def _worth_by_relief(crowns: Crowns, support: Floats, relief: Relief, sick: Mask
     sure = large & (support > LEAST_SUPPORT) & (crowns.views > 1)
     if np.count_nonzero(relief.flat & sure) >= max(np.count_nonzero(sure) / 2, EVEN_CANOPY):
         return np.ones(len(crowns))  # the canopy itself is even, as a young plantation's is
-    return np.where(relief.flat & (large | sick), FLAT_WORTH, np.where(relief.standing, STANDING_WORTH, 1.0))
+    cases = [relief.flat & sick, relief.flat & large, relief.standing]
+    return np.select(cases, [FLAT_SICK_WORTH, FLAT_WORTH, STANDING_WORTH], 1.0)
 
 
 def _owners(crowns: Crowns, support: Floats, sick: Mask) -> Ints:
@@ -126,7 +133,7 @@ def _owners(crowns: Crowns, support: Floats, sick: Mask) -> Ints:
     A detector boxes a wide crown whole in one frame and in parts in the next, and now and then twice at once.
     """
     order = np.argsort(crowns.centre_m[:, 0], kind="stable")
-    east_m, reach_m = crowns.centre_m[order, 0], PART_REACH * crowns.radius_m
+    east_m, reach_m = crowns.centre_m[order, 0], RIM_REACH * crowns.radius_m
     first, end = (np.searchsorted(east_m, crowns.centre_m[:, 0] + side * reach_m) for side in (-1, 1))
     wide = np.repeat(np.arange(len(crowns)), end - first)
     other = order[np.arange(len(wide)) + np.repeat(end - np.cumsum(end - first), end - first)]
@@ -134,7 +141,8 @@ def _owners(crowns: Crowns, support: Floats, sick: Mask) -> Ints:
         np.linalg.norm(crowns.centre_m[wide, :2] - crowns.centre_m[other, :2], axis=1) / crowns.radius_m[wide]
     )
     size = crowns.radius_m[other] / crowns.radius_m[wide]
-    near = (apart < PART_REACH) & (size <= 1) & (wide != other)
+    on_rim = (apart < RIM_REACH) & (size < LUMP_SIZE) & (support[other] < WEAK_PART * support[wide])
+    near = ((apart < PART_REACH) | on_rim) & (size <= 1) & (wide != other)
     wide, other, apart, size = wide[near], other[near], apart[near], size[near]
 
     part = size < PART_SIZE

@@ -68,13 +68,13 @@ class SolvedSightings:
             self.sightings.score >= SURE_SCORE
         ).any()
 
-    def shows(self, points_m: Floats) -> Mask:
+    def inset_m(self, points_m: Floats) -> Floats:
+        """How far inside the picture's nearest edge each point lies. Negative outside it."""
         camera, placement = self.solved.camera, self.solved.placement
         x, y, depth = ((points_m - placement.position_m) @ placement.world_from_camera).T
-        inside: Mask = (abs(x) * camera.fx < depth * camera.width / 2) & (
-            abs(y) * camera.fy < depth * camera.height / 2
-        )
-        return inside
+        half_x, half_y = camera.width / camera.fx / 2, camera.height / camera.fy / 2
+        inset_m: Floats = np.minimum(half_x * depth - abs(x), half_y * depth - abs(y))
+        return inset_m
 
 
 @dataclass

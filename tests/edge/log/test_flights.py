@@ -1,6 +1,8 @@
 import shutil
 
 import numpy as np
+import PIL.ExifTags
+import PIL.Image
 import pytest
 
 import treescout
@@ -155,3 +157,16 @@ def test_a_cut_flight_does_not_hold_up_the_next_and_locate_solves_it(park, tmp_p
     treescout.locate(log)
     assert places_m(treescout.read_trees(log)) == pytest.approx(places_m(park[1]))
     assert rows(log, "SELECT count(*) FROM imagery") == [(0,)]
+
+
+def test_a_real_oblique_flight_with_gps_alone_gets_its_pitch_and_poses(shared, tmp_path):
+    (tmp_path / "bare").mkdir()
+    for photo in sorted((shared / "data/aerial/flight-sheffield-cross-gcp/images").iterdir())[:8]:
+        with PIL.Image.open(photo) as image:
+            exif = image.getexif()
+            exif.get_ifd(PIL.ExifTags.IFD.Exif).pop(PIL.ExifTags.Base.MakerNote, None)
+            image.save(tmp_path / "bare" / photo.name, exif=exif, xmp=b"", quality="keep")
+    summary = treescout.run(tmp_path / "bare", tmp_path / "log.db")
+    assert "no pitch is recorded" in summary.notes[0]
+    ((tied, pitch_deg),) = rows(tmp_path / "log.db", "SELECT avg(tied), avg(pitch_deg) FROM solved_poses")
+    assert (tied, pitch_deg) == (1, pytest.approx(-75, abs=3))
