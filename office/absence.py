@@ -14,6 +14,7 @@ from pathlib import PureWindowsPath
 import numpy as np
 
 from edge.arrays import Floats, Ints, Mask
+from edge.log.lost_frames import read_losses
 from edge.log.observations import BLOCK_ROWS, Record, numbers_of
 from edge.mapping.landmarks import LEAST_SUPPORT, SCALARS, Landmarks
 from edge.mapping.registration import FAR_M
@@ -34,6 +35,7 @@ OUTSIDE = "outside the coverage"
 UNCONFIRMED = "glimpsed, but too seldom to map"
 HIDDEN = "under another crown"
 MOVED = "perhaps placed differently"
+LOOKS_THE_SAME = "not detected, though the mosaic looks the same,"
 LEAF_OFF = "out of the leaf-on season"
 UNVERIFIED = "too few of the known trees around were found"
 MISALIGNED = "the maps do not align here"
@@ -52,8 +54,8 @@ WITNESSES, VOUCHED_FOR, FOUND_SHARE = 48, 4, 0.75
 CLEARING_NEIGHBOURS, CLEARING_SHARE = 8, 0.45
 FEWEST_WITNESSES, WITNESS_M = 8, 60.0  # for a clearing: one must be near enough to be in the same pictures
 FEWEST_TO_WARN = 4  # trees in doubt: any large survey has a stray one or two
-_DOUBTS = """SELECT source, json_group_object(cause, trees) FROM doubts JOIN surveys USING (key)
-    GROUP BY survey ORDER BY survey"""
+_DOUBTS = """SELECT key, source, (SELECT json_group_object(cause, trees) FROM doubts WHERE key = surveys.key)
+    FROM surveys ORDER BY survey"""
 _UNDATED_OVERRULED = """SELECT count(*), sum(history.health = 'dead' OR mapped_trees.health = 'healthy')
     FROM history JOIN mapped_trees USING (landmark)
     WHERE seen ISNULL AND history.health NOT IN ('unrated', mapped_trees.health)"""
@@ -205,13 +207,20 @@ def doubt_warnings(survey: str, trees: Mapping[str, int]) -> list[str]:
     ]
 
 
+def failure_warnings(survey: str, database: sqlite3.Connection, keys: Collection[str]) -> list[str]:
+    """One if the surveys with these keys lost most of their frames."""
+    headline = read_losses(database, keys).headline
+    return [f"{survey}: {headline}"] if headline else []
+
+
 def merge_warnings(database: sqlite3.Connection) -> list[str]:
     """What a merged log's surveys could not tell, and whose grades lost for want of a date."""
     if not is_merged(database):
         return []
     warnings = []
-    for source, trees in database.execute(_DOUBTS):
-        warnings += doubt_warnings(PureWindowsPath(source).name, json.loads(trees))
+    for key, source, trees in database.execute(_DOUBTS):
+        name = PureWindowsPath(source).name
+        warnings += failure_warnings(name, database, [key]) + doubt_warnings(name, json.loads(trees))
     overruled, worse = database.execute(_UNDATED_OVERRULED).fetchone()
     if overruled:
         undated = database.execute("SELECT source FROM surveys JOIN coverage USING (key) WHERE seen ISNULL")

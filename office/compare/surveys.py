@@ -10,19 +10,23 @@ import numpy as np
 
 from edge.arrays import Floats, Ints, Mask
 from edge.log.database import reading
+from edge.log.mosaic import LogMosaic
 from edge.sources.media import printable
 from office.absence import (
     DISPLACED,
     LEAF_OFF,
+    LOOKS_THE_SAME,
     MISALIGNED,
     UNVERIFIED,
     SurveyMap,
     doubt_warnings,
+    failure_warnings,
     read_survey_map,
 )
-from office.inventory import Inventory, Texts, is_merged, read_inventory, take_or_unknown
+from office.inventory import DOUBTFUL_BELOW, Inventory, Texts, is_merged, read_inventory, take_or_unknown
 from office.matching import NEAR_M, REACH_M, PointIndex, from_ecef, misaligned, nearest_offset_m, pair_trees
 from office.points import PointLayer
+from office.unchanged_ground import look_the_same
 
 COLOURS = {
     "worse": "#d7263d",
@@ -62,14 +66,17 @@ def detect_changes(earlier: Path, later: Path) -> tuple[PointLayer, list[str]]:
         if shared:
             trees = _seen_since(second, trees, before.trees)
         after = read_survey_map(second, trees, shared)
-    points, displaced = _changes(before, after)
+        mosaics = LogMosaic(first), LogMosaic(second, keys=second_keys - shared)
+        points, displaced = _changes(before, after, mosaics)
+        warnings = failure_warnings(printable(earlier.name), first, first_keys)
+        warnings += failure_warnings(printable(later.name), second, second_keys - shared)
     notes = Counter(points.columns["note"].tolist())
     first_doubts, second_doubts = (
         {cause: notes[f"{cause} in the {name} survey"] for cause in (UNVERIFIED, LEAF_OFF)}
         for name in ("first", "second")
     )
     second_doubts |= {MISALIGNED: notes[MISALIGNED], DISPLACED: displaced}
-    warnings = doubt_warnings(printable(later.name), second_doubts)
+    warnings += doubt_warnings(printable(later.name), second_doubts)
     if not notes[MISALIGNED]:
         warnings += doubt_warnings(printable(earlier.name), first_doubts)
     if unrated := notes[UNRATED] + notes[OUT_OF_SEASON]:
@@ -100,7 +107,9 @@ def _seen_since(log: sqlite3.Connection, trees: Inventory, before: Inventory) ->
     return trees[np.array(later, bool) | (trees.views > 0)]
 
 
-def _changes(before: SurveyMap, after: SurveyMap) -> tuple[PointLayer, int]:
+def _changes(
+    before: SurveyMap, after: SurveyMap, mosaics: tuple[LogMosaic, LogMosaic]
+) -> tuple[PointLayer, int]:
     """The paired trees come first, then those only in the first survey, then those only in the second.
 
     Also returns how many of the pairs lay further apart than a GPS errs.
@@ -126,8 +135,8 @@ def _changes(before: SurveyMap, after: SurveyMap) -> tuple[PointLayer, int]:
             after.trees.health_confidence[now],
             after.leaf_off[now],
         ),
-        *_unmatched("gone", before, after, on_second_m, lost, found, old_astray),
-        *_unmatched("new", after, before, on_first_m, found, lost, new_astray),
+        *_unmatched("gone", before, after, on_second_m, lost, found, old_astray, mosaics),
+        *_unmatched("new", after, before, on_first_m, found, lost, new_astray, mosaics[::-1]),
     ]
     old_rows = np.r_[was, lost, np.full(len(found), -1)]
     new_rows = np.r_[now, np.full(len(lost), -1), found]
@@ -164,15 +173,24 @@ def _health_change(
         return "unchanged", OUT_OF_SEASON
     if was not in SEVERITY or now not in SEVERITY:
         return "unchanged", UNRATED
-    if SEVERITY[now] >= SEVERITY[was]:
-        return "unchanged" if was == now else "worse", None
+    if was == now:
+        return "unchanged", None
+    if SEVERITY[now] > SEVERITY[was]:
+        return "worse", "rated worse, but not surely" if now_confidence < DOUBTFUL_BELOW else None
     if was_confidence <= RECOVERY_CONFIDENCE or now_confidence <= RECOVERY_CONFIDENCE:
         return "unchanged", "rated better, but not surely"
     return "better", None
 
 
 def _unmatched(
-    change: str, own: SurveyMap, other: SurveyMap, at_m: Floats, rows: Ints, others: Ints, astray: Mask
+    change: str,
+    own: SurveyMap,
+    other: SurveyMap,
+    at_m: Floats,
+    rows: Ints,
+    others: Ints,
+    astray: Mask,
+    mosaics: tuple[LogMosaic, LogMosaic],
 ) -> Iterator[tuple[str, str | None]]:
     """The change and its note for these `rows` of `own`, which the other survey lacks.
 
@@ -186,6 +204,9 @@ def _unmatched(
     given[astray[rows]] = MISALIGNED
     missed, unpaired = replace(own.points, at_m=at_m)[rows], np.isin(np.arange(len(other.points)), others)
     reasons = other.doubts(missed, weak, np.delete(at_m, rows, 0), unpaired, given)
+    left = np.flatnonzero(~reasons.astype(bool))
+    same = look_the_same(*mosaics, own.points.at_m[rows[left]], missed.at_m[left], missed.crown_m[left])
+    reasons[left[same]] = LOOKS_THE_SAME
     for reason, weakness in zip(reasons, weak, strict=True):
         if reason is None:
             yield change, None

@@ -1,7 +1,7 @@
 """Logs of many units and days become one inventory.
 
 `sources` copies each log's map into the merged log. `fusion` then finds which of those maps' trees are the
-same and which are gone, and `rebuild` writes the result.
+same, `gone` which of them a later survey lacked, and `rebuild` writes the result.
 """
 
 import sqlite3

@@ -1,27 +1,18 @@
-"""Fuses many maps into one: which of their trees are the same, where each stands, and which are gone.
+"""Fuses many maps into one: which of their trees are the same, and where each stands.
 
 An observation is one tree of one source's map. A tree of the merged log has one or more.
 """
 
-import sqlite3
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
 
 import numpy as np
-import shapely
 
-from edge.arrays import Columns, Floats, Ints, Mask
-from edge.inference.season import SEASON_NAMES
+from edge.arrays import Floats, Ints, Mask
 from edge.mapping.landmarks import GPS_SHARED
 from edge.mapping.registration import FAR_M
-from edge.mapping.sensors import BEARINGS, STREET
 from office.absence import (
     DISPLACED,
-    LEAF_OFF,
     MISALIGNED,
-    UNVERIFIED,
-    Search,
-    unpack_unconfirmed,
 )
 from office.coverage import Coverage
 from office.inventory import Texts
@@ -31,22 +22,13 @@ from office.matching import (
     TreePoints,
     from_ecef,
     misaligned,
-    nearest_offset_m,
     pair_trees,
 )
-from office.merge.sources import Source
-from office.weak_trees import causes_of, weaknesses
 
 # An overlap shows a map's GPS error fully within the first distance, and not at all past the second.
 FULL_SHIFT_M, NO_SHIFT_M = 200.0, 600.0
 BLUNDER_M = 12.0  # past this offset one map is wrong, and halfway both would be. So the earlier one stays
 LEAST_ERROR_M = 0.05  # so that no tree's weight is infinite
-LEAST_DAYS = 7.0  # a tree that is not found again sooner than this was far likelier missed than felled
-_MARGIN_DEG = 0.001  # around a survey's coverage, for the offset between two maps
-_LEAF_OFF = """SELECT 1 FROM (
-        SELECT label, last_seen AS seen FROM observations WHERE source = ?1
-        UNION ALL SELECT label, seen FROM visits WHERE source = ?1
-    ) WHERE abs(julianday(seen) - ?2) < ?3 AND label IN (?4, ?5)"""
 
 
 def fuse(
@@ -118,105 +100,3 @@ def _faded_shift_m(overlap: PointIndex, shift_m: Floats, at_m: Floats) -> Floats
     distance, nearest = overlap.nearest(at_m, 1, NO_SHIFT_M)
     faded: Floats = np.interp(distance, (FULL_SHIFT_M, NO_SHIFT_M), (1, 0)) * shift_m[nearest[:, 0]]
     return faded
-
-
-@dataclass
-class Observations(Columns):
-    source: Ints
-    """The index of its map."""
-    tree: Ints
-    day: Floats
-    """The Julian day of its last sighting, or 0 with no clock."""
-    first_day: Floats
-    views: Floats
-    landmark: Floats
-    misfit: Texts
-    """As `fuse` gives it."""
-
-
-def find_gone(
-    merged: sqlite3.Connection,
-    maps: Sequence[tuple[Source, slice]],
-    observations: Observations,
-    observed: TreePoints,
-    trees: TreePoints,
-    latest: Ints,
-) -> tuple[dict[int, str], list[tuple[str, str, int]]]:
-    """The trees that a later survey would have found and did not, each with the time of the first such.
-
-    Also returns the rows of `doubts`: how many trees each survey missed and could not speak for, and why.
-    `maps` gives each source its rows of `observations` and `observed`, and `latest` each tree its last row.
-    """
-    sensors = merged.execute("SELECT key, sensor FROM surveys")
-    from_ground = {key: sensor in (STREET.name, BEARINGS.name) for key, sensor in sensors}
-    best_map = {
-        key: (source, rows)
-        for source, rows in sorted(maps, key=lambda each: each[0].rank)
-        for key in source.frames
-    }
-    last = observations[latest]
-
-    def last_seen_from(ground: bool) -> Mask:
-        alike = [n for n, (source, _) in enumerate(maps) if ground in map(from_ground.get, source.frames)]
-        return (last.day > 0) & np.isin(last.source, alike)
-
-    # A street survey cannot see behind houses, nor a flight under a canopy: each speaks only for its kind.
-    visible = {ground: last_seen_from(ground) for ground in (False, True)}
-    latitude, longitude = from_ecef(trees.at_m).T
-    first_day = np.full(len(trees), np.inf)
-    np.minimum.at(first_day, observations.tree, observations.first_day)
-    gone: dict[int, str] = {}
-    doubts = [
-        (min(source.frames), cause, count)
-        for source, rows in maps
-        for cause in (MISALIGNED, DISPLACED)
-        if source.frames and (count := int((observations.misfit[rows] == cause).sum()))
-    ]
-
-    def weaknesses_of(chosen: Ints) -> Texts:
-        causes = np.full(len(chosen), None, object)
-        for number in np.unique(last.source[chosen]).tolist():
-            (source, rows), own = maps[number], last.source[chosen] == number
-            weak = dict(
-                merged.execute("SELECT landmark, cause FROM weak_trees WHERE source = ?", (source.number,))
-            )
-            stored = causes_of(weak, observations.landmark[rows].astype(int))
-            causes[own] = weaknesses(
-                observed[rows], observations.views[rows], stored, latest[chosen[own]] - rows.start
-            )
-        return causes
-
-    for key, seen, day, wkb in merged.execute(
-        "SELECT key, seen, julianday(seen), area FROM coverage WHERE seen NOT NULL ORDER BY seen, key"
-    ):
-        area = shapely.from_wkb(wkb)
-        west, south, east, north = area.bounds + _MARGIN_DEG * np.array([-1, -1, 1, 1])
-        known = np.flatnonzero(visible[from_ground[key]] & (first_day <= day - LEAST_DAYS))
-        known = known[(south < latitude[known]) & (latitude[known] < north)]
-        known = known[(west < longitude[known]) & (longitude[known] < east)]
-        source, rows = best_map[key]
-        found = np.r_[rows][observations.day[rows] > day - LEAST_DAYS]
-        was_found = np.isin(known, observations.tree[found])
-        missed = np.array([tree for tree in known[~was_found].tolist() if tree not in gone], int)
-        unseen = last.day[missed] <= day - LEAST_DAYS  # the others are back in a still later survey
-        if not unseen.any():
-            continue
-        (blob,) = merged.execute("SELECT glimpses FROM sources WHERE source = ?", (source.number,)).fetchone()
-        leaf_off = merged.execute(_LEAF_OFF, (source.number, day, LEAST_DAYS, *SEASON_NAMES)).fetchone()
-        coverage = Coverage(shapely.MultiLineString(), area)
-        search = Search(
-            observed[found], coverage, unpack_unconfirmed(blob), np.full(len(found), bool(leaf_off))
-        )
-        # The survey's coverage lies where its own GPS put it, so the trees are moved onto its map.
-        fused_m, at_m = trees.at_m[observations.tree[found]], trees.at_m[np.r_[missed, known[was_found]]]
-        at_m += nearest_offset_m(fused_m, search.points.at_m - fused_m, at_m)
-        sought = replace(observed[latest[missed]], at_m=at_m[: len(missed)])
-        astray = PointIndex(search.points.at_m[observations.misfit[found] == MISALIGNED])
-        given = np.where(np.isfinite(astray.gap_m(sought.at_m, FAR_M)), MISALIGNED, np.array(None))
-        unpaired = first_day[observations.tree[found]] > day - LEAST_DAYS
-        reasons = search.doubts(sought, weaknesses_of(missed), at_m[len(missed) :], unpaired, given)[unseen]
-        gone |= dict.fromkeys(missed[unseen][~reasons.astype(bool)].tolist(), seen)
-        doubts += [
-            (key, cause, n) for cause in (UNVERIFIED, LEAF_OFF) if (n := int((reasons == cause).sum()))
-        ]
-    return gone, doubts

@@ -18,7 +18,8 @@ from edge.mapping.landmarks import VISIT_S
 from office.coverage import survey_coverages, united
 from office.inventory import PHOTO_BITS
 from office.matching import TreePoints, from_ecef, to_ecef
-from office.merge.fusion import Observations, find_gone, fuse
+from office.merge.fusion import fuse
+from office.merge.gone import Absences, Observations
 from office.merge.sources import Source, read_sources
 
 GROWTH_DAYS = 180.0  # sizes measured this long before the latest are of a smaller tree
@@ -84,7 +85,7 @@ def rebuild(merged: sqlite3.Connection, step: Callable[[], None]) -> None:
         misfit,
     )
     maps = list(zip(sources, spans, strict=True))
-    gone, doubts = find_gone(merged, maps, observations, observed, trees, _best(tree, numbers.last_day))
+    gone, doubts = Absences(merged, maps, observations, observed, trees, _best(tree, numbers.last_day)).find()
     merged.executemany(
         "INSERT INTO gone_trees SELECT *, ?2 FROM mapped_trees WHERE landmark = ?1 + 1", sorted(gone.items())
     )

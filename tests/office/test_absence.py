@@ -2,16 +2,19 @@
 
 from collections import Counter
 
+import cv2
 import numpy as np
 import pytest
 
 import treescout
 from edge.inference.season import OUT_OF_SEASON, STILL_GREEN
 from edge.log.database import writing
+from edge.log.tiles import TileGrid, save_tile
+from edge.reconstruction.scene import Tile
 from office.compare import RegisterOptions, compare
 from office.merge import merge
 from tests import surveys
-from tests.forests import forest, logged, places_m, rule
+from tests.forests import ORIGIN, forest, logged, places_m, rows, rule
 from tests.office.test_compare import registered
 
 TREES = np.random.default_rng(0).permutation(forest(jitter_m=2.5))
@@ -99,6 +102,28 @@ def test_a_tree_that_was_barely_detected_is_not_gone_when_it_is_missed(tmp_path,
     merge([first], tmp_path / "first.db")
     assert changes(first, second)[0]["gone"] == changes(tmp_path / "first.db", second)[0]["gone"] == gone
     assert merged(tmp_path / "first.db", second).gone == gone
+
+
+def with_mosaic(log, trees, brightness):
+    """Dark crowns on a mottled lawn, on the one tile north-east of the origin."""
+    picture = cv2.resize(np.random.default_rng(0).uniform(90, 150, (32, 32, 3)), (256, 256))
+    for east, north in trees:
+        cv2.circle(picture, (round(4 * east), round(256 - 4 * north)), 8, (30, 60, 40), cv2.FILLED)
+    tile = Tile(
+        (picture * brightness).astype(np.uint8), np.ones((256, 256), np.uint8), np.full((128, 128), np.nan)
+    )
+    with writing(log) as database:
+        save_tile(database, 1, TileGrid(ORIGIN), 0, 0, tile)
+    return log
+
+
+def test_a_tree_that_the_later_mosaic_still_shows_is_not_gone(tmp_path):
+    trees = forest(side=5, gap_m=10) + 12
+    first = with_mosaic(logged(tmp_path / "a.db", trees), trees, 1)
+    second = logged(tmp_path / "b.db", np.delete(trees, [6, 18], 0), day=LATER)
+    with_mosaic(second, np.delete(trees, 18, 0), 0.6)
+    assert changes(first, second)[0] == {"unchanged": len(trees) - 2, "gone": 1, "not looked at": 1}
+    assert rows(merged(first, second).log, "SELECT tree_id FROM gone_trees") == [("a-18",)]
 
 
 def test_a_register_s_row_is_not_sure_of_a_tree_that_is_on_the_map_twice(tmp_path):
