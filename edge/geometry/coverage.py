@@ -68,7 +68,7 @@ def covered_area(
     `occluders_m` are rows of x, y and crown width. Each hides the ground behind it, out to `reach_m` from
     the camera. A footprint of NaN covers nothing.
     """
-    # A live unit needs none of these, and they are slow to load.
+    # They are slow to load, and a live unit needs them only once its page is opened.
     import shapely
     from rasterio.features import shapes
     from shapely.affinity import translate

@@ -22,6 +22,7 @@ from edge.unit.status import Finding, Grade
 
 USUAL_SPEED_M_S = 8.0  # of a mapping drone, and of a van in town
 SLOWEST_SPEED_M_S = 2.0  # nothing is surveyed more slowly
+SPARE_STEPS = 1.5  # frames may be this much further apart than was meant before trees are lost
 SLOWEST_STREAM_HZ = 2 / RATE_WINDOW_S  # a slower stream is failing, and its rate cannot be measured
 WORST_ACCURACY_M, FEWEST_SATELLITES = 5.0, 6  # past these, neighbouring trees are mistaken for each other
 UNREADABLE_WARNS_S = 120.0  # long enough for a pilot to glance at the page
@@ -244,7 +245,7 @@ def rate_finding(config: UnitConfig, view: View, now: Snapshot) -> Finding:
     measured = ", ".join(f"{part} {rate:.1f}/s" for part, rate in rates.items())
     measured += " a camera" * (len(now.cameras) > 1)
     top = f"{top_m_s:.0f} m/s" if view == "aerial" else f"{top_m_s * 3.6:.0f} km/h"
-    if top_m_s < max(USUAL_SPEED_M_S, now.fix.speed_m_s or 0):
+    if top_m_s < max(USUAL_SPEED_M_S, (now.fix.speed_m_s or 0) / SPARE_STEPS):
         grade: Grade = "no-go" if top_m_s < SLOWEST_SPEED_M_S else "warn"
         return Finding(topic, grade, f"{measured}: enough for {top}", f"Frame rate: enough for only {top}")
     enough = "any speed" if top_m_s > 4 * USUAL_SPEED_M_S else top

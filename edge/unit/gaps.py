@@ -10,7 +10,6 @@ from itertools import pairwise
 
 import numpy as np
 import shapely
-from scipy.spatial import cKDTree
 
 from edge.arrays import Floats
 
@@ -121,6 +120,8 @@ def street_gaps(routes: Sequence[Floats], frame_paths: Sequence[Floats]) -> list
 
     `frame_paths` are each camera's positions in turn, without those of unusable frames.
     """
+    from scipy.spatial import cKDTree  # slow to load, and a unit must start quickly
+
     cameras = [cKDTree(_with_heading(path)) for path in frame_paths]
     gaps = []
     for route in routes:

@@ -5,7 +5,6 @@ A flight gets its tiles only when it ends. Until then its thumbnails are laid on
 
 import json
 import sqlite3
-import threading
 import time
 from collections import defaultdict
 from functools import lru_cache, partial
@@ -27,9 +26,10 @@ from edge.reconstruction.mosaic import paint_tile
 from edge.reconstruction.placement import Placement, SolvedFrame
 from edge.reconstruction.scene import Tile
 from edge.reconstruction.surface import CELLS, TILE_M, SolvedPicture
+from edge.unit.throttling import Worker
 from edge.web_map import webp_tile
 
-FRAMES_AT_ONCE = 48  # a page that is opened late in a flight fills in a few strips at a time
+FRAMES_AT_ONCE = 24  # a page that is opened late in a flight fills in by degrees, and its tiles never wait long
 MOST_TILES = 400  # that one frame may paint: more come from a wrong height
 WORK_SHARE = 0.15  # of the time may go on painting and on the phones' tiles
 SHORTEST_REST_S, LONGEST_REST_S = 2.0, 20.0  # between two versions of the mosaic
@@ -98,31 +98,28 @@ class MosaicTiles:
     """Serves web map tiles, one at a time. A new version comes only as often as the unit can afford."""
 
     def __init__(self, log: Path) -> None:
-        self._log, self._preview, self._lock = log, FlightPreview(), threading.Lock()
+        self._log, self._preview, self._worker = log, FlightPreview(), Worker()
         self._version: str | None = None
-        self._refreshed_s, self._work_s = -np.inf, 0.0
+        self._refreshed_s = -np.inf
         self._tiles = lru_cache(CACHED_TILES)(self._render)
 
     def version(self) -> str | None:
         """Changes when the tiles do. None while there are none."""
-        with self._lock:
-            rest_s = min(max(self._work_s / WORK_SHARE, SHORTEST_REST_S), LONGEST_REST_S)
-            if time.monotonic() >= self._refreshed_s + rest_s:
-                started_s = time.thread_time()
-                with reading(self._log) as database:
-                    self._preview.paint_new_frames(database)
-                    mosaic = LogMosaic(database, self._preview.database)
-                self._version = str(mosaic.version) if mosaic else None
-                self._refreshed_s, self._work_s = time.monotonic(), time.thread_time() - started_s
-            return self._version
+        return self._worker.do(self._refreshed)
 
     def tile(self, zoom: int, x: int, y: int) -> bytes | None:
-        with self._lock:
-            return self._tiles(self._version, zoom, x, y)
+        return self._worker.do(lambda: self._tiles(self._version, zoom, x, y))
+
+    def _refreshed(self) -> str | None:
+        rest_s = min(max(self._worker.used_s / WORK_SHARE, SHORTEST_REST_S), LONGEST_REST_S)
+        if time.monotonic() >= self._refreshed_s + rest_s:
+            self._worker.used_s = 0.0
+            with reading(self._log) as database:
+                self._preview.paint_new_frames(database)
+                mosaic = LogMosaic(database, self._preview.database)
+            self._version, self._refreshed_s = str(mosaic.version) if mosaic else None, time.monotonic()
+        return self._version
 
     def _render(self, version: str | None, zoom: int, x: int, y: int) -> bytes | None:
-        started_s = time.thread_time()
         with reading(self._log) as database:
-            tile = webp_tile(LogMosaic(database, self._preview.database), zoom, x, y)
-        self._work_s += time.thread_time() - started_s
-        return tile
+            return webp_tile(LogMosaic(database, self._preview.database), zoom, x, y)

@@ -3,6 +3,7 @@
 import threading
 import time
 from collections.abc import Callable, Hashable
+from concurrent.futures import ThreadPoolExecutor
 from typing import Generic, TypeVar
 
 WORK_SHARE = 0.05  # of the time that each cached value may take to make
@@ -12,6 +13,27 @@ MOST_KEPT = 32  # values: two pictures for each camera of the largest rig
 T = TypeVar("T")
 
 
+class Worker:
+    """Does jobs one at a time, always in the same thread, and adds up their processor time.
+
+    Each thread keeps the memory that it has used, so large jobs are not done in every request's own.
+    """
+
+    def __init__(self) -> None:
+        self.used_s = 0.0
+        self._thread = ThreadPoolExecutor(1, "page")
+
+    def do(self, job: Callable[[], T]) -> T:
+        def timed() -> T:
+            started_s = time.thread_time()
+            try:
+                return job()
+            finally:
+                self.used_s += time.thread_time() - started_s
+
+        return self._thread.submit(timed).result()
+
+
 class ThrottledCache(Generic[T]):
     """Keeps costly work to a small share of the time, however many phones ask and however often.
 
@@ -19,7 +41,7 @@ class ThrottledCache(Generic[T]):
     """
 
     def __init__(self, shortest_s: float) -> None:
-        self._shortest_s, self._lock = shortest_s, threading.Lock()
+        self._shortest_s, self._lock, self._worker = shortest_s, threading.Lock(), Worker()
         self._made: dict[Hashable, tuple[T, float]] = {}
 
     def get(self, key: Hashable, make: Callable[[], T]) -> T:
@@ -29,9 +51,9 @@ class ThrottledCache(Generic[T]):
             return last[0]
         try:
             if key not in self._made or time.monotonic() >= self._made[key][1]:
-                started_s = time.thread_time()
-                value = make()
-                keep_s = min((time.thread_time() - started_s) / WORK_SHARE, LONGEST_CACHE_S)
+                self._worker.used_s = 0.0
+                value = self._worker.do(make)
+                keep_s = min(self._worker.used_s / WORK_SHARE, LONGEST_CACHE_S)
                 self._made[key] = value, time.monotonic() + max(keep_s, self._shortest_s)
                 if len(self._made) > MOST_KEPT:
                     del self._made[next(iter(self._made))]

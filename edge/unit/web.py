@@ -44,8 +44,8 @@ _TOKEN_PAGE = """<!doctype html>
 <title>{title}</title>
 <body style="margin: 0; font: 600 1.5rem/1.3 system-ui, sans-serif">
 <h1 style="margin: 0; padding: .75rem; background: #b80000; color: #fff">{title}</h1>
-<p style="margin: .75rem">End the address with <b>/?token=</b> and the token, in the same capitals.
-A unit's token is under [status] in its unit.toml.
+<p style="margin: .75rem">End the address with <b style="white-space: nowrap">/?token=</b> and the token.
+Capitals count. A unit's token is under [status] in its unit.toml.
 """
 
 

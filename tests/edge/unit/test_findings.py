@@ -124,7 +124,7 @@ def test_with_no_receiver_the_last_photo_says_whether_more_are_due():
     ("rate_hz", "detect_s", "speed_m_s", "grade", "text"),
     [
         (30, 0.1, 0, "go", "detector 10.0/s: enough for 72 km/h"),
-        (30, 0.1, 25, "warn", "72 km/h"),
+        (30, 0.1, 35, "warn", "72 km/h"),
         (2, 0.01, 0, "warn", "14 km/h"),
         (30, 2.0, 0, "no-go", "4 km/h"),
     ],
