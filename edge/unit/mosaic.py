@@ -29,7 +29,9 @@ from edge.reconstruction.surface import CELLS, TILE_M, SolvedPicture
 from edge.unit.throttling import Worker
 from edge.web_map import webp_tile
 
-FRAMES_AT_ONCE = 24  # a page that is opened late in a flight fills in by degrees, and its tiles never wait long
+FRAMES_AT_ONCE = (
+    24  # a page that is opened late in a flight fills in by degrees, and its tiles never wait long
+)
 MOST_TILES = 400  # that one frame may paint: more come from a wrong height
 WORK_SHARE = 0.15  # of the time may go on painting and on the phones' tiles
 SHORTEST_REST_S, LONGEST_REST_S = 2.0, 20.0  # between two versions of the mosaic
