@@ -1,11 +1,14 @@
 """Attitudes as matrices."""
 
 import math
+from typing import TypeVar
 
 import cv2
 import numpy as np
 
 from edge.arrays import Floats
+
+Angles = TypeVar("Angles", float, Floats)
 
 VERTICAL_RAD = 1e-7  # nearer the vertical than this, rounding decides the forward axis's bearing
 
@@ -75,6 +78,6 @@ def from_rotation_vectors(radians: Floats) -> Floats:
     return rotations
 
 
-def wrap_deg(angle_deg: float) -> float:
+def wrap_deg(angle_deg: Angles) -> Angles:
     """Into [-180, 180)."""
     return (angle_deg + 180.0) % 360.0 - 180.0

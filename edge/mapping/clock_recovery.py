@@ -111,11 +111,12 @@ def _best_offset_s(logged: LoggedTurns, seen: SeenTurns) -> float | None:
     offsets_s = np.arange(-REACH_S, REACH_S + STEP_S, STEP_S)
     fit = odds(logged.turn_rad(seen.from_s + offsets_s[:, None], seen.to_s + offsets_s[:, None]))
     best = fit.argmax()
-    rivals = fit[abs(offsets_s - offsets_s[best]) > max(RIVAL_S, 3 * logged.doubt_s())]
+    peak = abs(offsets_s - offsets_s[best]) <= max(RIVAL_S, 3 * logged.doubt_s())
+    rivals = fit[~peak]
     if fit[best] - CLEAR_ODDS < rivals.max(initial=odds(np.zeros(len(seen)))) or best in (0, len(fit) - 1):
         return None
     # Frames are far apart next to the step, so the peak has a flat top.
-    return round(float(np.average(offsets_s, weights=np.exp((fit - fit[best]) / 2))), 2)
+    return round(float(np.average(offsets_s, weights=peak * np.exp((fit - fit[best]) / 2))), 2)
 
 
 def within(time_s: Floats, spans_s: Floats) -> Mask:

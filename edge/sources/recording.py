@@ -62,7 +62,6 @@ class Recording:
     """The reader's number for each row."""
     unusable: list[Skipped]
     every_frame: bool
-    tilt_is_given: bool
 
     detects = False
     queue_length = 4  # enough to ride out an adjustment, and few enough for 20 MP photos
@@ -77,7 +76,7 @@ class Recording:
             with closing(_Decoder(self.reader)) as decoder:
                 recording = self
                 if is_walk(self.reader, self.track):
-                    track = yield from walked_track(self.reader, self.track, self.indices, self.tilt_is_given)
+                    track = yield from walked_track(self.reader, self.track, self.indices)
                     recording = replace(self, track=track)
                 yield from _Playback(recording, decoder, predictor, logged).frames()
 
@@ -91,7 +90,6 @@ def open_recording(files: RecordingFiles, settings: Settings) -> Recording:
     track = with_missing_angles(
         in_utc(reader.track, settings.time_zone), settings.model_copy(update=in_mount)
     )
-    tilt_is_given = bool(np.isfinite(track.pitch_deg).any())
     track, pitch_notes, pitch_measured = with_checked_pitch(files.shown, reader, track, settings)
     track, street_notes = with_street_angles(reader, track, settings)
     clock_is_given = settings.clock_offset is not None or bool(rig and rig.camera().mount.clock_offset)
@@ -126,7 +124,6 @@ def open_recording(files: RecordingFiles, settings: Settings) -> Recording:
         np.flatnonzero(usable),
         unusable,
         settings.every_frame,
-        tilt_is_given,
     )
 
 

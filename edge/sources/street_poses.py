@@ -15,7 +15,7 @@ import numpy as np
 from edge.arrays import Floats, Ints
 from edge.errors import InputError
 from edge.geometry.geodesy import positions_at
-from edge.geometry.rotations import world_from_camera
+from edge.geometry.rotations import world_from_camera, wrap_deg
 from edge.log.summary import TOO_CLOSE, Skipped
 from edge.mapping.clock_recovery import TURN_NOISE_RAD, LoggedTurns, SeenTurns, clock_offset_s, within
 from edge.mapping.sensors import GPS_ERROR_M
@@ -38,6 +38,8 @@ HIGHEST_M, STEEPEST_DEG = 8.0, 45.0  # of a camera on a street
 COMPASS_DEG = 10.0  # the mapper corrects a smaller error by itself
 MOST_CUSPS = 60  # more are a receiver's jitter
 TURN_STEP_S = 0.6  # between the pictures that time a corner
+TURN_ODDS = 10.0  # that a turn between two pictures is measured right
+ROUNDED_SHARE = 0.2  # of a turn, by which a track that rounds the corner off may differ
 SURE_FIX_M = 0.5  # a receiver that is this good needs no help
 SHORTEST_WALK_M = 15.0  # over less, a phone's fixes give no heading
 
@@ -108,7 +110,7 @@ class _Route:
 
     def reversed_deg(self, forwards: Floats) -> Floats:
         """180 for each row at which the vehicle was reversing."""
-        cusps = np.flatnonzero(abs(_wrapped(np.diff(self.course_deg))) > CUSP_DEG) + 1
+        cusps = np.flatnonzero(abs(wrap_deg(np.diff(self.course_deg))) > CUSP_DEG) + 1
         turned_deg = np.zeros(len(self.index))
         for start, end in (
             pairwise([0, *cusps.tolist(), len(self.index)]) if 0 < len(cusps) <= MOST_CUSPS else ()
@@ -147,7 +149,7 @@ def with_street_angles(
         notes.append(
             f"no pitch is recorded, and the pictures show about {round(pitch)}°. --pitch overrules it"
         )
-    off_deg = abs(_wrapped(placed.yaw_deg - route.course_deg - facing))[rows]
+    off_deg = abs(wrap_deg(placed.yaw_deg - route.course_deg - facing))[rows]
     if needs_facing or (settings.facing is None and np.median(off_deg) > COMPASS_DEG):
         yaw_deg = track.yaw_deg.copy()
         yaw_deg[index] = (route.course_deg + facing + route.reversed_deg(travel)) % 360
@@ -163,10 +165,6 @@ def with_street_angles(
 def _may_be_street(reader: FrameReader, placed: Track) -> bool:
     high = (placed.height_m > HIGHEST_M).any()
     return not (reader.joined.airframe or high) and view_of(placed.pitch_deg) == "street"
-
-
-def _wrapped(degrees: Floats) -> Floats:
-    return (degrees + 180) % 360 - 180
 
 
 def with_timed_corners(reader: FrameReader, track: Track) -> tuple[Track, tuple[str, ...]]:
@@ -190,11 +188,20 @@ def _seen_turns(pictures: _Pictures, track: Track, spans_s: Floats) -> SeenTurns
         from_s, to_s = track.time_s[[before, after]]
         if to_s - from_s < 3 * TURN_STEP_S and (step := pictures.step(before, after)):
             up = world_from_camera(0, track.pitch_deg[before], track.roll_deg[before])[2]
-            turns.append((from_s, to_s, step.turn_rad(up), TURN_NOISE_RAD, 1.0))
-    if not turns:
+            turns.append((from_s, to_s, step.turn_rad(up)))
+    # A track rounds a corner off, which matters less over several steps together.
+    runs = [
+        run
+        for run in zip(turns, turns[1:], turns[2:], strict=False)
+        if run[2][1] - run[0][0] < 4 * TURN_STEP_S
+    ]
+    if not runs:
         return None
-    from_s, to_s, turn_rad, noise_rad, weight = np.array(turns).T
-    return SeenTurns(from_s, to_s, turn_rad, noise_rad, weight, np.arange(len(turns)))
+    from_s, to_s, turn_rad = np.array(
+        [(run[0][0], run[2][1], sum(each[2] for each in run)) for run in runs]
+    ).T
+    noise_rad = np.hypot(2 * TURN_NOISE_RAD, ROUNDED_SHARE * turn_rad)
+    return SeenTurns(from_s, to_s, turn_rad, noise_rad, np.full(len(runs), TURN_ODDS), np.arange(len(runs)))
 
 
 def is_walk(reader: FrameReader, track: Track) -> bool:
@@ -208,9 +215,7 @@ def is_walk(reader: FrameReader, track: Track) -> bool:
     return bool(step_m.any() and np.percentile(step_m - WALKING_M_S * np.diff(track.time_s), 75) < 0)
 
 
-def walked_track(
-    reader: FrameReader, track: Track, index: Ints, keep_tilt: bool
-) -> Generator[Skipped, None, Track]:
+def walked_track(reader: FrameReader, track: Track, index: Ints) -> Generator[Skipped, None, Track]:
     """The track with the poses that the photos show. `index` is the reader's row for each of the track's.
 
     After each photo it yields a count of no frames, which lets the run be stopped.
@@ -228,8 +233,9 @@ def walked_track(
         walked.latitude[rows], walked.longitude[rows] = positions_at(origin, walk.path_m).T
         walked.yaw_deg[rows] = walk.angles_deg[:, 0]
         walked.accuracy_m[rows] = np.fmax(track.accuracy_m[rows], max(walk.gps_error_m, GPS_ERROR_M))
-        if not keep_tilt:
-            walked.pitch_deg[rows], walked.roll_deg[rows] = walk.angles_deg[:, 1:].T
+        if not np.ptp(track.pitch_deg):  # one figure for all the photos can only be their usual pitch
+            pitch_deg, walked.roll_deg[rows] = walk.angles_deg[:, 1:].T
+            walked.pitch_deg[rows] += pitch_deg - np.median(pitch_deg)
     return walked
 
 
