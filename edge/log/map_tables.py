@@ -88,9 +88,15 @@ class MapTables:
             self.publish(earlier[earlier.confirmed])
         database.execute("DELETE FROM shelved")
 
-    def has_provisional_trees(self) -> bool:
-        query = "SELECT 1 FROM mapped_trees WHERE landmark >= ? OR landmark IN (SELECT landmark FROM shelved)"
-        return self._database.execute(query, (self._provisional_from,)).fetchone() is not None
+    def share_on_trees(self, survey: Survey) -> float:
+        """Of the survey's keyframes' sightings."""
+        (share,) = self._database.execute(
+            """SELECT avg(sighting IN (SELECT sighting FROM members JOIN mapped_trees USING (landmark)))
+            FROM frames JOIN sightings ON sighting >= first_sighting AND sighting < first_sighting + sightings
+            WHERE survey = ? AND spaced IS NOT 0""",
+            (survey.number,),
+        ).fetchone()
+        return float(share or 0)
 
     def keep_provisional(self) -> None:
         self._database.execute("DELETE FROM shelved")

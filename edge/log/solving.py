@@ -24,6 +24,7 @@ from edge.mapping.measurement import Trajectory
 from edge.mapping.sensors import AERIAL, GPS_ERROR_M, SENSORS
 from edge.telemetry.clocks import shifted_frames
 
+TRACKED_SHARE = 0.4  # of a flight's boxes: if fewer make trees, its frames hardly overlap
 SAME_LENS = 0.03  # of the focal length: about what a calibration changes
 
 
@@ -136,7 +137,7 @@ def _map_by_pictures(flight: Flight, tables: MapTables, survey: Survey) -> None:
     flight.save_tiles()
     if not (flight.has_tiles and flight.mostly_tied):
         _map_by_boxes(flight.refined(), tables, survey, flight.heartbeat)
-        if not flight.has_tiles or tables.has_provisional_trees():
+        if not flight.has_tiles or tables.share_on_trees(survey) >= TRACKED_SHARE:
             return
         tables.withdraw()
     flight.place_trees(tables, survey_ground(survey))
