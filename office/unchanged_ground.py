@@ -14,9 +14,9 @@ from office.matching import east_north_axes, to_ecef
 SIDE_PX, SIDE_CROWNS, LEAST_CROWN_M = 30, 3.0, 3.0  # of the squares that are compared
 SLACK_PX = 3  # each way, by which the mosaics may be out of register
 LEAST_CONTRAST = 2.0  # grey levels, so that a lawn's noise is not taken for a pattern
-# The crown's RMS difference, in standard deviations of its surroundings. Three standing trees in four are
-# under it, and one in fifty of those that were painted out.
-SAME = 0.42
+# The crown's RMS difference, as a share of its own and its surroundings' contrast. On real flights, three
+# standing trees in four are under it, and one in fifty of those that were painted out.
+SAME = 0.3
 _RADIUS = np.hypot(*(np.indices((SIDE_PX, SIDE_PX)) - (SIDE_PX - 1) / 2)) / SIDE_PX * SIDE_CROWNS
 _CROWN, _SURROUNDINGS = _RADIUS < 0.5, _RADIUS > 0.6
 
@@ -32,8 +32,8 @@ def look_the_same(own: LogMosaic, other: LogMosaic, own_m: Floats, other_m: Floa
         place = _square(other, other_corners_m, other_m[n], pixel_m, SIDE_PX + 2 * SLACK_PX)
         if tree is not None and place is not None:
             x, y = cv2.minMaxLoc(cv2.matchTemplate(place, tree, cv2.TM_CCOEFF_NORMED))[3]
-            difference = _levelled(tree) - _levelled(place[y : y + SIDE_PX, x : x + SIDE_PX])
-            same[n] = np.mean(difference[_CROWN] ** 2) < SAME**2
+            was, now = (_levelled(each)[_CROWN] for each in (tree, place[y : y + SIDE_PX, x : x + SIDE_PX]))
+            same[n] = np.mean((was - now) ** 2) < SAME**2 * (1 + np.mean(was**2))
     return same
 
 
