@@ -14,9 +14,8 @@ import numpy as np
 from edge.arrays import Image, Mask
 from edge.inference.health import HealthRater, References, crop_crowns
 from edge.inference.model_folder import HealthSpec, find_model
-from edge.inference.verdicts import verdicts
+from edge.inference.verdicts import NOT_A_TREE, verdicts
 from export.teach import read_rehearsal
-from office.examples import NOT_A_TREE
 from training.datasets import list_images, read_picture
 from training.health.examples import Examples, find_examples
 from training.teaching import learn

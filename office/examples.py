@@ -8,12 +8,12 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from edge.arrays import Floats
+from edge.inference.verdicts import NOT_A_TREE
 from edge.log.observations import numbers_of
 from edge.log.photos import SURELY_HEALTHY, placed_crowns
 from office.inventory import PHOTO_BITS, is_merged
 from office.matching import to_ecef
 
-NOT_A_TREE = "not_a_tree"
 STREET_DUPLICATE_M, AERIAL_DUPLICATE_M = 5.0, 1.5  # how far apart two marks on even a small tree may be
 NEAREST = 4  # listed trees whose crowns a rejected mark is tried against
 

@@ -14,8 +14,7 @@ from edge.errors import InputError
 from edge.geometry.pose import View
 from edge.inference.health import class_distances, unit_rows
 from edge.inference.model_folder import HealthSpec, Label
-from edge.inference.verdicts import HEALTHS, NO_SPECIES, Health, is_species
-from office.examples import NOT_A_TREE
+from edge.inference.verdicts import HEALTHS, NO_SPECIES, NOT_A_TREE, Health, is_species
 from training.datasets import plain
 from training.health.examples import Examples, Tally, graded_label, refuse_strangers
 from training.health.references import TINY, as_written, fit_references, fit_temperature

@@ -25,7 +25,7 @@ from edge.inference.photos import Photo, cut_photo
 from edge.inference.scaling import Size, search_scale, street_factor
 from edge.inference.season import is_leaf_off, leaf_off_votes, with_season_labels
 from edge.inference.session import Provider
-from edge.inference.verdicts import NO_SPECIES, is_species
+from edge.inference.verdicts import NO_SPECIES, NOT_A_TREE, is_species
 from edge.settings import Season, Sensitivity
 
 DOUBTFUL = 0.85  # of the model's threshold: boxes down to this are kept, for other views to confirm or not
@@ -208,6 +208,8 @@ class Predictor:
             return votes
         first = len(self._voting)
         votes[wanted, first : first + len(self.rater.spec.labels)] = self.rater(image, xyxy, wanted)
+        # What a reviewer rejected outranks the detector, which `teach` cannot change.
+        votes[:, :first] *= 1 - votes[:, [label.name == NOT_A_TREE for label in self.labels]].sum(1)[:, None]
         return votes
 
     def _with_season_votes(self, votes: Floats, image: Image, xyxy: Floats, pose: Pose | None) -> Floats:

@@ -12,6 +12,8 @@ Health: TypeAlias = Literal["healthy", "damaged", "dead", "unrated"]
 HEALTHS: tuple[Health, ...] = ("healthy", "damaged", "dead", "unrated")
 NO_SPECIES = ""
 """The species of a class that stands for every tree that the other species classes do not."""
+NOT_A_TREE = "not_a_tree"
+"""The class that `teach` makes of rejected marks. It has no grade."""
 
 
 class Verdicts(NamedTuple):

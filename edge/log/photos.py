@@ -65,17 +65,28 @@ def drop_spare_wide_photos(database: sqlite3.Connection, first_sighting: int) ->
 
 def tree_photos(database: sqlite3.Connection, landmark: int) -> list[TreePhoto]:
     """A tree's views, the best first. A survey from before format 3 has only the crown's photo."""
-    rows = (
-        _placed_views(database, landmark)
-        or database.execute(
-            f"""WITH own AS (SELECT photo FROM mapped_trees WHERE landmark = ?1)
-        SELECT jpeg, {_BOX} FROM wide_photos
+    rows = _placed_views(database, landmark) or _sighted_views(database, landmark, f"jpeg, {_BOX}")
+    return [TreePhoto(row[0], row[1:]) for row in rows] or crown_photo(database, landmark)
+
+
+def photo_sightings(database: sqlite3.Connection, landmark: int) -> list[int]:
+    """The sighting of each of `tree_photos`. Empty if they show where somebody put the tree."""
+    if _placed_views(database, landmark):
+        return []
+    own = database.execute(
+        "SELECT photo FROM mapped_trees WHERE landmark = ? AND photo NOT NULL", (landmark,)
+    )
+    return [sighting for (sighting,) in _sighted_views(database, landmark, "sighting") or own]
+
+
+def _sighted_views(database: sqlite3.Connection, landmark: int, columns: str) -> list[Any]:
+    return database.execute(
+        f"""WITH own AS (SELECT photo FROM mapped_trees WHERE landmark = ?1)
+        SELECT {columns} FROM wide_photos
         WHERE sighting IN (SELECT sighting FROM members WHERE landmark = ?1) OR photo = (SELECT * FROM own)
         ORDER BY sighting IS (SELECT * FROM own) DESC, length(jpeg) DESC LIMIT {MOST_VIEWS}""",
-            (landmark,),
-        ).fetchall()
-    )
-    return [TreePhoto(row[0], row[1:]) for row in rows] or crown_photo(database, landmark)
+        (landmark,),
+    ).fetchall()
 
 
 def crown_photo(database: sqlite3.Connection, landmark: int) -> list[TreePhoto]:

@@ -45,6 +45,11 @@ class _Cards(BaseModel):
     views: int = Field(MOST_VIEWS, ge=0)
 
 
+class _View(BaseModel):
+    tree_id: str
+    view: int = Field(ge=0, lt=MOST_VIEWS)
+
+
 class _Tile(BaseModel):
     zoom: int = Field(ge=0, le=25)
     x: int = Field(ge=0, lt=2**25)
@@ -67,6 +72,7 @@ def reviewing(log: Path, port: int) -> AbstractContextManager[str]:
         "GET /find": page.find,
         "POST /trees": page.trees,
         "POST /cards": page.cards,
+        "POST /close-up": page.close_up,
         "POST /act": page.act,
         "POST /undo": page.undo,
     }
@@ -117,6 +123,11 @@ class _Page:
         wanted = _parsed(_Cards, request)
         with reading(self._log) as database:
             return as_json(trees.read_cards(database, wanted.ids, wanted.views))
+
+    def close_up(self, request: Request) -> Response:
+        wanted = _parsed(_View, request)
+        photo = self._review.close_up(wanted.tree_id, wanted.view)
+        return as_json(photo and trees.for_page(photo))
 
     def trees(self, request: Request) -> Response:
         return self._changes(_parsed(_Since, request))

@@ -4,6 +4,7 @@ import math
 import sqlite3
 import threading
 from dataclasses import astuple, dataclass, replace
+from itertools import islice
 from pathlib import Path
 from typing import Annotated, Literal, TypeAlias
 
@@ -13,8 +14,8 @@ from pydantic import BaseModel, ConfigDict, Field
 from edge.errors import TreeScoutError
 from edge.geometry.geodesy import positions_at, step_m
 from edge.inference.verdicts import Health
-from edge.log.database import writing
-from edge.log.photos import add_place_photos
+from edge.log.database import reading, writing
+from edge.log.photos import MOST_VIEWS, TreePhoto, add_place_photos, photo_sightings
 from edge.log.placements import ADDED, Placement, mark_duplicate, new_tree_id, place, placement_of
 from edge.log.trees import Ruling, correct, last_seen, latest_correction, present_id, ruling_of
 from office.originals import Originals, mosaic_photos
@@ -94,7 +95,7 @@ Plan: TypeAlias = tuple[str, dict[str, Said]]
 
 
 class Review:
-    """Corrects one log. Threads may share it."""
+    """Corrects one log, with its own pictures at hand. Threads may share it."""
 
     def __init__(self, log: Path) -> None:
         self.log, self._originals, self._lock = log, Originals(log), threading.Lock()
@@ -115,7 +116,9 @@ class Review:
     def undo(self, number: int) -> Step:
         """`number` is that of the last step that the page knows, so that it undoes nothing unseen."""
         with self._lock:
-            if number != max(self.steps, default=None):
+            if not self.steps:
+                raise TreeScoutError("There is nothing to undo.")
+            if number != max(self.steps):
                 raise TreeScoutError("Another tab has made a change since. Undo now takes that one back.")
             step = self.steps[number]
             with writing(self.log) as database:
@@ -125,6 +128,20 @@ class Review:
                     raise TreeScoutError("Another program has changed that tree since.")
                 _save(database, present, step.before)
             return self.steps.pop(number)
+
+    def close_up(self, tree_id: str, view: int) -> TreePhoto | None:
+        """One of a tree's views, from the survey's own picture. None if that is no longer there."""
+        query = (
+            "SELECT landmark, latitude, longitude, crown_m FROM known_trees WHERE tree_id = ? AND crown_m > 0"
+        )
+        with self._lock, reading(self.log) as database:
+            for landmark, latitude, longitude, crown_m in database.execute(query, (tree_id,)).fetchall():
+                sightings = photo_sightings(database, landmark)[view:]
+                found = self._originals.sighted(database, sightings[0]) if sightings else None
+                views = self._originals.views(database, np.array([latitude, longitude]), crown_m)
+                if found := found or next(islice(views, view, None), None):
+                    return found.close_up()
+        return None
 
     def _plan(self, database: sqlite3.Connection, action: Action, trees: list[Row]) -> Plan:
         if isinstance(action, Clear):
@@ -149,7 +166,8 @@ class Review:
         position = np.array([latitude, longitude])
         query = "SELECT latitude, longitude, coalesce(crown_m, 0) FROM mapped_trees WHERE tree_id = ?"
         mapped = database.execute(query, (was and was.tree_id,)).fetchone()
-        photos = self._originals.photos(database, position, crown_m)
+        views = islice(self._originals.views(database, position, crown_m), MOST_VIEWS)
+        photos = [view.photo() for view in views]
         if not photos and not (mapped and np.hypot(*step_m(*mapped[:2], *position)) < mapped[2] / 2):
             photos = mosaic_photos(database, position, crown_m)
         add_place_photos(database, placement, photos)

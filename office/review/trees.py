@@ -8,7 +8,7 @@ from typing import Any, Literal, NamedTuple, TypeAlias
 
 from edge.errors import TreeScoutError
 from edge.inference.verdicts import Health
-from edge.log.photos import tree_photos
+from edge.log.photos import TreePhoto, tree_photos
 from edge.log.trees import CORRECTION_TABLES, present_id
 
 Status: TypeAlias = Literal["due", "confirmed", "rejected", "merged"]
@@ -82,8 +82,12 @@ def read_cards(database: sqlite3.Connection, ids: Collection[str], views: int) -
         raise TreeScoutError("The log's trees have changed since this page was opened. Reload it.")
     for card in cards:
         photos = tree_photos(database, card.pop("landmark"))[:views]
-        card["photos"] = [{"jpeg": base64.b64encode(jpeg).decode(), "crown": crown} for jpeg, crown in photos]
+        card["photos"] = list(map(for_page, photos))
     return cards
+
+
+def for_page(photo: TreePhoto) -> dict[str, Any]:
+    return {"jpeg": base64.b64encode(photo.jpeg).decode(), "crown": photo.crown}
 
 
 def find_tree(database: sqlite3.Connection, typed: str) -> str:

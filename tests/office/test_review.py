@@ -143,6 +143,9 @@ def test_the_sick_are_judged_in_a_grid_and_the_place_outlives_reloading(tab, log
     click(tab, "Grid")
     expect(tab.locator(".tile")).to_have_count(2)
     tab.reload()
+    says(tab, "Each change")
+    tab.keyboard.type("larch\n")
+    says(tab, "changed nothing")
     tab.locator(".tile").first.click()
     click(tab, "Not a tree")
     says(tab, "T2: not a tree")
@@ -185,7 +188,7 @@ def test_trees_are_merged_added_moved_and_sized_by_mouse_and_undone(tab, log):
     says(tab, "graded dead")
     trees = treescout.read_trees(log)
     assert places_m(trees, ORIGIN) == pytest.approx(np.array([(0, 0), (8, 0), (20, 0), (19, 10)]), abs=0.8)
-    assert (trees[3].health, trees[3].crown_m) == ("dead", pytest.approx(5.66 + 6, abs=0.8))
+    assert (trees[3].health, trees[3].crown_m) == ("dead", pytest.approx(4 + 6, abs=0.8))
     for _ in range(5):
         tab.keyboard.press("Control+z")
     says(tab, "Undone. Merged")

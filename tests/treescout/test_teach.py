@@ -15,6 +15,7 @@ from edge.inference.detections import Detections
 from edge.inference.detector import Detector
 from edge.inference.health import HealthRater
 from edge.inference.model_folder import find_model
+from edge.inference.predictor import Predictor
 from edge.inference.verdicts import verdicts
 from edge.log.database import writing
 from edge.log.trees import Ruling, correct
@@ -160,6 +161,16 @@ def test_what_was_rejected_is_no_longer_sick_and_dead_crowns_still_are(tmp_path,
     assert "Use it with --model taught" in treescout("teach", log).stderr
     assert flagged("taught", false_alarms).mean() < 0.1
     assert flagged("taught", dead).mean() > flagged("aerial", dead).mean() - 0.05
+
+
+def test_what_was_rejected_outranks_a_detector_that_grades(tmp_path, monkeypatch):
+    crops = folder_of(tmp_path / "crops", {"healthy": GREEN, "dead": GREY, "not_a_tree": BLUE})
+    treescout("teach", crops, "--model", "larch")
+    surely_sick = Detections(np.array([[0, 0, 60, 60]]), np.ones(1), np.array([[0, 0, 0, 1.0]]))
+    monkeypatch.setattr(Detector, "__call__", lambda *_: surely_sick)
+    predictor, picture = Predictor("taught", provider="cpu"), crown(BLUE, 9)
+    votes = predictor.predict(picture, picture, (60, 60)).votes
+    assert verdicts(votes, predictor.labels)[:2] == (["unrated"], ["not_a_tree"])
 
 
 def test_a_rejected_mark_on_a_listed_crown_is_no_example(tmp_path):

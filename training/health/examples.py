@@ -15,9 +15,9 @@ from edge.errors import InputError
 from edge.geometry.pose import View
 from edge.inference.health import STREET_CROWN, crop_crowns, upper_parts
 from edge.inference.model_folder import Label
-from edge.inference.verdicts import HEALTHS, Health
+from edge.inference.verdicts import HEALTHS, NOT_A_TREE, Health
 from edge.log.database import reading
-from office.examples import NOT_A_TREE, reviewed_photos, surely_healthy_photos
+from office.examples import reviewed_photos, surely_healthy_photos
 from training.datasets import list_images, plain, read_picture
 
 EITHER = "+"

@@ -5,12 +5,14 @@ import { byId } from "./parts.js";
 const DOUBLE_CLICK_MS = 500;
 const KEY_BOUNCE_MS = 200;
 const WORD_MS = 350; // X and U wait this long for another letter, which would make them part of a species
+const STRAY_MS = 2000; // after a letter that has no tree to name, all keys are taken for the rest of its word
 const REPEATING = ["back", "skip", "nextDue", "undo"];
 
-// `press(button)` carries out a button's command. `species` is the species field.
-export function listen(press, species) {
+// `press(button)` carries out a button's command. `onStray()` is called for typing that changes nothing.
+export function listen(press, species, onStray) {
   let last = {};
   let waiting = null;
+  let strayAt = -Infinity;
 
   function pressOnce(button, withinMs) {
     const now = performance.now();
@@ -34,6 +36,7 @@ export function listen(press, species) {
     });
   }
 
+  document.addEventListener("pointerdown", () => (strayAt = -Infinity));
   document.addEventListener("keydown", (event) => {
     const { target, ctrlKey, metaKey } = event;
     const letter = /^\p{L}$/u.test(event.key);
@@ -47,7 +50,10 @@ export function listen(press, species) {
     if (event.repeat && !key.startsWith("Arrow")) return; // a held key must not rule on trees that nobody saw
     const before = waiting && letter && !button ? waiting.letter : "";
     if (waiting) endWaiting(!before);
-    if (button && letter && !ctrlKey && !metaKey) {
+    if (performance.now() - strayAt < STRAY_MS || (!button && (before || key !== "g") && byId("species").disabled)) {
+      strayAt = letter ? performance.now() : strayAt;
+      onStray();
+    } else if (button && letter && !ctrlKey && !metaKey) {
       waiting = { button, letter: event.key, timer: setTimeout(endWaiting, WORD_MS, true) };
     } else if (button) pressOnce(button, KEY_BOUNCE_MS);
     else if (!before && key === "g") byId("find").select();

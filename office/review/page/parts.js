@@ -18,14 +18,16 @@ export async function ask(path, body) {
   return response.json();
 }
 
-// Each tree's facts, with up to `views` decoded photos. A damaged photo is left out.
+// Null for a damaged photo.
+export function decoded({ jpeg, crown }) {
+  const image = element("img", { src: `data:image/jpeg;base64,${jpeg}` });
+  return image.decode().then(() => ({ image, crown }), () => null);
+}
+
+// Each tree's facts, with up to `views` decoded photos.
 export async function askForCards(trees, views) {
   const cards = await ask("cards", { ids: trees.map((tree) => tree.id), views });
-  const decoded = async ({ jpeg, crown }) => {
-    const image = element("img", { src: `data:image/jpeg;base64,${jpeg}` });
-    return image.decode().then(() => [{ image, crown }], () => []);
-  };
-  for (const card of cards) card.photos = (await Promise.all(card.photos.map(decoded))).flat();
+  for (const card of cards) card.photos = (await Promise.all(card.photos.map(decoded))).filter(Boolean);
   return trees.map((tree) => cards.find((card) => card.tree_id === tree.id));
 }
 

@@ -317,7 +317,8 @@ inTurn(async () => {
   for (const [health, colour] of Object.entries(survey.colours)) document.body.style.setProperty(`--${health}`, colour);
   species = new SpeciesField(survey.species, commands.name);
   map = new TreeMap(trees, survey, { onClick: onMapClick, onDrag: (...there) => put(shown, ...there) });
-  listen((button) => (button.dataset.verdict ? judge(button.dataset.verdict) : commands[button.dataset.do](button)), species);
+  const press = (button) => (button.dataset.verdict ? judge(button.dataset.verdict) : commands[button.dataset.do](button));
+  listen(press, species, () => say("To name a species, first pick a tree. What you typed changed nothing.", "notice"));
   listenToFields();
   restorePlace();
   say(undo ? `Last change: ${undo.text}.` : "Each change is saved to the log at once.");

@@ -41,7 +41,6 @@ export class SpeciesField {
 
   // `letters` were typed before the field had the focus. `swallowed` is the key that asked for it.
   begin(letters, swallowed = "") {
-    if (this.#input.disabled) return;
     this.#input.focus();
     this.#swallowed = swallowed;
     if (letters) this.#input.value = letters;

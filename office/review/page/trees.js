@@ -1,5 +1,7 @@
 // Every tree of the log, kept in step with it, and the lists that a reviewer works through.
 
+const NEAREST = 9;
+
 // A tree stays on the list of the model's grade, so that a list does not shift as it is worked through.
 const graded = (...healths) => (tree) => healths.includes(tree.modelHealth) || healths.includes(tree.health);
 
@@ -54,11 +56,13 @@ export class Trees {
     return (order === "survey" ? this.all : this.#byDoubt).filter(LISTS[key].holds);
   }
 
-  // The crown of the nearest tree that has one.
+  // The median crown of the nearest few trees.
   crownNear(place) {
     const { x, y } = L.CRS.EPSG3857.latLngToPoint(place, 0);
-    const away = (tree) => (tree.crownM && !isDropped(tree) ? Math.hypot(tree.x - x, tree.y - y) : Infinity);
-    return this.all.reduce((best, tree) => (away(tree) < away(best) ? tree : best), {}).crownM;
+    const sized = this.all.filter((tree) => tree.crownM && !isDropped(tree));
+    const byDistance = sized.map((tree) => [Math.hypot(tree.x - x, tree.y - y), tree.crownM]).sort(([a], [b]) => a - b);
+    const crowns = byDistance.slice(0, NEAREST).map(([, crownM]) => crownM).sort((a, b) => a - b);
+    return crowns[crowns.length >> 1];
   }
 }
 

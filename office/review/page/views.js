@@ -1,6 +1,6 @@
 // The three things that the page's middle can show: one tree, a grid of them, and the end of a list.
 
-import { byId, counted, drawnPhoto, element, number } from "./parts.js";
+import { ask, byId, counted, decoded, drawnPhoto, element, number } from "./parts.js";
 import { LISTS, colourClass, grade, isDropped, isDue } from "./trees.js";
 
 const VIEW_PX = 640;
@@ -11,12 +11,9 @@ export function showCard(tree, card) {
   Object.assign(byId("health"), { textContent: grade(tree), className: colourClass(tree) });
   byId("state").textContent = stateOf(tree, card);
   byId("tree-id").textContent = tree.id;
-  const views = card.photos.map((photo) => {
+  const views = card.photos.map((photo, n) => {
     const view = drawnPhoto(photo, VIEW_PX);
-    view.addEventListener("click", () => {
-      byId("enlarged").replaceChildren(drawnPhoto(photo, 2 * VIEW_PX));
-      byId("enlarged").showModal();
-    });
+    view.addEventListener("click", () => enlarge(photo, tree, n).catch(console.error));
     return view;
   });
   byId("views").replaceChildren(...(views.length ? views : ["No photo"]));
@@ -34,6 +31,15 @@ export function showCard(tree, card) {
   };
   const fact = ([name, value]) => element("div", {}, element("dt", {}, name), element("dd", {}, value));
   byId("facts").replaceChildren(...Object.entries(facts).filter(([, value]) => value).map(fact));
+}
+
+// The log's photo shows at once. The survey's own picture, if it is still there, then takes its place.
+async function enlarge(photo, tree, view) {
+  const first = drawnPhoto(photo, 2 * VIEW_PX);
+  byId("enlarged").replaceChildren(first);
+  byId("enlarged").showModal();
+  const closeUp = await ask("close-up", { tree_id: tree.id, view });
+  if (closeUp) first.replaceWith(drawnPhoto(await decoded(closeUp), 2 * VIEW_PX));
 }
 
 function stateOf(tree, card) {

@@ -98,6 +98,16 @@ def test_an_added_tree_keeps_its_photo_and_its_box_through_merging(log, tmp_path
     assert "1 dead" in command("labels", merged, "--out", tmp_path / "labels", "--split", "100").stderr
 
 
+def test_a_close_up_shows_the_same_crown_from_the_surveys_own_picture(log):
+    tree, added = replace_by_added(log)
+    for tree_id in tree.tree_id, added:
+        jpeg, crown = Review(log).close_up(tree_id, 0)
+        picture = cv2.imdecode(np.frombuffer(jpeg, np.uint8), cv2.IMREAD_COLOR)
+        left, top, right, bottom = (np.array(crown) * (picture.shape[1::-1] * 2)).astype(int)
+        kept = cv2.imdecode(np.frombuffer(treescout.read_photo(log, tree_id), np.uint8), cv2.IMREAD_COLOR)
+        assert picture[top:bottom, left:right].mean((0, 1)) == pytest.approx(kept.mean((0, 1)), abs=8)
+
+
 @pytest.mark.parametrize("surveyed", ["orthomosaic"], indirect=True)
 def test_a_detector_trains_on_a_log(torch, log, tmp_path):
     for tree in treescout.read_trees(log)[::10]:
