@@ -22,7 +22,7 @@ from edge.geometry.pose import View
 from edge.inference.predictor import Predictor
 from edge.inference.usability import picture_fault
 from edge.log.areas import area_near
-from edge.log.summary import ALREADY_LOGGED, Progress, Skipped, Summary, combined
+from edge.log.summary import ALREADY_LOGGED, REFUSED, Progress, Skipped, Summary, combined
 from edge.log.trees import season_note
 from edge.log.writer import OpenLog, SurveyPlan, SurveyWriter, open_log
 from edge.settings import Settings
@@ -200,7 +200,7 @@ def _card_summary(
         if len(refused) == 1:
             raise error
         raise TreeScoutError(f"none of the {len(refused)} recordings can be surveyed. {_named(files, error)}")
-    in_refused = Skipped("in a recording that was refused", sum(max(files.frames, 1) for files, _ in refused))
+    in_refused = Skipped(REFUSED, sum(max(files.frames, 1) for files, _ in refused))
     summary = combined(summaries, [*left_out, in_refused])
     return replace(summary, faults=[_named(files, error) for files, error in refused] + summary.faults)
 

@@ -20,6 +20,9 @@ ALREADY_LOGGED = "already in the log"
 TOO_CLOSE = "too close to the last frame used"
 NO_DATA = "no data"
 UNREADABLE = "unreadable"
+REFUSED = "in a recording that was refused"
+FAILURES = (UNREADABLE, REFUSED, "no position", "no pitch", "no lens", "no heading")
+"""The reasons to skip a frame that leave its ground unsearched, where the others only save work."""
 
 Progress: TypeAlias = Callable[[int, int], None]
 """Called with the frames done and the frames in all, which is 0 for a live survey."""
@@ -94,6 +97,16 @@ class Summary:
     @property
     def frames_lost(self) -> int:
         return len(self.losses.lost)
+
+    @property
+    def headline(self) -> str | None:
+        """What to say before anything else, if most frames were lost or could not be used."""
+        failed = {reason: count for reason, count in self.frames_skipped.items() if reason in FAILURES}
+        count, frames = sum(failed.values()), self.frames_used + sum(self.frames_skipped.values())
+        if self.stopped or 2 * count <= frames:
+            return self.losses.headline
+        share, cause = f"{count:,} of {frames:,} frames", max(failed, key=failed.__getitem__)
+        return f"This survey mostly failed: {share} could not be used (chief cause: {cause})."
 
 
 def combined(summaries: Sequence[Summary], left_out: Sequence[Skipped] = ()) -> Summary:

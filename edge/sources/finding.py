@@ -1,5 +1,6 @@
 """Finds the pictures of a log's frames again. The log keeps none whole, but knows each by its content."""
 
+import glob
 import os
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -50,7 +51,10 @@ class PictureFinder:
             self._photos |= {photo.key: photo for photo in recording.photos}
             self._named |= named
             if not recording.photos:
-                self._videos |= {opening_key(path): path for path in recording.files}
+                # A log names only a video's first chapter, and the others lie beside it.
+                beside = place.parent.glob(f"[!.]*{glob.escape(place.suffix)}") if place.is_file() else ()
+                paths = filter(Path.is_file, (*beside, *recording.files))
+                self._videos |= {opening_key(path): path for path in paths}
             elif is_kept(recording.path):
                 table = read_pose_csv(recording.path / "poses.csv")
                 camera_name = recording.path.name.partition("-")[2]

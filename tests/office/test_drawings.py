@@ -98,6 +98,8 @@ def test_a_videos_frames_are_found_by_their_seconds(flown, tmp_path):
         csv.writer(own).writerows([heading, *timed])
     options = {"telemetry": tmp_path / "poses.csv", "camera": flown / "camera.toml"}
     treescout.run(tmp_path / "flight.mp4", tmp_path / "log.db", **options)
+    shutil.copy(tmp_path / "flight.mp4", tmp_path / "chapter-2.mp4")
+    (tmp_path / "flight.mp4").write_bytes(b"as if this were an earlier chapter")
     drawn = treescout.draw(tmp_path / "log.db", tmp_path / "out")
     assert drawn.trees > 10
     for path in drawn.pictures:

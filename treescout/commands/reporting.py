@@ -49,7 +49,7 @@ def trees_line(
 
 def failure_lines(summary: "Summary") -> list[str]:
     """What comes first, if a survey mostly failed or found no trees."""
-    lines = [summary.losses.headline, summary.why_no_trees and f"No trees. {summary.why_no_trees}"]
+    lines = [summary.headline, summary.why_no_trees and f"No trees. {summary.why_no_trees}"]
     return [line for line in lines if line]
 
 

@@ -1,3 +1,4 @@
+import os
 import shutil
 
 import cv2
@@ -48,6 +49,13 @@ def test_fogged_photos_are_named_and_their_ground_is_not_searched_even_after_mer
     merge([tmp_path / "merged.db"], tmp_path / "again.db")
     with reading(tmp_path / "again.db") as database:
         assert read_losses(database) == summary.losses
+
+
+def test_a_flight_whose_photos_are_mostly_damaged_says_so(flown, tmp_path):
+    for name in spoilt(flown, tmp_path / "cut", lambda image: image, slice(4, None)):
+        os.truncate(tmp_path / "cut/photos" / name, 20_000)
+    headline = treescout.run(tmp_path / "cut/photos", tmp_path / "log.db").headline
+    assert "18 of 22 frames could not be used (chief cause: unreadable)" in headline
 
 
 def test_a_flight_in_the_dark_says_so_first(flown, tmp_path):
