@@ -25,6 +25,7 @@ CASES = [
     ("flight", {"hills_m": 20}, 0.95),
     ("flight", {"compass_bias_deg": 8}, 0.95),
     ("flight", {"photo_spacing_m": 28, "strip_spacing_m": 42}, 0.90),
+    ("flight", {"gps_lag_s": 0.4, "box_noise": 0.1, "drift_pace": 3}, 0.95),
 ]
 SPARSE_CASES: list[tuple[dict[str, Any], float]] = [
     ({}, 0.65),

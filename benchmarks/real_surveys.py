@@ -17,7 +17,7 @@ import numpy as np
 import PIL.Image
 from PIL import ExifTags
 from pyproj import Transformer
-from scenes import SHARED, print_header, print_row, score, script, timed_command
+from scenes import SHARED, check_target, exit_if_missed, print_header, print_row, score, script, timed_command
 from scipy.optimize import linear_sum_assignment
 from scipy.spatial.distance import cdist
 
@@ -134,6 +134,16 @@ def flights(shared: Path, scratch: Path) -> None:
     print_header("F1", *runs)
     for name in REFERENCE_FLIGHTS:
         print_row(name, *(f"{scores[name, change]['f1']:.3f}" for change in runs))
+        flown = scores[name, "As flown"]
+        check_target(f"{name}'s F1", flown["f1"], least=0.88)
+        check_target(f"{name}'s median error", flown["median_error_m"], most=0.7)
+        check_target(f"{name}'s doubled share", flown["doubled"] / flown["due"], most=0.02)
+        check_target(f"{name}'s false alarms", flown["false_alarms"] / flown["rated"], most=0.01)
+        check_target(
+            f"{name}'s loss to its poses", scores[name, "Reference poses"]["f1"] - flown["f1"], most=0.02
+        )
+        for change in ("Recompressed", "Every tenth left out"):
+            check_target(f"{name}, {change}", abs(scores[name, change]["f1"] - flown["f1"]), most=0.03)
 
 
 def photos_of(shared: Path, flight: str) -> Path:
@@ -179,7 +189,7 @@ def alternate_photos(shared: Path, scratch: Path) -> str:
         treescout.run(folder, log)
     command = [sys.executable, "-m", "treescout", "compare", *logs, "--no-save"]
     said = subprocess.run(command, capture_output=True, text=True, check=True)
-    return f"Sheffield Park's alternate photos, compared:\n{said.stdout}{said.stderr}"
+    return f"Sheffield Park's alternate photos, compared:\n{said.stderr}"
 
 
 def hard_flights(shared: Path, scratch: Path) -> str:
@@ -208,6 +218,7 @@ def against_colmap(shared: Path, scratch: Path, flight: str) -> str:
     )
     models = pycolmap.incremental_mapping(database, photos, scratch / "models")
     theirs_s, placed = time.process_time() - started, max(model.num_reg_images() for model in models.values())
+    check_target("COLMAP's time over ours", theirs_s / ours_s, least=8)
     return (
         f"{flight}: {ours_s:.1f} s, against {theirs_s:.0f} s for pycolmap {pycolmap.__version__} to place "
         f"{placed} photos: a ratio of {theirs_s / ours_s:.1f}"
@@ -223,10 +234,11 @@ def main(shared: Path, colmap: str | None) -> None:
     with tempfile.TemporaryDirectory() as folder:
         if colmap:
             click.echo(against_colmap(shared, Path(folder), colmap))
-            return
-        flights(shared, Path(folder))
-        for measure in (alternate_photos, hard_flights, control_points, tree_row):
-            click.echo(measure(shared, Path(folder)))
+        else:
+            flights(shared, Path(folder))
+            for measure in (alternate_photos, hard_flights, control_points, tree_row):
+                click.echo(measure(shared, Path(folder)))
+    exit_if_missed()
 
 
 if __name__ == "__main__":

@@ -409,13 +409,18 @@ class PoseSolver:
             rotation = _turn(turns_rad[np.searchsorted(tied, guide)]) @ rows.logged_rotation[each] @ mount
             drop_m = rows.drop_m[guide] + position_m[2] - rows.position_m[guide, 2]
             self._set(each, Placement(position_m, rotation, drop_m))
-        compass_rad = abs(np.angle(np.exp(1j * np.diff(turns_rad, prepend=turns_rad[0])))).mean()
+        changes_rad = abs(
+            np.angle(np.exp(1j * np.diff(turns_rad, prepend=turns_rad[0], append=turns_rad[-1])))
+        )
+        compass_rad = np.hypot(np.median(changes_rad), changes_rad[np.searchsorted(tied, untied)] / 2)
         rows.error_m[untied], rows.ranged[untied] = self._untied_error_m(untied, compass_rad), False
 
-    def _untied_error_m(self, numbers: Ints, compass_rad: float) -> Floats:
-        """`compass_rad` is how much the logged yaw's error was seen to change from frame to frame."""
+    def _untied_error_m(self, numbers: Ints, compass_rad: Floats | float) -> Floats:
+        """`compass_rad` is how much the logged yaw's error changes from frame to frame there."""
         rows = self._rows[numbers]
-        turned_m = rows.drop_m * math.hypot(self._tilt_sigma_rad, UNTIED_YAW_RAD / 2, compass_rad / 2)
+        turned_m = rows.drop_m * np.hypot(
+            math.hypot(self._tilt_sigma_rad, UNTIED_YAW_RAD / 2), compass_rad / 2
+        )
         fix_m = rows.sigma_m[:, 0] * self._gps_roughness
         error_m: Floats = np.sqrt(fix_m**2 + rows.shared_m**2 + turned_m**2)
         return error_m
