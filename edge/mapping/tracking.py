@@ -13,12 +13,14 @@ from edge.arrays import Floats, Ints, Mask, stacked
 from edge.geometry.rotations import from_rotation_vectors
 from edge.mapping.adjustment import NO_BIAS, Adjusted, adjust
 from edge.mapping.association import Association, associate, reassociate
-from edge.mapping.measurement import Observation, bearing_edges, residuals
+from edge.mapping.measurement import Edges, Observation, bearing_edges, residuals
 from edge.mapping.sensors import AERIAL, BEARINGS, STREET, BoxNoise, GaussMarkov, Sensor
+from edge.mapping.sparse_bearings import MOST_SIGHTINGS, group_bearings
 from edge.mapping.tracks import CANOPY_SPREAD_M, FADED_PRIOR, Canopy, Tracks, canopy_below, new_tracks
 
 PATIENCE_STATIONS = 3  # a track outlives this many misses, however far apart the frames are
 MOUNT_DRIFT_RAD = math.radians(0.03)  # between adjustments: lets a knocked mount be learnt again
+SPARSE_M = 6.0  # between the places that bearings are taken from, past which they are grouped all at once
 FEWEST_LEVELS = 10  # trees with parallax, for their level to stand for the canopy's
 
 _IDENTITY = np.eye(4)
@@ -271,13 +273,34 @@ class Tracker:
         turns = from_rotation_vectors(np.array([tracked.correction for tracked in self.frames]))
         edges = stacked([each.edges for each in seen]).rotated(turns[frame])
         origin_m = np.array([each.origin_m for each in seen])[frame]
-        row = reassociate(edges, origin_m, frame, own, tracks, self.noise)
-        for n in np.unique(frame[row != own]):
-            self.frames[n].track = tracks.track[row[frame == n]]
+        travelled_m = seen[-1].travelled_m - seen[0].travelled_m
+        sparse = travelled_m > SPARSE_M * (seen[-1].station - seen[0].station) and len(own) <= MOST_SIGHTINGS
+        if sparse and edges.reach_m[:, 1].all():
+            track = self._regroup(edges, origin_m, frame, own)
+        else:
+            track = tracks.track[reassociate(edges, origin_m, frame, own, tracks, self.noise)]
+        for n in np.unique(frame[track != tracks.track[own]]):
+            self.frames[n].track = track[frame == n]
+        tracks, row = self.tracks, np.searchsorted(self.tracks.track, track)
         tracks.last_origin_m[row] = origin_m  # the last assignment wins
         tracks.last_station[row] = np.array([each.station for each in seen])[frame]
         tracks.last_travelled_m[row] = np.array([each.travelled_m for each in seen])[frame]
         self._keep(self.frames)
+
+    def _regroup(self, edges: Edges, origin_m: Floats, frame: Ints, own: Ints) -> Ints:
+        """Replaces the open tracks with groups that are found afresh. Returns each sighting's track."""
+        track, free = self.tracks.track[own], self.tracks.open[own]
+        ids = np.concatenate([tracked.observation.sighting_ids for tracked in self.frames])[free]
+        if not len(ids) or np.isin(ids, track[~free]).any():  # an ended track may bear a free sighting's id
+            return track
+        edges, origin_m = edges[free], origin_m[free]
+        first, at_m = group_bearings(edges, origin_m, frame[free], self.noise.scale)
+        track[free], first = ids[first], np.unique(first)
+        started = new_tracks(ids[first], edges[first], origin_m[first], self.sensor, self.canopy)
+        started.state[:, :2] = started.prior[:, :2] = at_m[first]
+        tracks = stacked([self.tracks[~self.tracks.open], started])
+        self.tracks = tracks[np.argsort(tracks.track)]
+        return track
 
     def _measure_pose_noise(self, corrections: Floats) -> None:
         """Rescales the attitude's noise to the corrections that the window needed."""

@@ -118,6 +118,6 @@ def new_tracks(ids: Ints, edges: Edges, origin_m: Floats, sensor: Sensor, canopy
         views=np.zeros(count, int),
         last_station=np.zeros(count, int),
         last_travelled_m=np.zeros(count),
-        last_origin_m=np.tile(origin_m, (count, 1)),
+        last_origin_m=origin_m + np.zeros((count, 3)),
         open=np.ones(count, bool),
     )

@@ -204,6 +204,25 @@ def test_two_bearings_make_a_tree_only_if_their_ranges_agree(tmp_path, ranges_m,
     )
 
 
+def test_sparse_bearings_with_rough_ranges_tell_close_trees_apart(tmp_path):
+    scene, rng = drive(length_m=600, step_m=10), np.random.default_rng(0)
+    scene.trees = np.vstack([scene.trees + np.array([0, north, 0, 0]) for north in (0, 3.5)])
+    scene.views = np.zeros(len(scene.trees), int)
+    with (tmp_path / "bearings.csv").open("w", newline="") as file:
+        rows = csv.writer(file)
+        rows.writerow(["frame", "latitude", "longitude", "bearing", "range"])
+        for n, pose in enumerate(scene.poses):
+            offset = (scene.trees[:, :2] - pose[1:3]) @ (1j, 1)
+            for row in np.flatnonzero((abs(offset) < 20) & (rng.random(len(offset)) < 0.75)):
+                scene.views[row] += 2  # so that a pair is due
+                bearing = np.angle(offset[row], deg=True) + rng.normal(0, 1.5)
+                rows.writerow(
+                    [n, *scene.pose_cells(pose)[1:3], bearing, abs(offset[row]) * rng.lognormal(0, 0.2)]
+                )
+    treescout.locate(tmp_path / "bearings.csv", tmp_path / "log.db")
+    assert scene.f1(tmp_path / "log.db") > 0.8
+
+
 @pytest.mark.parametrize(("paused_at", "turned_at"), [(10, 0), (70, 70), (400, 70)])
 def test_finding_the_yaw_again_gives_no_sighting_to_two_trees(tmp_path, paused_at, turned_at):
     scene = drive(length_m=400)
