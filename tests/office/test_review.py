@@ -170,7 +170,7 @@ def test_trees_are_merged_added_moved_and_sized_by_mouse_and_undone(tab, log):
     box = tab.locator("#map").bounding_box()
     x, y = box["x"] + box["width"] / 2, box["y"] + box["height"] / 2
     click(tab, "Move")
-    metre = (tab.locator(".rim").bounding_box()["x"] + 10 - x) / 2
+    metre = (tab.locator(".rim").bounding_box()["x"] + 10 - x) / 2  # since its crown is 4 m wide
     click(tab, "Merge")
     tab.mouse.click(x - 8 * metre, y)
     says(tab, "Merged T2 (damaged) into T3 (healthy)")
@@ -199,6 +199,7 @@ def test_trees_are_merged_added_moved_and_sized_by_mouse_and_undone(tab, log):
 def test_what_cannot_be_saved_is_said_in_sight_and_stays_on_its_tree(tab, log, size, monkeypatch):
     monkeypatch.setattr("edge.log.database.WRITER_WAIT_S", 0)
     tab.set_viewport_size({"width": size[0], "height": size[1]})
+    expect(tab.locator("footer nav")).to_be_in_viewport(ratio=1)
     with writing(log):
         tab.keyboard.type("lime")
         click(tab, "Dead")

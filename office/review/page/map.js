@@ -10,9 +10,11 @@ const PLAIN_CROWN_M = 4; // for a tree whose width is unknown
 const CROWN_M = [0.3, 80]; // as the server allows
 const RING_PX = 4; // a crown with a smaller radius is a dot
 const NEAR_PX = 12; // a click this near a small mark is on it
+const HANDLES_PX = 60; // across a crown, for its two handles to be told apart
 const YELLOW = "#ffe119";
 
 const pixelsAMetre = (latitude, zoom) => (256 * 2 ** zoom) / EQUATOR_M / Math.cos((latitude * Math.PI) / 180);
+const zoomFor = (latitude, metres, pixels) => Math.log2(pixels / metres / pixelsAMetre(latitude, 0));
 export const crownOf = (tree) => tree?.crownM || PLAIN_CROWN_M;
 
 export class TreeMap {
@@ -23,10 +25,15 @@ export class TreeMap {
     if (survey.mosaic) {
       const [west, south, east, north] = survey.mosaic;
       const bounds = L.latLngBounds([south, trees.near(west)], [north, trees.near(west) + east - west]);
-      mosaicLayer((zoom, x, y) => `tile?zoom=${zoom}&x=${x}&y=${y}`, { maxNativeZoom: SHARPEST_ZOOM, bounds }).addTo(map);
+      mosaicLayer((zoom, x, y) => `tile?zoom=${zoom}&x=${x}&y=${y}`, { maxNativeZoom: SHARPEST_ZOOM, bounds }).addTo(
+        map,
+      );
       map.fitBounds(bounds);
     } else {
-      map.fitBounds(trees.all.map((tree) => tree.place), { maxZoom: 19 });
+      map.fitBounds(
+        trees.all.map((tree) => tree.place),
+        { maxZoom: 19 },
+      );
       const options = { color: "#8b94a3", weight: 2, interactive: false };
       const coordsToLatLng = ([longitude, latitude]) => L.latLng(latitude, trees.near(longitude));
       ask("track").then((track) => L.geoJSON(track, { ...options, coordsToLatLng }).addTo(map), console.error);
@@ -50,11 +57,16 @@ export class TreeMap {
     for (const layer of [ring, centre, rim]) layer.remove();
     if (!tree) return;
     if (follow || !this.zoomed || (movable && !map.getBounds().contains(tree.place))) {
-      const zoom = this.zoomed ? map.getZoom() : map.getBoundsZoom(tree.place.toBounds(FIRST_VIEW_M));
+      const zoom = this.zoomed ? map.getZoom() : zoomFor(tree.place.lat, FIRST_VIEW_M, map.getSize().x);
       map.setView(tree.place, zoom, { animate: false });
       this.zoomed = true;
     }
-    ring.setRadius(crownOf(tree) / 2).setLatLng(tree.place).addTo(map);
+    const handlesApart = zoomFor(tree.place.lat, crownOf(tree), HANDLES_PX);
+    if (movable && map.getZoom() < handlesApart - 0.5) map.setZoomAround(tree.place, handlesApart, { animate: false });
+    ring
+      .setRadius(crownOf(tree) / 2)
+      .setLatLng(tree.place)
+      .addTo(map);
     if (movable) {
       centre.setLatLng(tree.place).addTo(map);
       this.#placeRim();
@@ -70,7 +82,11 @@ export class TreeMap {
   }
 
   #handle(className) {
-    const handle = L.marker([0, 0], { icon: L.divIcon({ className, iconSize: [20, 20] }), draggable: true, keyboard: false });
+    const handle = L.marker([0, 0], {
+      icon: L.divIcon({ className, iconSize: [20, 20] }),
+      draggable: true,
+      keyboard: false,
+    });
     handle.on("drag", () => {
       const middle = this.centre.getLatLng();
       if (handle === this.centre) {
@@ -94,7 +110,9 @@ export class TreeMap {
     const { x, y } = this.map.project(place, 0);
     const away = (tree) => Math.hypot(tree.x - x, tree.y - y) * 2 ** zoom;
     const scale = pixelsAMetre(place.lat, zoom) / 2;
-    const under = this.trees.all.filter((tree) => away(tree) < Math.max(isDropped(tree) ? 0 : crownOf(tree) * scale, NEAR_PX));
+    const under = this.trees.all.filter(
+      (tree) => away(tree) < Math.max(isDropped(tree) ? 0 : crownOf(tree) * scale, NEAR_PX),
+    );
     return under.sort((a, b) => away(a) - away(b))[0];
   }
 
@@ -109,7 +127,8 @@ export class TreeMap {
     for (const tree of this.trees.all) {
       const [left, top, radius] = [tree.x * scale - 256 * x, tree.y * scale - 256 * y, crownOf(tree) * halfMetre];
       const reach = 128 + radius + NEAR_PX;
-      if (Math.abs(left - 128) < reach && Math.abs(top - 128) < reach) layers[tree.health].push({ tree, left, top, radius });
+      if (Math.abs(left - 128) < reach && Math.abs(top - 128) < reach)
+        layers[tree.health].push({ tree, left, top, radius });
     }
     for (const [health, marks] of Object.entries(layers)) {
       pen.fillStyle = this.colours[health];

@@ -21,7 +21,10 @@ export async function ask(path, body) {
 // Null for a damaged photo.
 export function decoded({ jpeg, crown }) {
   const image = element("img", { src: `data:image/jpeg;base64,${jpeg}` });
-  return image.decode().then(() => ({ image, crown }), () => null);
+  return image.decode().then(
+    () => ({ image, crown }),
+    () => null,
+  );
 }
 
 // Each tree's facts, with up to `views` decoded photos.
@@ -41,8 +44,14 @@ export function drawnPhoto({ image, crown }, sidePx) {
   if (crown.join() === "0,0,1,1") return canvas;
   const [left, top, right, bottom] = crown.map((share, n) => share * (n % 2 ? height : width));
   const arm = Math.min(right - left, bottom - top) / 7;
-  for (const [x, across] of [[left, arm], [right, -arm]]) {
-    for (const [y, down] of [[top, arm], [bottom, -arm]]) {
+  for (const [x, across] of [
+    [left, arm],
+    [right, -arm],
+  ]) {
+    for (const [y, down] of [
+      [top, arm],
+      [bottom, -arm],
+    ]) {
       pen.moveTo(x + across, y);
       pen.lineTo(x, y);
       pen.lineTo(x, y + down);

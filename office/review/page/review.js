@@ -58,7 +58,9 @@ async function send(path, body, refusal) {
   try {
     return receive(await ask(path, { revision: trees.revision, ...body }));
   } catch (error) {
-    await catchUp().then(() => draw({ keepTyped: true })).catch(console.error);
+    await catchUp()
+      .then(() => draw({ keepTyped: true }))
+      .catch(console.error);
     throw new Error(`${refusal}: ${error.message}`);
   }
 }
@@ -101,15 +103,18 @@ function judge(verdict) {
   const rest = place.view === "grid" && !picked.size && verdict === "confirm";
   const chosen = asShown(rest ? shown.filter(isDue) : targets());
   const name = species.unsaved;
-  change(async () => {
-    const [index, wasDue] = [list.indexOf(shown.at(-1)), list.some(isDue)];
-    await save({ action: "judge", trees: chosen, verdict, species: name });
-    species.remember(name);
-    picked.clear();
-    tool = null;
-    if (!stays && !shown.some(isDue)) place.tree = wasDue ? firstDue(list, index + 1) : (list[index + 1] ?? null);
-    await draw();
-  }, rest && performance.now() - shownAt < GLANCE_MS);
+  change(
+    async () => {
+      const [index, wasDue] = [list.indexOf(shown.at(-1)), list.some(isDue)];
+      await save({ action: "judge", trees: chosen, verdict, species: name });
+      species.remember(name);
+      picked.clear();
+      tool = null;
+      if (!stays && !shown.some(isDue)) place.tree = wasDue ? firstDue(list, index + 1) : (list[index + 1] ?? null);
+      await draw();
+    },
+    rest && performance.now() - shownAt < GLANCE_MS,
+  );
 }
 
 // Adds, moves or merges, and stays on the tree.
@@ -191,6 +196,10 @@ const commands = {
     useTool(null);
   },
   marks: (button) => (button.ariaPressed = map.toggleMarks()),
+  wide(button) {
+    button.ariaPressed = document.querySelector("main").classList.toggle("wide-map");
+    map.map.invalidateSize();
+  },
   help: () => byId("help").showModal(),
   clear() {
     const chosen = asShown(targets());
@@ -202,7 +211,7 @@ const commands = {
 async function draw({ keepTyped = false } = {}) {
   list = trees.list(place.list, place.order);
   if (place.tree && !trees.byId.has(place.tree.id)) [place.tree, tool] = [firstDue(list), null];
-  const shape = gridShape();
+  const shape = gridShape(list.length);
   const inGrid = place.view === "grid";
   if (inGrid && place.tree && !list.includes(place.tree)) place.tree = firstDue(list) ?? list[0];
   const count = shape.columns * shape.rows;
@@ -241,7 +250,9 @@ function drawHeader() {
   const where = first === last ? `Tree ${number(first)}` : `${number(first)} to ${number(last)}`;
   const done = reviewed === list.length ? "all" : number(reviewed);
   const total = number(list.length);
-  byId("count").textContent = first ? `${where} of ${total}; ${done} reviewed` : `${done} of ${total} reviewed`;
+  byId("count").textContent = first
+    ? `${where} of ${total}; ${done} reviewed`
+    : `${number(reviewed)} of ${total} reviewed`;
   Object.assign(byId("progress"), { max: list.length || 1, value: reviewed });
 }
 
@@ -300,10 +311,10 @@ function listenToWindow() {
       if (before !== String(trees.revision)) await draw({ keepTyped: true });
     }),
   );
-  let shape = JSON.stringify(gridShape());
+  let shape = JSON.stringify(gridShape(list.length));
   new ResizeObserver(() => {
     const [before, typing] = [shape, species.unsaved !== null || document.activeElement === byId("species")];
-    shape = JSON.stringify(gridShape());
+    shape = JSON.stringify(gridShape(list.length));
     if (byId("grid").hidden) map.map.invalidateSize();
     else if (shape !== before && !typing) quietly(draw);
   }).observe(document.querySelector("main"));
@@ -317,7 +328,8 @@ inTurn(async () => {
   for (const [health, colour] of Object.entries(survey.colours)) document.body.style.setProperty(`--${health}`, colour);
   species = new SpeciesField(survey.species, commands.name);
   map = new TreeMap(trees, survey, { onClick: onMapClick, onDrag: (...there) => put(shown, ...there) });
-  const press = (button) => (button.dataset.verdict ? judge(button.dataset.verdict) : commands[button.dataset.do](button));
+  const press = (button) =>
+    button.dataset.verdict ? judge(button.dataset.verdict) : commands[button.dataset.do](button);
   listen(press, species, () => say("To name a species, first pick a tree. What you typed changed nothing.", "notice"));
   listenToFields();
   restorePlace();

@@ -51,8 +51,11 @@ export class SpeciesField {
   // Somebody who types "spruce" without pressing S first has lost its first letter to that key.
   #typed() {
     const typed = this.#input.value.trim().replace(/\s+/g, " ");
-    const begins = (text) => this.choices.flat().some((name) => ` ${name.toLowerCase()} `.includes(` ${text.toLowerCase()} `));
-    return this.#swallowed && typed && !begins(typed) && begins(this.#swallowed + typed) ? this.#swallowed + typed : typed;
+    const begins = (text) =>
+      this.choices.flat().some((name) => ` ${name.toLowerCase()} `.includes(` ${text.toLowerCase()} `));
+    return this.#swallowed && typed && !begins(typed) && begins(this.#swallowed + typed)
+      ? this.#swallowed + typed
+      : typed;
   }
 
   #offer() {

@@ -3,7 +3,10 @@
 const NEAREST = 9;
 
 // A tree stays on the list of the model's grade, so that a list does not shift as it is worked through.
-const graded = (...healths) => (tree) => healths.includes(tree.modelHealth) || healths.includes(tree.health);
+const graded =
+  (...healths) =>
+  (tree) =>
+    healths.includes(tree.modelHealth) || healths.includes(tree.health);
 
 export const LISTS = {
   all: { name: "All trees", holds: () => true },
@@ -42,7 +45,18 @@ export class Trees {
     this.meridian ??= longitude;
     const place = L.latLng(latitude, this.near(longitude));
     const { x, y } = L.CRS.EPSG3857.latLngToPoint(place, 0);
-    const tree = { id, place, x, y, crownM, health, modelHealth, modelConfidence, status, added: id.startsWith("added-") };
+    const tree = {
+      id,
+      place,
+      x,
+      y,
+      crownM,
+      health,
+      modelHealth,
+      modelConfidence,
+      status,
+      added: id.startsWith("added-"),
+    };
     this.byId.set(id, Object.assign(this.byId.get(id) ?? tree, tree));
   }
 
@@ -61,7 +75,10 @@ export class Trees {
     const { x, y } = L.CRS.EPSG3857.latLngToPoint(place, 0);
     const sized = this.all.filter((tree) => tree.crownM && !isDropped(tree));
     const byDistance = sized.map((tree) => [Math.hypot(tree.x - x, tree.y - y), tree.crownM]).sort(([a], [b]) => a - b);
-    const crowns = byDistance.slice(0, NEAREST).map(([, crownM]) => crownM).sort((a, b) => a - b);
+    const crowns = byDistance
+      .slice(0, NEAREST)
+      .map(([, crownM]) => crownM)
+      .sort((a, b) => a - b);
     return crowns[crowns.length >> 1];
   }
 }

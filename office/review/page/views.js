@@ -30,7 +30,11 @@ export function showCard(tree, card) {
     Position: `${lat.toFixed(6)}, ${lng.toFixed(6)} ±${metres(card.error_m)}`,
   };
   const fact = ([name, value]) => element("div", {}, element("dt", {}, name), element("dd", {}, value));
-  byId("facts").replaceChildren(...Object.entries(facts).filter(([, value]) => value).map(fact));
+  byId("facts").replaceChildren(
+    ...Object.entries(facts)
+      .filter(([, value]) => value)
+      .map(fact),
+  );
 }
 
 // The log's photo shows at once. The survey's own picture, if it is still there, then takes its place.
@@ -54,10 +58,13 @@ function stateOf(tree, card) {
 }
 
 // As many as fit without scrolling, so that confirming a page rules on no tree that is out of sight.
-export function gridShape() {
+// A short list gets larger tiles.
+export function gridShape(count) {
   const { clientWidth, clientHeight } = document.querySelector("main");
-  const fitting = (px) => Math.max(1, Math.floor(px / LEAST_TILE_PX));
-  return { columns: fitting(clientWidth), rows: fitting(clientHeight) };
+  for (let tilePx = TILE_PX; ; tilePx -= 5) {
+    const [columns, rows] = [clientWidth, clientHeight].map((px) => Math.max(1, Math.floor(px / tilePx)));
+    if (columns * rows >= count || tilePx <= LEAST_TILE_PX) return { columns, rows };
+  }
 }
 
 export function showGrid(trees, cards, { columns, rows }, { onPick, onOpen }) {
