@@ -10,7 +10,7 @@ import shapely
 from shapely import affinity
 
 from edge.arrays import Floats, Mask
-from edge.geometry.coverage import covered_area
+from edge.geometry.coverage import CELL_M, SAME_VIEW_CELLS, covered_area
 from edge.geometry.geodesy import WGS84
 from edge.geometry.map_window import ORTHOMOSAIC
 from edge.log.areas import read_areas
@@ -22,6 +22,7 @@ from office.inventory import is_merged
 
 DEGREE_M = 111_320.0
 TRACK_DETAIL_M = 0.5
+CLEAR_VIEW_M = 10.0  # of travel: a street tree that shows for less, between others, is often missed
 TRACK_GAP_M = 250.0  # a longer step between frames was not surveyed
 
 
@@ -108,9 +109,17 @@ def _survey_coverage(frames: Footprints, survey: Survey, crowns: Floats) -> Cove
     runs = np.split(path, np.flatnonzero(np.hypot(*np.diff(path, axis=0).T) > TRACK_GAP_M) + 1)
     track = shapely.MultiLineString([run for run in runs if not mosaic and np.ptp(run, axis=0).any()])
     occluders = np.column_stack([to_plane(crowns[:, :2]), crowns[:, 2]])
-    views = 1 if mosaic else FEWEST_VIEWS
+    views = 1 if mosaic else _street_views(path) if survey.sensor == STREET.name else FEWEST_VIEWS
     area = covered_area(path, frames.yaw_deg, to_plane(frames.outlines), views, occluders, STREET_REACH_M)
     return _union(to_degrees(track.simplify(TRACK_DETAIL_M, preserve_topology=False)), to_degrees(area))
+
+
+def _street_views(path_m: Floats) -> int:
+    """How many frames must have had a clear view of a place."""
+    steps_m = np.hypot(*np.diff(path_m, axis=0).T)
+    moves_m = steps_m[steps_m > TRACK_DETAIL_M]  # a rig's cameras share each position
+    spacing_m = max(float(np.median(moves_m)) if len(moves_m) else 0, SAME_VIEW_CELLS * CELL_M)
+    return max(round(CLEAR_VIEW_M / spacing_m), FEWEST_VIEWS)
 
 
 def _union(tracks: Sequence[shapely.Geometry], areas: Sequence[shapely.Geometry]) -> Coverage:

@@ -19,7 +19,6 @@ MOST_CELLS_ACROSS = 150  # of a footprint: from high up, the cells grow instead
 TILE_CELLS = 1024  # a survey is counted a tile at a time, which bounds the memory
 SAME_VIEW_CELLS, SAME_VIEW_DEG = 2, 45  # frames this close, and facing alike, count as one view
 OUTLIER_WIDTHS = 10.0  # a footprint this many times the usual width comes from a wrong height
-OPAQUE_SHARE = 0.7  # of a crown's width hides most of a tree behind it
 MOST_OCCLUDERS = 12  # the nearest trees that are tried in each frame
 OCCLUSION_GAP_M = 2.0  # a place this near behind a crown may be that same tree, so it is not hidden
 
@@ -118,7 +117,7 @@ def _occluded_m(cameras_m: Floats, occluders_m: Floats, reach_m: float) -> Float
     trees = occluders_m[np.where(usable, rows, 0)]
     width_m = trees[..., 2]
     ahead = (trees[..., :2] - cameras_m[:, None]) / distance_m[..., None]
-    half_angle = np.minimum(OPAQUE_SHARE * width_m / 2 / distance_m, 1)
+    half_angle = np.minimum(width_m / 2 / distance_m, 1)
     aside = ahead[..., ::-1] * (1, -1) * half_angle[..., None]
     near = (distance_m + width_m / 2 + OCCLUSION_GAP_M)[..., None]
     far = np.maximum(near, reach_m + 2 * CELL_M)
