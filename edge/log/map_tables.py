@@ -14,7 +14,7 @@ from typing import Any
 
 import numpy as np
 
-from edge.arrays import Floats, Ints, Mask
+from edge.arrays import Floats, Ints, Mask, stacked
 from edge.log.areas import read_areas, set_aside
 from edge.log.observations import BLOCK_ROWS, Record, Survey
 from edge.log.photos import drop_spare_wide_photos, thin_wide_photos
@@ -22,6 +22,7 @@ from edge.log.trees import write_trees
 from edge.mapping.landmarks import SCALARS, Landmarks
 from edge.mapping.map import Joined
 from edge.mapping.mapper import InView
+from edge.mapping.sensors import BEARINGS, STREET
 
 KEY_LETTERS = 10  # of a survey's hexadecimal key in its trees' ids: no clash in a lifetime's surveys
 
@@ -53,7 +54,13 @@ class MapTables:
         return self._unpacked([state for (state,) in rows])
 
     def passes_near(self, positions: Floats, reach_m: float) -> Landmarks:
-        return self.near(positions, reach_m, "pass_landmarks")
+        """Surveys that an earlier release logged kept no single passes, so their trees stand in."""
+        passes, trees = self.near(positions, reach_m, "pass_landmarks"), self.near(positions, reach_m)
+        (first,) = self._database.execute("SELECT min(landmark) FROM pass_landmarks").fetchone()
+        survey = np.searchsorted(self._starts, trees.landmark, "right") - 1
+        on_street = np.array([each.sensor in (STREET.name, BEARINGS.name) for each in self._surveys])[survey]
+        earlier = survey < bisect_right(self._starts, first or 0) - 1
+        return stacked([trees[trees.confirmed & on_street & earlier], passes])
 
     def keep_pass(self, landmarks: Landmarks) -> None:
         ids, cells = landmarks.landmark.astype(int).tolist(), cells_of(landmarks.positions).tolist()

@@ -48,6 +48,7 @@ class Evidence(Columns):
     score: Floats
     ray: Floats
     size_rad: Floats
+    top_seen: Mask
     ranged: Mask
     quality: Floats
     photographed: Mask
@@ -178,6 +179,8 @@ def summarise_tracks(
             height = heights_above(ground, positions, top_altitude)
     elif sensor is STREET:
         height, crown = np.maximum(up + half_height, 2 * half_height), 2 * radius
+        top_unseen = np.bincount(row, evidence.top_seen * evidence.keyframe, count) == 0
+        height[top_unseen] = top_altitude[top_unseen] = np.nan
         sliding = _range_covariance(evidence[first], evidence[last], tracks, crown)
         spread[:, :2, :2] += max(persistence, LEAST_SLIDING) * sliding
         unseen = evidence.station[last] - evidence.station[first] + 1 - views

@@ -239,6 +239,7 @@ class Mapper:
             score=observation.score,
             ray=observation.edges.ray,
             size_rad=abs(observation.edges.half_size_rad).mean(1) + 1e-9,
+            top_seen=observation.edges.top_seen,
             ranged=observation.edges.reach_m[:, 1] > 0,
             quality=crop_quality(observation, self._sensor),
             photographed=photographed,

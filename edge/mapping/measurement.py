@@ -67,6 +67,11 @@ class Edges(Columns):
         """Cut on any side."""
         return np.asarray(self.cut.any(1))
 
+    @property
+    def top_seen(self) -> Mask:
+        """Whether the uppermost edge is the tree's own, whichever way up the camera is."""
+        return ~self.cut[np.arange(len(self)), self.plane[..., 2].argmin(1)]
+
     def sized_by(self, state: Floats, origin_m: Floats) -> "Edges":
         """With the noise of a box round the whole tree, or else a box drawn too small would count most."""
         distance_m = np.linalg.norm(state[:, :3] - origin_m, axis=1, keepdims=True)

@@ -1,6 +1,8 @@
 """Drives whose poses are wrong in ways that only the sightings can show."""
 
 import csv
+import sqlite3
+from contextlib import closing
 from datetime import datetime, timedelta
 from itertools import pairwise
 
@@ -88,10 +90,13 @@ def test_a_straight_street_driven_both_ways_shows_a_late_clock(tmp_path):
     assert scene.f1(scene.locate(tmp_path)) > 0.95
 
 
-@pytest.mark.parametrize("offset_m", [(0, 12), (-30, 38)])
-def test_a_second_drive_that_lies_off_the_first_doubles_no_tree(tmp_path, offset_m):
+@pytest.mark.parametrize(("offset_m", "released"), [((0, 12), False), ((-30, 38), False), ((20, 5), True)])
+def test_a_second_drive_that_lies_off_the_first_doubles_no_tree(tmp_path, offset_m, released):
     scene = uneven_drive(back=True)
     log = scene.locate(tmp_path)
+    if released:  # 0.2.0 kept no single passes
+        with closing(sqlite3.connect(log)) as database, database:
+            database.execute("DELETE FROM pass_landmarks")
     before = {tree.tree_id for tree in treescout.read_trees(log)}
     scene.logged[:, :3] += (86400, *offset_m)
     sightings, camera = scene.write(tmp_path / "second", seed=1)
@@ -120,6 +125,16 @@ def test_a_slow_walk_along_an_evenly_planted_row_is_left_alone(tmp_path):
     scene.poses[:, 0] *= 10
     scene.logged = scene.poses
     assert scene.f1(scene.locate(tmp_path)) > 0.95
+
+
+def test_a_tree_whose_top_is_never_in_the_picture_has_no_height(tmp_path):
+    scene = drive()
+    sightings, camera = scene.write(tmp_path)
+    rewrite(sightings, lambda row: row.update(top=row["top"] and 0))
+    treescout.locate(sightings, tmp_path / "log.db", camera=camera)
+    assert {(tree.height_m, tree.top_altitude_m) for tree in treescout.read_trees(tmp_path / "log.db")} == {
+        (None, None)
+    }
 
 
 def rig():
