@@ -123,7 +123,7 @@ class SurveyMap(Search):
 
     trees: Inventory
     rejected_m: Floats
-    """Where a reviewer rejected a mapped tree."""
+    """Where a reviewer rejected a mapped tree, or merged it into another."""
     weak: Texts
     """For each tree, the weakness that its frames showed, or None."""
 
@@ -141,7 +141,8 @@ def read_survey_map(
     if trees is None:
         trees = read_inventory(database)
     rejected = database.execute(
-        "SELECT latitude, longitude FROM mapped_trees JOIN rulings USING (tree_id) WHERE verdict = 'rejected'"
+        """SELECT latitude, longitude FROM mapped_trees WHERE tree_id IN
+        (SELECT tree_id FROM rulings WHERE verdict = 'rejected' UNION SELECT tree_id FROM merged_away)"""
     )
     return SurveyMap(
         points=TreePoints(to_ecef(trees.positions), trees.error_m, trees.crown_m),

@@ -6,10 +6,14 @@ from collections.abc import Collection
 from pathlib import Path
 from typing import Any, Literal, NamedTuple, TypeAlias
 
+import numpy as np
+
 from edge.errors import TreeScoutError
 from edge.inference.verdicts import Health
+from edge.log.marks import USUAL_CROWN_M
 from edge.log.photos import TreePhoto, tree_photos
 from edge.log.trees import CORRECTION_TABLES, present_id
+from office.originals import mosaic_photos
 
 Status: TypeAlias = Literal["due", "confirmed", "rejected", "merged"]
 
@@ -64,9 +68,13 @@ def changed_since(database: sqlite3.Connection, revision: list[int]) -> set[str]
 
 
 def read_cards(database: sqlite3.Connection, ids: Collection[str], views: int) -> list[dict[str, Any]]:
-    """Each tree's facts and photos. They travel together, so no tree is ever shown with another's photo."""
+    """Each tree's facts and photos. They travel together, so no tree is ever shown with another's photo.
+
+    The mosaic stands in for a tree that has none.
+    """
     cursor = database.execute(
-        f"""SELECT tree_id, landmark, label, error_m, height_m, views, last_seen, asset_id, address, same_as,
+        f"""SELECT tree_id, landmark, known_trees.latitude, longitude, crown_m,
+            label, error_m, height_m, views, last_seen, asset_id, address, same_as,
             coalesce(rulings.species, registered.species, known_trees.species) AS species,
             coalesce(verdict, rulings.species, same_as, placed.latitude) NOT NULL AS corrected,
             placed.latitude NOT NULL AS placed
@@ -81,8 +89,12 @@ def read_cards(database: sqlite3.Connection, ids: Collection[str], views: int) -
     if len(cards) < len(set(ids)):
         raise TreeScoutError("The log's trees have changed since this page was opened. Reload it.")
     for card in cards:
-        photos = tree_photos(database, card.pop("landmark"))[:views]
-        card["photos"] = list(map(for_page, photos))
+        photos = tree_photos(database, card["landmark"])
+        if not photos:
+            position = np.array([card["latitude"], card["longitude"]])
+            stand_ins = mosaic_photos(database, position, card["crown_m"] or USUAL_CROWN_M)
+            photos = [TreePhoto(each.wide, each.box) for each in stand_ins]
+        card["photos"] = list(map(for_page, photos[:views]))
     return cards
 
 

@@ -7,12 +7,12 @@ import numpy as np
 import pytest
 
 import treescout
-from edge.log.database import reading
+from edge.log.database import reading, writing
 from edge.log.photos import tree_photos
 from office.examples import reviewed_photos
 from office.merge import merge
 from office.review.actions import Judge, Put, Review, Shown
-from office.review.trees import read_rows
+from office.review.trees import read_cards, read_rows
 from tests.forests import command
 from training.labels.options import LabelOptions
 from training.labels.reading import read_labels
@@ -106,6 +106,14 @@ def test_a_close_up_shows_the_same_crown_from_the_surveys_own_picture(log):
         left, top, right, bottom = (np.array(crown) * (picture.shape[1::-1] * 2)).astype(int)
         kept = cv2.imdecode(np.frombuffer(treescout.read_photo(log, tree_id), np.uint8), cv2.IMREAD_COLOR)
         assert picture[top:bottom, left:right].mean((0, 1)) == pytest.approx(kept.mean((0, 1)), abs=8)
+
+
+def test_the_mosaic_stands_in_for_a_tree_with_no_photo(log):
+    tree = max(treescout.read_trees(log), key=lambda tree: tree.views)
+    with writing(log) as database:
+        database.execute("DELETE FROM photos")
+        database.execute("DELETE FROM wide_photos")
+        assert len(read_cards(database, [tree.tree_id], 3)[0]["photos"]) == 1
 
 
 @pytest.mark.parametrize("surveyed", ["orthomosaic"], indirect=True)
