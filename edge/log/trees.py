@@ -119,14 +119,6 @@ class Ruling:
     """The tree's `last_seen` when it was said. By default, its present one."""
 
 
-def rulings(database: sqlite3.Connection) -> dict[str, Ruling]:
-    """The latest correction of each tree that has one, by the tree's present id."""
-    rows = database.execute(
-        "SELECT tree_id, verdict, health, species, seen FROM rulings WHERE verdict NOT NULL"
-    )
-    return {tree_id: Ruling(*said) for tree_id, *said in rows}
-
-
 def correct(database: sqlite3.Connection, tree_id: str, ruling: Ruling) -> Ruling:
     """Saves a ruling and returns the one that it replaces. To undo it, correct with that one."""
     seen, before = last_seen(database, tree_id), ruling_of(database, tree_id)

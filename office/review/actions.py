@@ -13,6 +13,7 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from edge.errors import TreeScoutError
 from edge.geometry.geodesy import positions_at, step_m
+from edge.inference.model_folder import GRADES
 from edge.inference.verdicts import Health
 from edge.log.database import reading, writing
 from edge.log.photos import MOST_VIEWS, TreePhoto, add_place_photos, photo_sightings
@@ -229,12 +230,11 @@ def _judgement(action: Judge, healths: set[Health]) -> str:
     words = {
         None: "",
         "reject": "not a tree",
-        "confirm": f"confirmed as {'a tree' if was == 'unrated' else was or 'graded'}",
+        "confirm": "confirmed as a tree" if was == "unrated" else f"confirmed as {was or 'graded'}",
         "unrated": "a tree, but can't tell its health",
-    }.get(
-        action.verdict,
-        f"graded {action.verdict}{f', was {was}' if was not in (None, action.verdict) else ''}",
-    )
+    }.get(action.verdict, f"graded {action.verdict}")
+    if action.verdict in GRADES and was not in (None, "unrated", action.verdict):
+        words += f", was {was}"
     species = "" if action.species is None else f"species {action.species or 'cleared'}"
     return ", ".join(filter(None, [words, species])) or "unchanged"
 

@@ -22,7 +22,6 @@ from edge.log import schema
 from edge.log.database import reading, writing
 from edge.log.footprints import footprints
 from edge.log.observations import Record
-from edge.log.trees import rulings
 from tests.forests import command, rows
 from tests.surveys import drive
 
@@ -49,7 +48,7 @@ def test_a_format_1_log_is_read_whole_and_left_as_it_is(tmp_path):
         row[:14] for row in rows(log, "SELECT * FROM trees")
     ]
     with reading(log) as database:
-        assert rulings(database) == {}
+        assert database.execute("SELECT * FROM rulings").fetchall() == []
     assert log.read_bytes() == untouched
 
 

@@ -2,7 +2,7 @@ import pytest
 
 import treescout
 from edge.log.database import reading, writing
-from edge.log.trees import Ruling, correct, rulings
+from edge.log.trees import Ruling, correct, ruling_of
 from tests.surveys import drive
 
 
@@ -24,7 +24,7 @@ def test_corrections_show_in_the_trees_outlive_solving_again_and_can_be_undone(l
     assert (tree.health, tree.label, tree.health_confidence, tree.species) == ("dead", "dead", 1, "Tilia")
     with writing(log) as database:
         assert correct(database, gone.tree_id, undo) == Ruling("rejected")
-        assert list(rulings(database)) == [regraded.tree_id]
+        assert ruling_of(database, gone.tree_id) == Ruling()
     assert treescout.read_trees(log)[0] == gone
 
 
