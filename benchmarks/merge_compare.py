@@ -24,6 +24,9 @@ YEAR_S = 365 * 86400
 CHANGED = 0.05  # the share of trees for each of felled, new, worsened and recovered
 SECOND_COVERS = 0.7  # of the first survey's frames
 REACH_M = {"flight": 2, "drive": 3}
+NOISY = {"box_noise": 0.1, "widest_at": 0.4, "drift_pace": 3}
+LATE_S = 1.2  # by which a clock is wrong, which is 12 m of street
+LEAST_PRECISION = 0.95  # of `gone` and `new`
 KINDS = ("worse", "better", "new", "gone")
 
 
@@ -61,9 +64,9 @@ def split(shared: Path, kind: str, seed: int, folder: Path) -> dict[int, dict[st
     return figures
 
 
-def two_years(simulate: ModuleType, kind: str, seed: int) -> tuple[Any, Any, Any, Any]:
+def two_years(simulate: ModuleType, kind: str, seed: int, **faults: float) -> tuple[Any, Any, Any, Any]:
     """The two scenes, all the trees, and their fates. The second has its own faults, and is shorter."""
-    conditions, rng = simulate.Conditions(), np.random.default_rng([seed, 7])
+    conditions, rng = simulate.Conditions(**faults), np.random.default_rng([seed, 7])
     whole = simulate.build(kind, seed, conditions)
     trees, draw = whole.trees, rng.random(len(whole.trees)) // CHANGED
     fate, grade = np.full(len(trees), "unchanged", object), trees[:, 5]
@@ -104,10 +107,10 @@ def in_view(simulate: ModuleType, scene: Any, trees: Any) -> Any:
     return frames
 
 
-def change(shared: Path, kind: str, seed: int, folder: Path) -> Counter[str]:
+def change(shared: Path, kind: str, seed: int, folder: Path, **faults: float) -> Counter[str]:
     """A change is due if both surveys had its place in three frames. Any change reported must be true."""
     simulate = script(shared, "simulate")
-    first, second, trees, fate = two_years(simulate, kind, seed)
+    first, second, trees, fate = two_years(simulate, kind, seed, **faults)
     points, _ = detect_changes(
         *(located(simulate, each, seed, folder / f"year{n}") for n, each in enumerate((first, second)))
     )
@@ -125,6 +128,21 @@ def change(shared: Path, kind: str, seed: int, folder: Path) -> Counter[str]:
         sum((said == "gone") & (looks[1][nearest] == 0)),
     )
     return counts
+
+
+def late_clock(shared: Path, kind: str, seed: int, folder: Path) -> Counter[str]:
+    """The changes between a drive and itself a year later, with every position logged too late."""
+    simulate = script(shared, "simulate")
+    first = two_years(simulate, kind, seed)[0]
+    logged = first.logged.copy()
+    logged[:, :2] = np.transpose(
+        [np.interp(first.times + LATE_S, first.times, each) for each in logged.T[:2]]
+    )
+    late = replace(first, times=first.times + YEAR_S, logged=logged)
+    points, _ = detect_changes(
+        located(simulate, first, seed, folder / "year0"), located(simulate, late, seed, folder / "late")
+    )
+    return Counter(points.counts)
 
 
 @click.command()
@@ -150,16 +168,25 @@ def main(shared: Path, first_seed: int, seeds: int, keep: Path | None) -> None:
                 if kind == "flight":
                     check_target(f"F1 of a flight's halves {offset} m apart", f1.mean(), least=0.95)
         print_header("Two surveys", "Change", "Due", "Precision", "Recall")
-        for kind, runs in cases.items():
-            total = sum((change(*run) for run in runs), Counter[str]())
+        changes = {kind: [change(*run) for run in runs] for kind, runs in cases.items()}
+        changes["noisy drive"] = [change(*run[:3], run[3] / "noisy", **NOISY) for run in cases["drive"]]
+        for kind, counts in changes.items():
+            total = sum(counts, Counter[str]())
             for each in KINDS:
                 said, right, due, found = (total[f"{each} {n}"] for n in ("said", "right", "due", "found"))
                 print_row(kind, each, due, f"{right / max(said, 1):.3f}", f"{found / max(due, 1):.3f}")
                 worse = min(right / max(said, 1), found / max(due, 1))
-                check_target(f"The worse of precision and recall for a {kind}'s {each}", worse, least=0.9)
+                if kind in cases:
+                    check_target(f"The worse of precision and recall for a {kind}'s {each}", worse, least=0.9)
+                if each in ("gone", "new"):
+                    check_target(
+                        f"Precision for a {kind}'s {each}", right / max(said, 1), least=LEAST_PRECISION
+                    )
             print_row(
                 kind, "outside the second survey", total["outside"], f"{total['outside gone']} gone", ""
             )
+        total = sum((late_clock(*run) for run in cases["drive"]), Counter[str]())
+        click.echo(f"\nDrives against themselves with the clock {LATE_S} s late: {dict(total)}")
     exit_if_missed()
 
 

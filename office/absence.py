@@ -43,7 +43,7 @@ DISPLACED = "further off than a GPS errs"
 
 HIDING_CROWNS = 0.5  # of a crown's width: a smaller tree this near its centre is under it, or boxed with it
 WIDEST_CROWN_M = 30.0
-MOVED_ERRORS = 2.0  # times their joint error: a gone and a new tree this near are mostly one, misplaced once
+MOVED_ERRORS = 1.5  # times their joint error: a gone and a new tree this near are mostly one, misplaced once
 LONE_SHARE = 0.17  # of the usual views: where trees get many more, a lone box is a false one
 UNCONFIRMED_M, REACH_SIGMAS = 8.0, 2.5  # from an unconfirmed detection to the tree that it may be of
 UNCONFIRMED_COLUMNS = 5  # latitude, longitude, variance east, covariance and variance north
@@ -96,23 +96,28 @@ class Search:
         from `weaknesses`, `unpaired` marks this survey's trees that the other map lacks, and the reasons that
         are `given` come before any other.
         """
-        near_m = np.maximum(missed.error_m, NEAR_M)
-        reasons = self.reasons_to_miss(missed.at_m, near_m, near_m)
+        near_m, margin_m = np.maximum([missed.error_m, self._aligned_error_m(missed.error_m)], NEAR_M)
+        reasons = self.reasons_to_miss(missed.at_m, near_m, margin_m)
         beside_found = np.isfinite(PointIndex(found_m).gap_m(missed.at_m, DOUBLE_M))
         further = np.where(self._may_have_moved(missed, unpaired), MOVED, weak)
         further[(further == DOUBLE) & ~beside_found] = None  # both halves are missing
         reasons = np.where(given.astype(bool), given, np.where(reasons.astype(bool), reasons, further))
         return with_unverified(reasons, found_m, missed.at_m)
 
+    def _aligned_error_m(self, error_m: Floats) -> Floats:
+        """Aligning two maps takes out the GPS's error, which is most of the best placed trees' error."""
+        gps_m = np.quantile(self.points.error_m, 0.1) if len(self.points) else 0
+        aligned_m: Floats = np.sqrt(np.maximum(error_m**2 - gps_m**2, 0))
+        return aligned_m
+
     def _may_have_moved(self, missed: TreePoints, unpaired: Mask) -> Mask:
         """Whether one of the survey's trees may be this one, placed elsewhere or joined to its neighbour."""
         if not len(self.points):
             return np.zeros(len(missed), bool)
         distance_m, rows = PointIndex(self.points.at_m).nearest(missed.at_m, 3, WIDEST_CROWN_M)
-        errors_m2 = np.stack(np.broadcast_arrays(missed.error_m[:, None], self.points.error_m[rows])) ** 2
-        gps_m2 = np.quantile(self.points.error_m, 0.1) ** 2  # which aligning the maps took out
-        joined_m = np.sqrt(NEAR_M**2 + np.maximum(errors_m2 - gps_m2, 0).sum(0))
-        reach_m = np.where(unpaired[rows], MOVED_ERRORS * np.sqrt(errors_m2.sum(0)), joined_m)
+        errors_m = missed.error_m[:, None], self.points.error_m[rows]
+        joined_m = np.hypot(NEAR_M, np.hypot(*map(self._aligned_error_m, errors_m)))
+        reach_m = np.where(unpaired[rows], MOVED_ERRORS * np.hypot(*errors_m), joined_m)
         moved: Mask = (distance_m < reach_m).any(1)
         return moved
 

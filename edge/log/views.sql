@@ -67,7 +67,11 @@ SELECT tree_id, latitude, longitude, error_m, top_altitude_m, height_m, crown_m,
 FROM (
     SELECT known_trees.*, coalesce(rulings.species, registered.species) AS named, asset_id, address,
         verdict IS 'confirmed' AS reviewed,
-        CASE WHEN julianday(last_seen) - julianday(seen) > 1 THEN NULL ELSE rulings.health END AS regrade
+        -- A later visit outranks a regrade, unless it was out of season and left the tree its earlier photo.
+        CASE WHEN julianday(last_seen) - julianday(seen) > 1 AND (
+            SELECT julianday(time_s, 'unixepoch') - julianday(seen) > 1
+            FROM sightings JOIN frames USING (frame) WHERE sighting = photo
+        ) IS NOT 0 THEN NULL ELSE rulings.health END AS regrade
     FROM known_trees LEFT JOIN rulings USING (tree_id) LEFT JOIN registered USING (tree_id)
     WHERE verdict IS NOT 'rejected' AND tree_id NOT IN (SELECT tree_id FROM merged_away)
 );

@@ -84,7 +84,7 @@ def test_maps_that_only_abut_are_not_misaligned(tmp_path):
 
 def test_a_tree_that_was_placed_differently_is_neither_gone_nor_new(tmp_path):
     trees = forest(side=6, gap_m=14)
-    moved = trees + np.eye(len(trees))[14, :, None] * (5.5, 0)
+    moved = trees + np.eye(len(trees))[14, :, None] * (4.5, 0)
     logs = logged(tmp_path / "a.db", trees), logged(tmp_path / "b.db", moved, day=LATER)
     assert changes(*logs)[0] == {"unchanged": len(trees) - 1, "not looked at": 2}
 

@@ -9,6 +9,7 @@ from edge.geometry.pose import Pose
 from edge.inference.model_folder import Label
 from edge.inference.season import SEASON_NOTE, is_leaf_off, leaf_off_votes, with_season_labels
 from edge.inference.verdicts import verdicts
+from tests.forests import rule
 
 LABELS = with_season_labels([Label(name=each, health=each) for each in ("healthy", "damaged", "dead")])
 GREEN, RED, YELLOW, GREY = (50, 110, 70), (70, 90, 140), (40, 170, 200), (150, 150, 150)
@@ -69,3 +70,24 @@ def test_autumn_woods_are_unrated_with_the_reason_unless_the_season_is_given(sha
     found = treescout.detect(min(photos.iterdir()), gsd=0.04, out=tmp_path / "boxes.csv")
     assert {"unrated"} <= {box.health for box in found.boxes} <= {"unrated", "healthy"}
     assert found.notes == [SEASON_NOTE]
+
+
+def test_an_autumn_flight_into_the_same_log_keeps_the_summer_s_grades_and_regrades(shared, tmp_path):
+    log = tmp_path / "log.db"
+
+    def fly(month):
+        (photos := tmp_path / month).mkdir()
+        for photo in sorted((shared / "data/aerial/flight-brighton-beach/images").iterdir())[:4]:
+            (photos / photo.name).write_bytes(
+                photo.read_bytes().replace(b"2016:06:", f"2016:{month}:".encode())
+            )
+        treescout.run(photos, log)
+        return {tree.tree_id: tree for tree in treescout.read_trees(log)}
+
+    healthy = [tree for tree in fly("06").values() if tree.health == "healthy"]
+    rule(log, regraded := max(healthy, key=lambda tree: tree.views).tree_id, "confirmed", "dead")
+    autumn = fly("11")
+    assert (autumn[regraded].health, autumn[regraded].last_seen[:7]) == ("dead", "2016-11")
+    again = [autumn[tree.tree_id] for tree in healthy if tree.tree_id != regraded and tree.tree_id in autumn]
+    assert sum(tree.last_seen > "2016-11" for tree in again) > 10
+    assert {(tree.health, tree.label) for tree in again} == {("healthy", healthy[0].label)}
