@@ -32,6 +32,7 @@ from office.weak_trees import causes_of, weaknesses
 LEAST_DAYS = 7.0  # a tree that is not found again sooner than this was far likelier missed than felled
 _MARGIN_DEG = 0.001  # around a survey's coverage, for the offset between two maps
 _DATED = "FROM coverage WHERE seen NOT NULL ORDER BY seen, key"
+_CONFIRMED = "SELECT landmark - 1 FROM rulings JOIN mapped_trees USING (tree_id) WHERE verdict = 'confirmed'"
 _LEAF_OFF = """SELECT 1 FROM (
         SELECT label, last_seen AS seen FROM observations WHERE source = ?1
         UNION ALL SELECT label, seen FROM visits WHERE source = ?1
@@ -72,6 +73,7 @@ class Absences:
         self._days = dict(merged.execute(f"SELECT key, julianday(seen) {_DATED}"))
         ranked = sorted(maps, key=lambda each: each[0].rank)
         self._best_map = {key: (source, rows) for source, rows in ranked for key in source.frames}
+        self._confirmed = [tree for (tree,) in merged.execute(_CONFIRMED)]
         self._first_day = np.full(len(trees), np.inf)
         np.minimum.at(self._first_day, observations.tree, observations.first_day)
 
@@ -165,6 +167,7 @@ class Absences:
             causes[own] = weaknesses(
                 self._observed[rows], of_map.views, stored, self._latest[trees[own]] - rows.start
             )
+        causes[np.isin(trees, self._confirmed)] = None
         return causes
 
     def _look_the_same(self, trees: Ints, key: str, at_m: Floats) -> Mask:

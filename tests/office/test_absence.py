@@ -102,6 +102,8 @@ def test_a_tree_that_was_barely_detected_is_not_gone_when_it_is_missed(tmp_path,
     merge([first], tmp_path / "first.db")
     assert changes(first, second)[0]["gone"] == changes(tmp_path / "first.db", second)[0]["gone"] == gone
     assert merged(tmp_path / "first.db", second).gone == gone
+    rule(first, tree.tree_id, "confirmed")
+    assert changes(first, second)[0]["gone"] == merge([first, second], tmp_path / "sure.db").gone == 1
 
 
 def with_mosaic(log, trees, brightness):
