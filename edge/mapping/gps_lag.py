@@ -48,7 +48,7 @@ class LagEstimator:
         gap_m, faster = (each[abs(faster) > OPPOSED_M_S] for each in (gap_m, faster))
         lag_s = -gap_m / faster
         lag_s = lag_s.real[abs(lag_s.imag * faster) < 1.5 * DRIFT_M]
-        self._votes += np.histogram(lag_s, len(_LAGS_S), _LAGS_S[[0, -1]] + (-STEP_S / 2, STEP_S / 2))[0]
+        self._votes += np.histogram(lag_s, np.append(_LAGS_S, LONGEST_LAG_S + STEP_S) - STEP_S / 2)[0]
         self._earlier = np.concatenate([self._earlier, new])[-REMEMBERED:]
 
     @property

@@ -98,7 +98,8 @@ class Boxes(Columns):
 
     @property
     def centre_m(self) -> Floats:
-        return self.origin_m + self.range_m[:, None] * self.ray
+        centre_m: Floats = self.origin_m + self.range_m[:, None] * self.ray
+        return centre_m
 
 
 def _placed_boxes(frame: SolvedSightings, number: int, surface: Surface | None, bounds_m: Floats) -> Boxes:
@@ -133,10 +134,8 @@ def _placed_boxes(frame: SolvedSightings, number: int, surface: Surface | None, 
 
 
 def within(points_m: Floats, bounds_m: Floats, margin_m: float = 0.0) -> Mask:
-    inside: Mask = (
-        (points_m[:, :2] >= bounds_m[:2] - margin_m) & (points_m[:, :2] < bounds_m[2:] + margin_m)
-    ).all(1)
-    return inside
+    inside = (points_m[:, :2] >= bounds_m[:2] - margin_m) & (points_m[:, :2] < bounds_m[2:] + margin_m)
+    return np.asarray(inside.all(1))
 
 
 @dataclass

@@ -5,6 +5,7 @@ left is the error of the poses, and the parallax of whatever stands above or bel
 """
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import cv2
@@ -70,7 +71,8 @@ class Features(Columns):
 
 
 def find_features(grey: Image, count: int) -> Features:
-    corners, descriptors = (), None
+    corners: Sequence[cv2.KeyPoint] = ()
+    descriptors = None
     if min(grey.shape) > 2 * BORDER_PX:
         finder = cv2.ORB.create(
             count,

@@ -7,6 +7,7 @@ import cv2
 import numpy as np
 
 from edge.arrays import Image, Ints
+from edge.errors import TreeScoutError
 from edge.reconstruction.features import PHOTO_EFFORT, SHARES, VIDEO_EFFORT, Effort, Features
 
 PIXEL_M = 0.25  # of the thumbnails, and of the mosaic that is made from them
@@ -49,6 +50,13 @@ def take_imagery(features: Features, colour: Image, gsd_m: float, still: bool) -
     colours = cv2.blur(small, (COLOUR_PX, COLOUR_PX))[row, column]
     jpeg = cv2.imencode(".jpg", small, (cv2.IMWRITE_JPEG_QUALITY, JPEG_QUALITY))[1].tobytes()
     return Imagery(features, colours, jpeg, still)
+
+
+def decoded_thumbnail(jpeg: bytes) -> Image:
+    image = cv2.imdecode(np.frombuffer(jpeg, np.uint8), cv2.IMREAD_COLOR)
+    if image is None:
+        raise TreeScoutError("a flight's thumbnail in the log is damaged")
+    return image
 
 
 def evened(picture: Image, gain: tuple[float, ...]) -> Image:

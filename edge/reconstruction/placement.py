@@ -86,7 +86,8 @@ class SolvedFrame:
         placement = self.placement
         rays = _border_rays(self.camera) @ placement.world_from_camera.T
         reach_m = placement.drop_m * rays[:, :2] / np.maximum(-rays[:, 2:], SHALLOWEST_DIP)
-        return np.concatenate([reach_m.min(0), reach_m.max(0)]) + np.tile(placement.position_m[:2], 2)
+        ground_m = placement.position_m[:2] + reach_m
+        return np.concatenate([ground_m.min(0), ground_m.max(0)])
 
 
 @lru_cache(8)

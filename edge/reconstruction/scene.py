@@ -4,11 +4,10 @@ from dataclasses import dataclass
 from functools import cached_property, lru_cache, partial
 from typing import Protocol
 
-import cv2
 import numpy as np
 
 from edge.arrays import Floats, Image, Ints
-from edge.reconstruction.imagery import Imagery
+from edge.reconstruction.imagery import Imagery, decoded_thumbnail
 from edge.reconstruction.mosaic import paint_tile
 from edge.reconstruction.placement import SolvedFrame, Ties
 from edge.reconstruction.poses import PoseSolver
@@ -127,7 +126,7 @@ class Scene:
     def _picture(self, number: int) -> SolvedPicture | None:
         if not (imagery := self._store.imagery(number)):
             return None
-        load = partial(cv2.imdecode, np.frombuffer(imagery.thumbnail, np.uint8), cv2.IMREAD_COLOR)
+        load = partial(decoded_thumbnail, imagery.thumbnail)
         solved: SolvedFrame = self.solved(number)
         return SolvedPicture(
             load, solved.camera, solved.placement, self._store.ties(number).gain / self._usual_gain

@@ -81,8 +81,9 @@ class SolvedPicture:
 
     @cached_property
     def texture(self) -> Floats:
-        grey = cv2.cvtColor(self.undistorted, cv2.COLOR_BGR2GRAY).astype(np.float32)
-        grey = cv2.GaussianBlur(grey, (3, 3), 0)
+        grey = cv2.GaussianBlur(
+            cv2.cvtColor(self.undistorted, cv2.COLOR_BGR2GRAY).astype(np.float32), (3, 3), 0
+        )
         detail = grey - cv2.blur(grey, (TEXTURE_PX, TEXTURE_PX))
         texture: Floats = detail / np.sqrt(cv2.blur(detail * detail, (TEXTURE_PX, TEXTURE_PX)) + 2)
         return texture

@@ -62,7 +62,7 @@ class TieFinder:
 
         def earlier(number: int) -> _Prepared | None:
             kept = imagery(number)
-            return kept and _prepared(kept, solver.stated_camera(number), ties(number).gain)
+            return _prepared(kept, solver.stated_camera(number), ties(number).gain) if kept else None
 
         self._solver, self._earlier = solver, lru_cache(CACHED_FRAMES)(earlier)
 
@@ -188,4 +188,4 @@ def _placed_by(
         on_level_ground(old.points[rows[1]], there.world_from_camera),
         fewest=8,
     )
-    return similarity and here.fitted_to(there, similarity)
+    return here.fitted_to(there, similarity) if similarity else None
