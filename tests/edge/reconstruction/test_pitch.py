@@ -2,7 +2,6 @@ import cv2
 import numpy as np
 import pytest
 
-from edge.errors import InputError
 from edge.geometry.rotations import world_from_camera
 from edge.reconstruction.features import find_features
 from edge.reconstruction.pitch import PicturePair, measure_pitch_deg
@@ -35,5 +34,4 @@ def test_unrelated_pictures_and_a_hedge_close_by_give_no_pitch():
 
 def test_a_real_walk_along_a_street_is_not_taken_for_a_flight(shared):
     (files,) = find_recordings(shared / "data/street/lund-exif-walk/images").recordings
-    with pytest.raises(InputError, match="give --pitch"):
-        recording.open_recording(files, Settings())
+    assert recording.open_recording(files, Settings()).view == "street"
