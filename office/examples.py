@@ -19,13 +19,13 @@ NEAREST = 4  # listed trees whose crowns a rejected mark is tried against
 
 # A verdict counts while it is the reviewer's: a later survey outranks it, and nobody has checked that one.
 _IN_SURVEY_LOG = """
-SELECT tree_id, iif(julianday(last_seen) - julianday(seen) > 1, NULL, verdict),
-    coalesce(rulings.health, known.health), coalesce(rulings.species, registered.species, known.species),
-    jpeg, coalesce(sensor, 'aerial'), known.latitude, known.longitude
-FROM known_trees AS known JOIN rulings USING (tree_id) LEFT JOIN registered USING (tree_id)
+SELECT tree_id, iif(outdated, NULL, verdict), coalesce(regrade, health),
+    coalesce(ruled_species, registered.species, ruled.species), jpeg, coalesce(sensor, 'aerial'),
+    ruled.latitude, ruled.longitude
+FROM ruled_trees AS ruled LEFT JOIN registered USING (tree_id)
     LEFT JOIN photos ON photos.sighting = photo LEFT JOIN sightings ON sightings.sighting = photo
     LEFT JOIN frames USING (frame) LEFT JOIN surveys USING (survey)
-WHERE coalesce(verdict, rulings.species) NOT NULL ORDER BY landmark
+WHERE coalesce(verdict, ruled_species) NOT NULL ORDER BY landmark
 """
 # A merged log keeps every survey's photo, so the one that was shown is there even if the tree is gone.
 _IN_MERGED_LOG = f"""

@@ -57,21 +57,25 @@ WHERE latest.same_as != latest.tree_id AND (next.said < latest.said) IS NOT 1
     AND (other.tree_id NOT NULL OR latest.same_as IN (SELECT tree_id FROM placed WHERE neighbours NOT NULL))
     AND (julianday(own.last_seen) - julianday(max(latest.seen, coalesce(other.last_seen, ''))) > 1) IS NOT 1;
 
+-- Each known tree with its latest correction. A later visit outdates that, unless it was out of season and left
+-- the tree its earlier photo.
+CREATE VIEW ruled_trees AS
+SELECT *, iif(outdated, NULL, ruled_health) AS regrade
+FROM (
+    SELECT known_trees.*, verdict, rulings.health AS ruled_health, rulings.species AS ruled_species, seen,
+        (julianday(last_seen) - julianday(seen) > 1 AND (
+            SELECT julianday(time_s, 'unixepoch') - julianday(seen) > 1
+            FROM sightings JOIN frames USING (frame) WHERE sighting = photo
+        ) IS NOT 0) IS 1 AS outdated
+    FROM known_trees LEFT JOIN rulings USING (tree_id)
+);
+
 CREATE VIEW trees AS
 SELECT tree_id, latitude, longitude, error_m, top_altitude_m, height_m, crown_m,
     coalesce(regrade, health) AS health,
     CASE WHEN regrade != health THEN nullif(regrade, 'unrated') ELSE label END AS label,
     CASE WHEN regrade IS NULL THEN health_confidence WHEN regrade != 'unrated' THEN 1.0 END AS health_confidence,
-    coalesce(named, species) AS species,
-    views, first_seen, last_seen, photo, landmark, reviewed, asset_id, address
-FROM (
-    SELECT known_trees.*, coalesce(rulings.species, registered.species) AS named, asset_id, address,
-        verdict IS 'confirmed' AS reviewed,
-        -- A later visit outranks a regrade, unless it was out of season and left the tree its earlier photo.
-        CASE WHEN julianday(last_seen) - julianday(seen) > 1 AND (
-            SELECT julianday(time_s, 'unixepoch') - julianday(seen) > 1
-            FROM sightings JOIN frames USING (frame) WHERE sighting = photo
-        ) IS NOT 0 THEN NULL ELSE rulings.health END AS regrade
-    FROM known_trees LEFT JOIN rulings USING (tree_id) LEFT JOIN registered USING (tree_id)
-    WHERE verdict IS NOT 'rejected' AND tree_id NOT IN (SELECT tree_id FROM merged_away)
-);
+    coalesce(ruled_species, registered.species, ruled_trees.species) AS species,
+    views, first_seen, last_seen, photo, landmark, verdict IS 'confirmed' AS reviewed, asset_id, address
+FROM ruled_trees LEFT JOIN registered USING (tree_id)
+WHERE verdict IS NOT 'rejected' AND tree_id NOT IN (SELECT tree_id FROM merged_away);

@@ -25,12 +25,8 @@ _ROWS = """
 SELECT tree_id, round(latitude, 7), round(longitude, 7), crown_m, coalesce(regrade, health), health,
     health_confidence,
     CASE WHEN tree_id IN (SELECT tree_id FROM merged_away) THEN 'merged'
-        WHEN verdict = 'rejected' OR (verdict = 'confirmed' AND current) THEN verdict ELSE 'due' END
-FROM (
-    SELECT known_trees.*, verdict, (julianday(last_seen) - julianday(seen) > 1) IS NOT 1 AS current,
-        iif(julianday(last_seen) - julianday(seen) > 1, NULL, rulings.health) AS regrade
-    FROM known_trees LEFT JOIN rulings USING (tree_id)
-)"""
+        WHEN verdict = 'rejected' OR (verdict = 'confirmed' AND NOT outdated) THEN verdict ELSE 'due' END
+FROM ruled_trees"""
 
 
 class Row(NamedTuple):

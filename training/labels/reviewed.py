@@ -36,12 +36,11 @@ DAY_S = 86_400
 VIDEO_PX = 4096  # a video's frames are written no wider than this
 
 _TREES = """
-SELECT tree_id, landmark, latitude, longitude, coalesce(crown_m, ?), strftime('%s', last_seen),
-    iif(verdict = 'confirmed' AND (julianday(last_seen) - julianday(seen) > 1) IS NOT 1,
-        coalesce(rulings.health, known_trees.health), NULL),
+SELECT tree_id, landmark, latitude, longitude, coalesce(crown_m, ?),
+    strftime('%s', iif(outdated, last_seen, coalesce(seen, last_seen))),
+    iif(verdict = 'confirmed' AND NOT outdated, coalesce(regrade, health), NULL),
     verdict IS 'rejected', tree_id IN (SELECT tree_id FROM placed WHERE latitude NOT NULL)
-FROM known_trees LEFT JOIN rulings USING (tree_id)
-WHERE tree_id NOT IN (SELECT tree_id FROM merged_away) ORDER BY landmark
+FROM ruled_trees WHERE tree_id NOT IN (SELECT tree_id FROM merged_away) ORDER BY landmark
 """
 
 
