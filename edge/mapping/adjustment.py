@@ -9,7 +9,7 @@ import numpy as np
 from edge.arrays import Floats, Ints
 from edge.geometry.rotations import from_rotation_vectors
 from edge.mapping.measurement import Edges, Observation, pose_jacobian, residuals, with_size_discounted
-from edge.mapping.sensors import BoxNoise, GaussMarkov, Sensor, pose_information
+from edge.mapping.sensors import PERSISTENCE_VIEWS, BoxNoise, GaussMarkov, Sensor, pose_information
 from edge.mapping.tracks import Tracks
 
 OUTLIER_SIGMAS = 3.0  # where an edge's weight has halved
@@ -71,6 +71,8 @@ class Adjusted:
     bias: MountBias
     error: Floats
     """(N, 4): each sighting's, in standard deviations; zero for an edge that says nothing."""
+    swelling: tuple[float, float]
+    """How far `BoxNoise.swelling` is out, and the information of that."""
 
 
 @dataclass(frozen=True)
@@ -83,6 +85,7 @@ class ReducedSystem:
     tree_step: Floats
     tree_by_pose: Floats
     error: Floats
+    by_tree: Floats
 
 
 def adjust(
@@ -123,7 +126,27 @@ def adjust(
     posterior = MountBias(bias.cameras, solved[size:], np.linalg.inv(covariance[size:, size:]))
     by_pose = reduced.tree_by_pose[:, :2].reshape(-1, size)
     pose_variance = ((by_pose @ covariance[:size, :size]) * by_pose).reshape(len(state), -1).sum(1) / 2
-    return Adjusted(corrections, state, reduced.covariance, pose_variance, posterior, reduced.error)
+    swelling = _swelling(reduced, origins[frame], track, state, tracks) if noise.street_boxes else (0.0, 0.0)
+    return Adjusted(corrections, state, reduced.covariance, pose_variance, posterior, reduced.error, swelling)
+
+
+def _swelling(
+    reduced: ReducedSystem, origins_m: Floats, track: Ints, state: Floats, tracks: Tracks
+) -> tuple[float, float]:
+    """As in `Adjusted`.
+
+    A wrong range explains most of such an error, so only what the trees' own terms cannot absorb counts.
+    """
+    log_range = np.log(np.linalg.norm(state[track, :3] - origins_m, axis=1) + 1e-3)
+    slope = reduced.by_tree[..., 3:] @ (state[track, 3:] * log_range[:, None])[..., None]
+    rows = np.concatenate([reduced.by_tree, slope, reduced.error[..., None]], 2)
+    rows /= np.sqrt(1 + (reduced.error / OUTLIER_SIGMAS) ** 2)[..., None]
+    sums = _group_sums(rows.swapaxes(1, 2) @ rows, track, len(state))
+    absorbed = sums[:, 5:6, :5] @ np.linalg.solve(sums[:, :5, :5] + 1e-6 * np.eye(5), sums[:, :5, 5:])
+    information, gradient = (
+        (sums[:, 5, 5:] - absorbed[:, 0])[tracks.views >= PERSISTENCE_VIEWS].sum(0).tolist()
+    )
+    return -gradient / (information + 1e-9), information
 
 
 def _eliminate_trees(
@@ -141,6 +164,7 @@ def _eliminate_trees(
     origins_m = origins_m + corrections[:, 3:] if pose_terms > 3 else origins_m
     if noise.street_boxes:
         rotated = rotated.sized_by(state[track], origins_m[frame])
+        rotated = rotated.swollen(state[track], origins_m[frame], noise.swelling)
     error, jacobian = residuals(rotated, state[track], origins_m[frame], noise.scale)
     rows = np.concatenate([jacobian[..., :5], error[..., None], pose_jacobian(jacobian, pose_terms)], 2)
     rows /= np.sqrt(1 + (error / OUTLIER_SIGMAS) ** 2)[..., None]
@@ -161,7 +185,9 @@ def _eliminate_trees(
     each = np.arange(frames)
     information.reshape(frames, pose_terms, frames, pose_terms)[each, :, each] += per_frame[..., 1:]
     pose_gradient = per_frame[..., 0].ravel() + flat.T @ tree_step.ravel()
-    return ReducedSystem(information, pose_gradient, covariance, tree_step[..., 0], tree_by_pose, error)
+    return ReducedSystem(
+        information, pose_gradient, covariance, tree_step[..., 0], tree_by_pose, error, jacobian[..., :5]
+    )
 
 
 def _stepped_trees(

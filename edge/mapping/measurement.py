@@ -30,6 +30,7 @@ SMALL_ERROR_RAD = 0.08  # past this, a tree is probably at quite another range t
 SMALL_ERROR_SIGMAS = 12.0  # unless its boxes are so rough that such errors are usual
 SIZE_RATIOS = (0.6, 3.0)  # of a tree to its box, within which the tree's size is believed for the box's noise
 WIDEST_ABOVE_CENTRE = 0.1  # of a street tree's half-height: where its crown touches the box's sides
+TRUE_SIZE_RANGE_M = 20.0  # at which a street tree is whole in the picture, and its box is taken to be right
 OPPOSITE_EDGE = [2, 3, 0, 1]
 
 # Two points close to the middle of the left, top, right and bottom edges, clockwise, then the centre.
@@ -71,6 +72,15 @@ class Edges(Columns):
     def top_seen(self) -> Mask:
         """Whether the uppermost edge is the tree's own, whichever way up the camera is."""
         return ~self.cut[np.arange(len(self)), self.plane[..., 2].argmin(1)]
+
+    def swollen(self, state: Floats, origin_m: Floats, power: float) -> "Edges":
+        """For a detector that draws a tree too large by its range to this power."""
+        if not power:
+            return self
+        range_m = np.linalg.norm(state[:, :3] - origin_m, axis=1).clip(1)
+        plane = self.plane.copy()
+        plane[..., 3:] *= (range_m[:, None, None] / TRUE_SIZE_RANGE_M) ** power
+        return replace(self, plane=plane)
 
     def sized_by(self, state: Floats, origin_m: Floats) -> "Edges":
         """With the noise of a box round the whole tree, or else a box drawn too small would count most."""

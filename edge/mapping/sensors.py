@@ -20,6 +20,8 @@ MEDIAN_SIGMAS = 0.6745  # the median size of a standard normal error
 NOISE_SCALES = (0.6, 2.5)  # the range within which the sightings' measured noise is believed
 PERSISTENT = 0.35  # the correlation of consecutive errors of size from which they count as one error
 PERSISTENCE_VIEWS = 6  # the fit to a shorter track absorbs whatever its errors have in common
+SWELLING_SIGMA, MOST_SWELLING = 0.1, 0.3  # before it is measured, and the most that is believed
+SWELLING_MEMORY = 0.95  # the share of its evidence that lasts from one adjustment to the next
 SIZE_DISCOUNT = 0.5  # for errors that persist
 RANGE_SLACKS = (0.05, 0.12)  # for errors that do not and that do: boxes far down a row mislead
 
@@ -84,6 +86,20 @@ class BoxNoise:
     persistence: float = 1.0
     """How far a street box's errors repeat from frame to frame, from 0 to 1. Errors that do never average
     away: a detector that draws a near tree too small and a far one too large stretches its range."""
+    swelling_evidence: tuple[float, float] = (0.0, 0.0)
+    """For `swelling`: the sum of its measurements by their information, and the sum of that."""
+
+    @property
+    def swelling(self) -> float:
+        """The power of its range by which a street tree's box is too large."""
+        weighted, information = self.swelling_evidence
+        return min(max(weighted / (information + SWELLING_SIGMA**-2), -MOST_SWELLING), MOST_SWELLING)
+
+    def with_swelling(self, step: float, information: float) -> "BoxNoise":
+        """Takes an adjustment's measurement of how far `swelling` is out."""
+        new = (self.swelling + step) * information, information
+        weighted, information = (SWELLING_MEMORY * np.array(self.swelling_evidence) + new).tolist()
+        return replace(self, swelling_evidence=(weighted, information))
 
     @property
     def size_discount(self) -> float:
@@ -108,7 +124,7 @@ class BoxNoise:
         scale = self.scale * (sizes[len(sizes) // 2] / MEDIAN_SIGMAS) ** _pace(len(sizes))
         long = views >= PERSISTENCE_VIEWS
         persistence = self._measured_persistence(error[long], track[long]) if self.street_boxes else 1.0
-        return BoxNoise(float(np.clip(scale, *NOISE_SCALES)), self.street_boxes, persistence)
+        return replace(self, scale=float(np.clip(scale, *NOISE_SCALES)), persistence=persistence)
 
     def _measured_persistence(self, error: Floats, track: Ints) -> float:
         order = np.argsort(track, kind="stable")
