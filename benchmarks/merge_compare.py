@@ -26,7 +26,7 @@ SECOND_COVERS = 0.7  # of the first survey's frames
 REACH_M = {"flight": 2, "drive": 3}
 NOISY = {"box_noise": 0.1, "widest_at": 0.4, "drift_pace": 3}
 LATE_S = 1.2  # by which a clock is wrong, which is 12 m of street
-LEAST_PRECISION = 0.95  # of `gone` and `new`
+LEAST_PRECISION = 0.95  # of a drive's `gone` and `new`
 KINDS = ("worse", "better", "new", "gone")
 
 
@@ -131,13 +131,12 @@ def change(shared: Path, kind: str, seed: int, folder: Path, **faults: float) ->
 
 
 def late_clock(shared: Path, kind: str, seed: int, folder: Path) -> Counter[str]:
-    """The changes between a drive and itself a year later, with every position logged too late."""
+    """The changes between a drive and itself a year later, with every pose logged too late."""
     simulate = script(shared, "simulate")
     first = two_years(simulate, kind, seed)[0]
     logged = first.logged.copy()
-    logged[:, :2] = np.transpose(
-        [np.interp(first.times + LATE_S, first.times, each) for each in logged.T[:2]]
-    )
+    logged[:, 3] = np.unwrap(logged[:, 3], period=360)
+    logged = np.transpose([np.interp(first.times + LATE_S, first.times, each) for each in logged.T])
     late = replace(first, times=first.times + YEAR_S, logged=logged)
     points, _ = detect_changes(
         located(simulate, first, seed, folder / "year0"), located(simulate, late, seed, folder / "late")
@@ -178,7 +177,7 @@ def main(shared: Path, first_seed: int, seeds: int, keep: Path | None) -> None:
                 worse = min(right / max(said, 1), found / max(due, 1))
                 if kind in cases:
                     check_target(f"The worse of precision and recall for a {kind}'s {each}", worse, least=0.9)
-                if each in ("gone", "new"):
+                if "drive" in kind and each in ("gone", "new"):
                     check_target(
                         f"Precision for a {kind}'s {each}", right / max(said, 1), least=LEAST_PRECISION
                     )

@@ -43,6 +43,8 @@ FEWEST_APART_VOTES = 7.0  # to move a map onto one that it only lies beside
 CLOSE_ROOM = 0.35
 # On shared ground, chance lays up to a third of the trees on others. It takes some trees to tell.
 ALIGNED_SHARE, JUDGED_TREES, FEWEST_JUDGED = 0.45, 48, 8
+# Where a map lies far off, so many neighbours must agree on the offset so well, and this share must pair.
+STEADY_TREES, STEADY_M, STEADY_SHARE = 16, 4.0, 0.7
 AMID_SHARE = 1 / 3  # of them must stand among the other map's trees, or else the maps only abut
 ONE_SIDED = 0.6  # the length of the mean of unit vectors to trees that all lie on one side
 
@@ -356,6 +358,22 @@ class Pairing:
     """Each pair's row in the moved map."""
     shift_m: Floats
     """For every moved tree, the offset that lays it on the fixed map."""
+
+    def unsteady(self, moved_m: Floats) -> Mask:
+        """The moved trees that lie far off, where the offset changes or fits only some of their neighbours.
+
+        A wrong clock bends a drive's map at every corner, and doubles it where it was driven both ways.
+        """
+        unsteady = np.zeros(len(moved_m), bool)
+        if not (far := np.linalg.norm(self.shift_m, axis=1) > REACH_M).any():
+            return unsteady
+        index, paired = PointIndex(moved_m), np.isin(np.arange(len(moved_m)), self.moved)
+        rows = np.flatnonzero(np.isfinite(PointIndex(moved_m[far]).gap_m(moved_m, FAR_M)))
+        distance_m, near = index.nearest(moved_m[rows], STEADY_TREES, PATCH_REACH_M)
+        near = np.where(np.isfinite(distance_m), near, rows[:, None])
+        change_m = np.linalg.norm(self.shift_m[near] - self.shift_m[rows, None], axis=2).max(1)
+        unsteady[rows] = (change_m > STEADY_M) | (paired[near].mean(1) < STEADY_SHARE)
+        return unsteady
 
     def without(self, astray: Mask, moved_m: Floats) -> "Pairing":
         """Drops the pairs of the moved trees that do not align, and then also lone pairs elsewhere."""

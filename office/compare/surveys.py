@@ -11,6 +11,7 @@ import numpy as np
 from edge.arrays import Floats, Ints, Mask
 from edge.log.database import reading
 from edge.log.mosaic import LogMosaic
+from edge.mapping.registration import FAR_M
 from edge.sources.media import printable
 from office.absence import (
     DISPLACED,
@@ -120,7 +121,9 @@ def _changes(
     on_second_m = before.points.at_m - nearest_offset_m(on_first_m, pairs.shift_m, before.points.at_m)
     shared = after.coverage.contains(from_ecef(on_second_m)), before.coverage.contains(from_ecef(on_first_m))
     old_astray, new_astray = misaligned(before.points.at_m, on_first_m, *shared)
-    pairs = pairs.without(new_astray, on_first_m)
+    unsteady = pairs.unsteady(after.points.at_m)
+    old_astray |= np.isfinite(PointIndex(on_first_m[unsteady]).gap_m(before.points.at_m, FAR_M))
+    pairs, new_astray = pairs.without(new_astray, on_first_m), new_astray | unsteady
 
     order = np.argsort(pairs.fixed)
     was, now = pairs.fixed[order], pairs.moved[order]
@@ -134,6 +137,7 @@ def _changes(
             after.trees.health[now],
             after.trees.health_confidence[now],
             after.leaf_off[now],
+            unsteady[now],
         ),
         *_unmatched("gone", before, after, on_second_m, lost, found, old_astray, mosaics),
         *_unmatched("new", after, before, on_first_m, found, lost, new_astray, mosaics[::-1]),
@@ -166,7 +170,7 @@ def _coalesce(preferred: Texts | Floats, fallback: Texts | Floats) -> Texts | Fl
 
 
 def _health_change(
-    was: str, was_confidence: float, now: str, now_confidence: float, leaf_off: bool
+    was: str, was_confidence: float, now: str, now_confidence: float, leaf_off: bool, unsteady: bool
 ) -> tuple[str, str | None]:
     """The change and its note, for a tree that is in both surveys."""
     if leaf_off and was != now and SEVERITY.get(now, 0) == 0:
@@ -175,6 +179,8 @@ def _health_change(
         return "unchanged", UNRATED
     if was == now:
         return "unchanged", None
+    if unsteady:  # it may be paired with its neighbour
+        return "not looked at", MISALIGNED
     if SEVERITY[now] > SEVERITY[was]:
         return "worse", "rated worse, but not surely" if now_confidence < DOUBTFUL_BELOW else None
     if was_confidence <= RECOVERY_CONFIDENCE or now_confidence <= RECOVERY_CONFIDENCE:

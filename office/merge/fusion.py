@@ -58,7 +58,8 @@ def fuse(
             earlier = [coverages[each] for each in touching]
             astray = _astray(trees.at_m[old], trees.at_m[new] + pairs.shift_m, earlier, coverages[number])
             pairs = pairs.without(astray, trees.at_m[new])
-            misfit[new[astray]] = MISALIGNED
+            misfit[new[pairs.moved[np.linalg.norm(pairs.shift_m[pairs.moved], axis=1) > REACH_M]]] = DISPLACED
+            misfit[new[astray | pairs.unsteady(trees.at_m[new])]] = MISALIGNED
         a, b = old[pairs.fixed], new[pairs.moved]
         if len(a):
             # Both maps give way, with the trees that only one of them holds, so that no seam opens.
@@ -66,7 +67,6 @@ def fuse(
             shift_m = pairs.shift_m[pairs.moved]
             overlap = PointIndex(trees.at_m[b] + shift_m)
             apart_m = np.linalg.norm(shift_m, axis=1)
-            misfit[b[apart_m > REACH_M]] = DISPLACED
             old_shift_m = share.mean() * np.interp(apart_m, (REACH_M, BLUNDER_M), (1, 0))[:, None] * shift_m
             trees.at_m[old] -= _faded_shift_m(overlap, old_shift_m, trees.at_m[old])
             trees.at_m[new] += _faded_shift_m(overlap, shift_m - old_shift_m, trees.at_m[new])

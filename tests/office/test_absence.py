@@ -64,6 +64,16 @@ def test_a_far_offset_is_taken_out_and_moves_no_known_tree(tmp_path, trees, offs
     assert abs(places_m(treescout.read_trees(result.log)) - trees).max() < 1
 
 
+def test_a_late_clock_that_doubles_a_stretch_of_street_makes_no_tree_new(tmp_path):
+    street = STREET * (1, 0.9) - (0, 10)
+    late = np.vstack([street + np.array([0, 12]), street[4:14] - (0, 12)])
+    logs = logged(tmp_path / "a.db", street), logged(tmp_path / "b.db", late, day=LATER)
+    said, warnings = changes(*logs)
+    assert said.keys() == {"unchanged", "not looked at"}
+    assert said["unchanged"] > 40
+    assert "do not align" in warnings
+
+
 def test_maps_that_do_not_align_claim_no_change(tmp_path):
     turned = (TREES - 40) @ np.array([[0.8, -0.6], [0.6, 0.8]]) + 40
     logs = logged(tmp_path / "a.db", TREES), logged(tmp_path / "b.db", turned, day=LATER, health="dead")
