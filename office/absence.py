@@ -118,8 +118,7 @@ class Search:
         errors_m = missed.error_m[:, None], self.points.error_m[rows]
         joined_m = np.hypot(NEAR_M, np.hypot(*map(self._aligned_error_m, errors_m)))
         reach_m = np.where(unpaired[rows], MOVED_ERRORS * np.hypot(*errors_m), joined_m)
-        moved: Mask = (distance_m < reach_m).any(1)
-        return moved
+        return np.asarray((distance_m < reach_m).any(1))
 
 
 @dataclass(frozen=True)
