@@ -18,9 +18,10 @@ from edge.log.lost_frames import read_losses
 from edge.log.observations import BLOCK_ROWS, Record, numbers_of
 from edge.mapping.landmarks import LEAST_SUPPORT, SCALARS, Landmarks
 from edge.mapping.registration import FAR_M
+from office.alignment import NEAR_M, REACH_M
 from office.coverage import Coverage, read_coverage
 from office.inventory import Inventory, Texts, is_merged, last_seen_leaf_off, read_inventory
-from office.matching import NEAR_M, REACH_M, PointIndex, TreePoints, east_north_axes, from_ecef, to_ecef
+from office.point_index import PointIndex, TreePoints, east_north_axes, from_ecef, to_ecef
 from office.weak_trees import (
     DOUBLE,
     DOUBLE_M,

@@ -12,7 +12,7 @@ from edge.inference.verdicts import NOT_A_TREE
 from edge.log.observations import numbers_of
 from edge.log.photos import SURELY_HEALTHY, placed_crowns
 from office.inventory import PHOTO_BITS, is_merged
-from office.matching import to_ecef
+from office.point_index import to_ecef
 
 STREET_DUPLICATE_M, AERIAL_DUPLICATE_M = 5.0, 1.5  # how far apart two marks on even a small tree may be
 NEAREST = 4  # listed trees whose crowns a rejected mark is tried against

@@ -9,7 +9,7 @@ import numpy as np
 
 from edge.arrays import Floats, Image, Mask
 from edge.log.mosaic import LogMosaic
-from office.matching import east_north_axes, to_ecef
+from office.point_index import east_north_axes, to_ecef
 
 SIDE_PX, SIDE_CROWNS, LEAST_CROWN_M = 30, 3.0, 3.0  # of the squares that are compared
 SLACK_PX = 3  # each way, by which the mosaics may be out of register

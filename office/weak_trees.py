@@ -15,7 +15,7 @@ from edge.geometry.map_window import ORTHOMOSAIC
 from edge.log.observations import numbers_of
 from edge.mapping.landmarks import FEWEST_VIEWS
 from office.inventory import Texts, is_merged
-from office.matching import PointIndex, TreePoints, to_ecef
+from office.point_index import PointIndex, TreePoints, to_ecef
 
 FAINT = "faint"
 VAGUE = "poorly placed"

@@ -7,8 +7,9 @@ import numpy as np
 from edge.arrays import Floats, Ints, Mask
 from edge.mapping.registration import one_to_one, optimal_pairs
 from office.absence import OUTSIDE, UNVERIFIED, SurveyMap, doubt_warnings, with_unverified
+from office.alignment import REACH_M, local_offsets
 from office.inventory import Texts, take_or_unknown
-from office.matching import REACH_M, PointIndex, local_offsets, to_ecef
+from office.point_index import PointIndex, to_ecef
 from office.points import PointLayer
 from office.register import Register
 from office.weak_trees import DOUBLE

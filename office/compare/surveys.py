@@ -24,8 +24,10 @@ from office.absence import (
     failure_warnings,
     read_survey_map,
 )
+from office.alignment import NEAR_M, REACH_M, misaligned, nearest_offset_m
 from office.inventory import DOUBTFUL_BELOW, Inventory, Texts, is_merged, read_inventory, take_or_unknown
-from office.matching import NEAR_M, REACH_M, PointIndex, from_ecef, misaligned, nearest_offset_m, pair_trees
+from office.matching import pair_trees
+from office.point_index import PointIndex, from_ecef
 from office.points import PointLayer
 from office.unchanged_ground import look_the_same
 

@@ -14,16 +14,11 @@ from office.absence import (
     DISPLACED,
     MISALIGNED,
 )
+from office.alignment import REACH_M, misaligned
 from office.coverage import Coverage
 from office.inventory import Texts
-from office.matching import (
-    REACH_M,
-    PointIndex,
-    TreePoints,
-    from_ecef,
-    misaligned,
-    pair_trees,
-)
+from office.matching import pair_trees
+from office.point_index import PointIndex, TreePoints, from_ecef
 
 # An overlap shows a map's GPS error fully within the first distance, and not at all past the second.
 FULL_SHIFT_M, NO_SHIFT_M = 200.0, 600.0

@@ -22,10 +22,11 @@ from office.absence import (
     Search,
     unpack_unconfirmed,
 )
+from office.alignment import nearest_offset_m
 from office.coverage import Coverage
 from office.inventory import Texts
-from office.matching import PointIndex, TreePoints, from_ecef, nearest_offset_m
 from office.merge.sources import Source
+from office.point_index import PointIndex, TreePoints, from_ecef
 from office.unchanged_ground import look_the_same
 from office.weak_trees import causes_of, weaknesses
 

@@ -17,10 +17,10 @@ from edge.log.placements import adopt_added_trees
 from edge.mapping.landmarks import VISIT_S
 from office.coverage import survey_coverages, united
 from office.inventory import PHOTO_BITS
-from office.matching import TreePoints, from_ecef, to_ecef
 from office.merge.fusion import fuse
 from office.merge.gone import Absences, Observations
 from office.merge.sources import Source, read_sources
+from office.point_index import TreePoints, from_ecef, to_ecef
 
 GROWTH_DAYS = 180.0  # sizes measured this long before the latest are of a smaller tree
 UNKNOWN_CONFIDENCE = 0.5  # weighs a rating that states none

@@ -16,9 +16,11 @@ from edge.log.mosaic import copy_mosaic
 from edge.log.observations import BLOCK_ROWS, numbers_of
 from edge.log.trees import CORRECTION_TABLES
 from office.absence import read_unconfirmed
+from office.alignment import NEAR_M, REACH_M
 from office.coverage import survey_coverages
 from office.inventory import PHOTO_BITS, is_merged, read_visits
-from office.matching import NEAR_M, REACH_M, TreePoints, pair_trees, to_ecef
+from office.matching import pair_trees
+from office.point_index import TreePoints, to_ecef
 from office.weak_trees import read_weak_trees
 
 TREE_COLUMNS = """tree_id, latitude, longitude, error_m, top_altitude_m, height_m, crown_m, health, label,

@@ -13,7 +13,7 @@ from edge.arrays import Floats, Ints
 from edge.inference.season import OUT_OF_SEASON
 from office.gis_export.waypoints import waypoints_gpx
 from office.inventory import Inventory, Rating, Texts
-from office.matching import PointIndex, to_ecef
+from office.point_index import PointIndex, to_ecef
 from office.points import to_python
 
 LINK_M = 20.0  # trees this close are one spot: a few crowns, as an attack spreads from tree to tree

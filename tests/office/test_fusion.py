@@ -3,8 +3,8 @@ import pytest
 
 from edge.geometry.geodesy import positions_at
 from office.coverage import united
-from office.matching import TreePoints, to_ecef
 from office.merge.fusion import fuse
+from office.point_index import TreePoints, to_ecef
 
 
 @pytest.mark.parametrize("seed", range(4))

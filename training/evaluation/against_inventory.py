@@ -18,7 +18,7 @@ from edge.log.database import reading
 from edge.mapping.registration import one_to_one
 from office.coverage import read_coverage
 from office.inventory import read_inventory
-from office.matching import to_ecef
+from office.point_index import to_ecef
 from training.datasets import plain
 from training.labels.field_sheet import is_field_sheet, stems_and_plots
 from training.labels.options import EvaluateOptions
