@@ -53,8 +53,12 @@ class Commands(click.Group):
         try:
             return super().invoke(context)
         except click.ClickException as error:  # which repeats a value that click has refused
-            error.message = without_passwords(error.message)
-            raise
+            message = without_passwords(error.format_message())
+            if message == error.format_message():
+                raise
+            if isinstance(error, click.UsageError):
+                raise click.UsageError(message, error.ctx) from None
+            raise click.ClickException(message) from None
         except ModuleNotFoundError as error:
             package = (error.name or "").partition(".")[0]
             for extra, packages in EXTRAS.items():
