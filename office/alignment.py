@@ -260,7 +260,8 @@ def misaligned(fixed_m: Floats, moved_m: Floats, fixed_shared: Mask, moved_share
         room_m = CLOSE_ROOM * own.nearest(at_m, 2, NEAR_M / CLOSE_ROOM)[0][:, 1]
         judged.append((PointIndex(at_m), other.gap_m(at_m, NEAR_M) < room_m, other))
     # A sample finds the few places that are worth judging tree by tree.
-    if not any(_fail_around(judged, index.at_m[index.order[::FEWEST_JUDGED]]).any() for index, *_ in judged):
+    samples_m = (index.at_m[index.order[:: JUDGED_TREES // 2]] for index, *_ in judged)
+    if not any(_fail_around(judged, each).any() for each in samples_m):
         return np.zeros_like(fixed_shared), np.zeros_like(moved_shared)
     failing = []
     for own, _ in maps:
