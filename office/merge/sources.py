@@ -14,6 +14,7 @@ import numpy as np
 from edge.log.lost_frames import copy_losses
 from edge.log.mosaic import copy_mosaic
 from edge.log.observations import BLOCK_ROWS, numbers_of
+from edge.log.photos import wide_photos_to_merge
 from edge.log.trees import CORRECTION_TABLES
 from office.absence import read_unconfirmed
 from office.alignment import NEAR_M, REACH_M
@@ -152,6 +153,7 @@ class Importer:
             weak: Iterable[tuple[int, str]] = read_weak_trees(log).items()
             visited: Iterable[tuple[object, ...]] = read_visits(log)
             photos = log.execute("SELECT * FROM photos WHERE sighting IN (SELECT photo FROM mapped_trees)")
+            wide_photos = wide_photos_to_merge(log)
         else:
             own = (source.number,)
             (unconfirmed,) = log.execute("SELECT glimpses FROM sources WHERE source = ?", own).fetchone()
@@ -160,6 +162,11 @@ class Importer:
             photos = log.execute(
                 "SELECT sighting - ?1, jpeg FROM photos WHERE sighting BETWEEN ?1 AND ?2", _photo_keys(source)
             )
+            wide_photos = log.execute(
+                """SELECT sighting - ?1, time_s, "left", top, "right", bottom, photo - ?1, jpeg
+                FROM wide_photos WHERE sighting BETWEEN ?1 AND ?2""",
+                _photo_keys(source),
+            )
         about = number, source.digest, json.dumps(source.frames), source.solved, source.started, source.saved
         merged.execute("INSERT INTO sources VALUES (?,?,?,?,?,?,?)", (*about, unconfirmed))
         merged.executemany(
@@ -167,7 +174,9 @@ class Importer:
         )
         merged.executemany(f"INSERT INTO weak_trees VALUES ({number},?,?)", weak)
         merged.executemany(f"INSERT INTO visits VALUES ({number},?,?,?,?,?,?)", visited)
-        merged.executemany(f"INSERT INTO photos VALUES ({number << PHOTO_BITS} + ?, ?)", photos)
+        key = f"{number << PHOTO_BITS} + ?"
+        merged.executemany(f"INSERT INTO photos VALUES ({key}, ?)", photos)
+        merged.executemany(f"INSERT INTO wide_photos VALUES ({key}, ?,?,?,?,?, {key}, ?)", wide_photos)
         self._sources[source.digest] = replace(source, log=merged, number=number)
 
     def _drop(self, source: Source, successor: Source) -> None:
@@ -184,7 +193,8 @@ class Importer:
         self._add_aliases(dropped.items())
         for table in ("observations", "visits", "weak_trees", "sources"):
             merged.execute(f"DELETE FROM {table} WHERE source = ?", (source.number,))
-        merged.execute("DELETE FROM photos WHERE sighting BETWEEN ? AND ?", _photo_keys(source))
+        for table in ("photos", "wide_photos"):
+            merged.execute(f"DELETE FROM {table} WHERE sighting BETWEEN ? AND ?", _photo_keys(source))
         del self._sources[source.digest]
 
     def _copy_surveys(self, log: sqlite3.Connection, added: list[Source]) -> None:

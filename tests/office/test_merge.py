@@ -9,6 +9,7 @@ from scipy.spatial import cKDTree
 import treescout
 from edge.errors import InputError
 from edge.log.database import reading, writing
+from edge.log.photos import tree_photos
 from office.coverage import read_coverage
 from office.examples import reviewed_photos
 from office.inventory import health_history
@@ -220,6 +221,28 @@ def test_a_merged_log_gives_the_photos_that_were_reviewed_as_examples(tmp_path):
             ("damaged", "Larix", b"a-1", "aerial"),
             ("not_a_tree", None, b"a-2", "aerial"),
         ]
+
+
+def test_a_tree_keeps_its_latest_views_through_merging_twice(tmp_path):
+    def photographed(name, key, **options):
+        log = logged(tmp_path / f"{name}.db", TREES, key, **options)
+        with writing(log) as database:
+            for tree, sighting in ((0, 0), (0, 500), (1, 1)):
+                database.execute("INSERT INTO members VALUES (?,?)", (tree, sighting))
+                jpeg = f"{name} {sighting}".encode()
+                database.execute("INSERT INTO wide_photos VALUES (?,0,.2,.3,.7,.8,NULL,?)", (sighting, jpeg))
+        return log
+
+    old, cut = photographed("old", "a", day="2025-06-01"), photographed("cut", "b", east_m=(0, 40))
+    merge([old, cut], tmp_path / "m.db")
+    merge([photographed("whole", "b")], tmp_path / "m.db")
+    merge([tmp_path / "m.db"], tmp_path / "again.db")
+    for log in (tmp_path / "m.db", tmp_path / "again.db"):
+        assert rows(log, "SELECT count(*) FROM wide_photos") == [(6,)]
+        with reading(log) as database:
+            (landmark,) = database.execute("SELECT landmark FROM trees WHERE tree_id = 'a-0'").fetchone()
+            views = tree_photos(database, landmark)
+        assert views == [(jpeg, (0.2, 0.3, 0.7, 0.8)) for jpeg in (b"whole 0", b"whole 500")]
 
 
 def test_two_logs_that_give_one_id_to_different_trees(tmp_path):
