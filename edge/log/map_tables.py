@@ -137,8 +137,12 @@ class MapTables:
                     each for each in spare - set(sighting[landmark < 0].tolist()) if (each or 0) >= first
                 }
                 ids = [each for each in ids if each >= first]
-            database.executemany("DELETE FROM photos WHERE sighting = ?", [(each,) for each in spare])
             thin_wide_photos(database, ids)
+            # A provisional tree may be split on landing, and each part needs a photo of its own.
+            unless_wide = " AND ?1 NOT IN (SELECT sighting FROM wide_photos)" if first else ""
+            database.executemany(
+                f"DELETE FROM photos WHERE sighting = ?1{unless_wide}", [(each,) for each in spare]
+            )
 
     def adopt(self, in_view: InView | None) -> None:
         """Makes landmarks of the trees that a cut survey had previewed."""

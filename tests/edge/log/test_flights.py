@@ -170,3 +170,10 @@ def test_a_real_oblique_flight_with_gps_alone_gets_its_pitch_and_poses(shared, t
     assert "no pitch is recorded" in summary.notes[0]
     ((tied, pitch_deg),) = rows(tmp_path / "log.db", "SELECT avg(tied), avg(pitch_deg) FROM solved_poses")
     assert (tied, pitch_deg) == (1, pytest.approx(-75, abs=3))
+
+
+def test_trees_that_are_told_apart_on_landing_each_keep_a_photo(shared, tmp_path):
+    treescout.run(shared / "data/aerial/flight-brighton-beach/images", tmp_path / "log.db")
+    viewed = "landmark IN (SELECT landmark FROM members JOIN wide_photos USING (sighting))"
+    ((trees, photos),) = rows(tmp_path / "log.db", f"SELECT count(*), count(photo) FROM trees WHERE {viewed}")
+    assert photos == trees > 50
