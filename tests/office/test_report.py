@@ -325,6 +325,7 @@ def test_changes_and_a_register_are_shown_after_compare(page, tmp_path):
     page.goto(report(after).as_uri())
     assert "Changes since 2025-06-01: 1 worse, 1 gone." in page.inner_text("header")
     assert "Register (city.csv): 1 missing, 1 unregistered." in page.inner_text("header")
+    assert "unregistered. 1 tree could not be compared." in page.inner_text("header")
     assert painted(page, "#d7263d") == 0
     page.click("summary :text('1 gone')")
     page.click(".entries >> text=before-27")
