@@ -19,6 +19,7 @@ from office.coverage import survey_coverages, united
 from office.inventory import PHOTO_BITS
 from office.merge.fusion import fuse
 from office.merge.gone import Absences, Observations
+from office.merge.mosaics import move_mosaics, put_mosaics_back
 from office.merge.sources import Source, read_sources
 from office.point_index import TreePoints, from_ecef, to_ecef
 
@@ -53,6 +54,7 @@ def rebuild(merged: sqlite3.Connection, step: Callable[[], None]) -> None:
     for table in ("mapped_trees", "gone_trees", "history", "aliases", "doubts"):
         merged.execute(f"DELETE FROM {table}")
     _renumber_surveys(merged)
+    put_mosaics_back(merged)
     sources = sorted(read_sources(merged), key=_age)
     parts = [numbers_of(source.trees(_NUMBERS)) for source in sources]
     sizes = [len(part) for part in parts]
@@ -91,6 +93,11 @@ def rebuild(merged: sqlite3.Connection, step: Callable[[], None]) -> None:
     )
     merged.execute("DELETE FROM mapped_trees WHERE landmark IN (SELECT landmark FROM gone_trees)")
     merged.executemany("INSERT OR REPLACE INTO doubts VALUES (?,?,?)", doubts)
+    ranked = sorted((maps[n] for n in filled), key=lambda each: each[0].rank)
+    move_mosaics(
+        merged,
+        {key: (at_m[rows], trees.at_m[tree[rows]]) for source, rows in ranked for key in source.frames},
+    )
 
 
 def _renumber_surveys(merged: sqlite3.Connection) -> None:

@@ -21,6 +21,7 @@ from office.alignment import NEAR_M, REACH_M
 from office.coverage import survey_coverages
 from office.inventory import PHOTO_BITS, is_merged, read_visits
 from office.matching import pair_trees
+from office.merge.mosaics import put_copy_back, put_mosaics_back
 from office.point_index import TreePoints, to_ecef
 from office.weak_trees import read_weak_trees
 
@@ -210,8 +211,11 @@ class Importer:
             " VALUES (?,?,?,?,?,?,?,0,'merge')",
             (row for row in log.execute(f"SELECT {_SURVEY} FROM surveys") if row[0] in keys),
         )
+        put_mosaics_back(self._merged)
         for key in sorted(keys):
             copy_mosaic(log, self._merged, key)
+            if is_merged(log):
+                put_copy_back(log, self._merged, key)
             copy_losses(log, self._merged, key)
         seen = dict(log.execute("SELECT key, seen FROM coverage" if is_merged(log) else _FIRST_FRAMES))
         self._merged.executemany(

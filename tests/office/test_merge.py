@@ -8,6 +8,7 @@ from scipy.spatial import cKDTree
 
 import treescout
 from edge.errors import InputError
+from edge.geometry.geodesy import offsets_m
 from edge.log.database import reading, writing
 from edge.log.photos import tree_photos
 from office.coverage import read_coverage
@@ -16,7 +17,7 @@ from office.inventory import health_history
 from office.merge import merge
 from tests import surveys
 from tests.edge.log.test_schema import released
-from tests.forests import command, forest, logged, places_m, rows, rule
+from tests.forests import ORIGIN, command, forest, logged, places_m, rows, rule
 
 TREES = forest()
 FELLED = TREES[:, 0] > 45
@@ -243,6 +244,31 @@ def test_a_tree_keeps_its_latest_views_through_merging_twice(tmp_path):
             (landmark,) = database.execute("SELECT landmark FROM trees WHERE tree_id = 'a-0'").fetchone()
             views = tree_photos(database, landmark)
         assert views == [(jpeg, (0.2, 0.3, 0.7, 0.8)) for jpeg in (b"whole 0", b"whole 500")]
+
+
+@pytest.mark.parametrize("east_m", [2.5, 20])
+def test_each_mosaic_moves_with_its_trees_however_often_it_is_merged(tmp_path, east_m):
+    own_m = {"a": forest(jitter_m=3)}
+    own_m["b"] = own_m["a"] + (east_m, 0)
+    a, b = (
+        logged(tmp_path / f"{key}.db", own_m[key], day=day, east_m=(-10, 120))
+        for key, day in (("a", "2025-06-01"), ("b", "2026-06-01"))
+    )
+    for log in (a, b):
+        with writing(log) as database:
+            database.execute("INSERT INTO mosaics VALUES (?,?,?,NULL,0,1)", (log.stem, *ORIGIN))
+    once, twice = tmp_path / "once.db", tmp_path / "twice.db"
+    merge([a, b], once)
+    merge([once], twice)
+    rule(a, "a-0", "confirmed")
+    merge([a], twice)
+
+    trees = by_id(once)
+    assert len(trees) == len(own_m["a"])
+    for key, *origin in rows(once, "SELECT key, latitude, longitude FROM mosaics"):
+        moved_m = places_m([trees["a-0"]]) - own_m[key][0]
+        assert offsets_m(ORIGIN, np.array([origin])) == pytest.approx(moved_m, abs=0.2)
+    assert rows(twice, "SELECT * FROM mosaics") == rows(once, "SELECT * FROM mosaics")
 
 
 def test_two_logs_that_give_one_id_to_different_trees(tmp_path):

@@ -20,3 +20,9 @@ CREATE TABLE mosaic_tiles (           -- squares of 64 m, with north at the top
     lowest_m REAL,                    -- the level from which those steps count
     PRIMARY KEY (key, x, y)
 );
+
+CREATE TABLE mosaic_origins (         -- in a merged log: where a mosaic lay before it moved with its trees
+    key TEXT PRIMARY KEY REFERENCES mosaics,
+    latitude REAL NOT NULL,
+    longitude REAL NOT NULL
+) WITHOUT ROWID;
