@@ -165,17 +165,18 @@ def _spot_description(trees: Inventory, spot: Spot) -> str:
 
 def grade_texts(trees: Inventory) -> list[str]:
     """Each tree's grade, and how far it can be trusted."""
-    columns = trees.health, trees.label, trees.health_confidence.round(2), trees.reviewed, trees.doubtful
+    confirmed = trees.reviewed & (trees.health_confidence == 1)  # and not rated again since
+    columns = trees.health, trees.label, trees.health_confidence.round(2), confirmed, trees.doubtful
     return list(map(_grade_text, *map(to_python, columns)))
 
 
 @cache
 def _grade_text(
-    health: str, label: str | None, confidence: float | None, reviewed: bool, doubtful: bool
+    health: str, label: str | None, confidence: float | None, confirmed: bool, doubtful: bool
 ) -> str:
     if health == "unrated":
         return f"unrated: {OUT_OF_SEASON.name if label == OUT_OF_SEASON.name else 'health unknown'}"
-    if reviewed and confidence == 1:  # and not rated again since
+    if confirmed:
         return f"{health}, confirmed by a person"
     sure = "" if confidence is None else f", {confidence:.0%} sure"
     return f"maybe {health}{sure}" if doubtful else health + sure

@@ -18,7 +18,7 @@ from edge.log.trees import Ruling, correct
 from edge.reconstruction.scene import Tile
 from office.inventory import HEALTH_COLOURS, Rating, read_inventory
 from office.report import pictures
-from office.report.work_list import WIDEST_M, work_list
+from office.report.work_list import WIDEST_M, grade_texts, work_list
 from tests.forests import ORIGIN, command, forest, logged
 from tests.office.planting import HOSTILE, JPEG, planted
 from tests.surveys import flight
@@ -361,6 +361,15 @@ def test_a_tree_that_a_person_added_is_on_the_work_list(page, tmp_path):
         correct(database, tree_id, Ruling("confirmed", "dead"))
     page.goto(report(log).as_uri())
     assert all(each in find(page, tree_id) for each in ("Tree 1.1", "dead, confirmed by a person", "5.0 m"))
+
+
+def test_a_later_surveys_sure_grade_is_not_put_down_to_a_person(tmp_path):
+    log = logged(tmp_path / "a.db", [(0, 0)])
+    with writing(log) as database:
+        correct(database, "a-0", Ruling("confirmed", "dead"))
+        assert grade_texts(read_inventory(database)) == ["dead, confirmed by a person"]
+        database.execute("UPDATE mapped_trees SET last_seen = '2027-06-01', health_confidence = 0.998")
+        assert grade_texts(read_inventory(database)) == ["healthy, 100% sure"]
 
 
 def test_an_empty_log_has_a_report(page, tmp_path):
