@@ -20,6 +20,7 @@ from edge.mapping.tracks import CANOPY_SPREAD_M, FADED_PRIOR, Canopy, Tracks, ca
 
 PATIENCE_STATIONS = 3  # a track outlives this many misses, however far apart the frames are
 MOUNT_DRIFT_RAD = math.radians(0.03)  # between adjustments: lets a knocked mount be learnt again
+LEARNT_MOUNT_RAD = math.radians(2.0)  # the doubt under which a rig's cameras predict each other's frames
 SPARSE_M = 6.0  # between the places that bearings are taken from, past which they are grouped all at once
 FEWEST_LEVELS = 10  # trees with parallax, for their level to stand for the canopy's
 
@@ -105,7 +106,7 @@ class Tracker:
         correlation = np.zeros(len(self._drift))
         effect = self.bias.effect(observation)
         if self.frames:
-            last = self.frames[-1]
+            last = self._predicting_frame(observation.frame.camera_name)
             correlation = np.exp((last.observation.clock_s - observation.clock_s) / self._correlation_s)
             correction = correlation * last.correction
             effect_before = self.bias.effect(last.observation)
@@ -190,6 +191,17 @@ class Tracker:
     def reset_mount_bias(self) -> None:
         """Unlearns the mount's bias, after the logged yaw has been replaced."""
         self.bias = self._bias_prior = NO_BIAS
+
+    def _predicting_frame(self, camera: str) -> TrackedFrame:
+        """The newest frame, or the camera's own newest while a rig's mounts are still being learnt.
+
+        A camera's own frames share its mount's error. Predicted from another camera's, a frame is free to
+        turn by both mounts' errors, and then pairs its boxes with the wrong trees.
+        """
+        if self.bias.covariance.diagonal().max() < LEARNT_MOUNT_RAD**2:
+            return self.frames[-1]
+        own = (each for each in reversed(self.frames) if each.observation.frame.camera_name == camera)
+        return next(own, self.frames[-1])
 
     def _close(self, ending: Mask) -> TrackBatch:
         ending = ending & self.tracks.open

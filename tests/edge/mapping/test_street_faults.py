@@ -158,7 +158,7 @@ def test_skew_between_a_rigs_stamps_is_removed(tmp_path):
 
 def test_a_rigs_camera_whose_late_clock_moved_its_positions_is_brought_back(tmp_path):
     scene = uneven_drive(cameras=rig())
-    sightings, camera = scene.write(tmp_path, seed=1)
+    sightings, camera = scene.write(tmp_path)
 
     def late(row):
         if row["camera"] == "b":
