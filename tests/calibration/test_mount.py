@@ -25,7 +25,6 @@ def badly_mounted(folder, scene, late_s):
 def test_three_degrees_and_300_ms_are_recovered_and_mend_the_map(tmp_path):
     scene = drive(length_m=400, bend_deg=80, back=True)
     log, camera = badly_mounted(tmp_path, scene, 0.3)
-    assert read_rig(camera).camera().mount == Mount()
     result = CliRunner().invoke(main, ["calibrate", "mount", str(log), "--out", str(camera)])
     assert result.exit_code == 0, result.output
     mount = read_rig(camera).camera().mount
@@ -33,6 +32,13 @@ def test_three_degrees_and_300_ms_are_recovered_and_mend_the_map(tmp_path):
     assert mount.clock_offset == pytest.approx(0.3, abs=0.03)
     treescout.locate(log, camera=camera)
     assert scene.f1(log, reach_m=1.0) > 0.95
+
+    # That drive's corner showed the late clock even without calibration. One straight street cannot.
+    straight = drive(length_m=200)
+    log, _ = badly_mounted(tmp_path / "straight", straight, 0.3)
+    assert straight.f1(log) < 0.8
+    treescout.locate(log, camera=camera)
+    assert straight.f1(log, reach_m=1.0) > 0.95
 
 
 def test_one_straight_road_cannot_give_the_clock(tmp_path):

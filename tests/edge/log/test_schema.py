@@ -37,8 +37,7 @@ def assert_same_trees(trees, expected):
     ]
     for column in ("latitude", "longitude"):
         wanted = [getattr(tree, column) for tree in expected]
-        # Today's mapper weighs the boxes otherwise than that release's did, which is worth up to 0.3 m.
-        assert [getattr(tree, column) for tree in trees] == pytest.approx(wanted, abs=3e-6)
+        assert [getattr(tree, column) for tree in trees] == pytest.approx(wanted, abs=1e-7)
 
 
 def test_a_format_1_log_is_read_whole_and_left_as_it_is(tmp_path):
@@ -149,23 +148,37 @@ def test_a_format_2_flight_gets_solved_poses_from_its_tie_points_and_keeps_its_t
         assert (new.latitude, new.longitude) == pytest.approx((old.latitude, old.longitude), abs=1e-5)
 
 
-@pytest.mark.parametrize("kind", ["drive", "orthomosaic"])
-def test_a_format_2_log_is_solved_again_to_the_same_trees_and_photos(tmp_path, kind):
-    log = released(f"format-2-{kind}", tmp_path)
+def test_a_format_2_drive_is_solved_again_as_a_new_one_is_and_keeps_its_trees(tmp_path):
+    log = released("format-2-drive", tmp_path)
+    before = treescout.read_trees(log)
+    treescout.locate(log)
+    after = treescout.read_trees(log)
+    assert_same_trees(after, treescout.read_trees(drive(length_m=100).locate(tmp_path / "new")))
+    for new, old in zip(after, before, strict=True):
+        assert (new.tree_id, new.health, new.views) == (old.tree_id, old.health, old.views)
+        # Release 0.2.0 weighed a street's boxes otherwise.
+        moved_m = offsets_m((old.latitude, old.longitude), np.array([[new.latitude, new.longitude]]))
+        assert np.linalg.norm(moved_m) < 0.3
+
+
+def test_a_format_2_mosaic_is_solved_again_to_the_same_trees_and_photos(tmp_path):
+    log = released("format-2-orthomosaic", tmp_path)
     before = treescout.read_trees(log)
     photos = [treescout.read_photo(log, tree.tree_id) for tree in before]
-    assert any(photos) == (kind != "drive")
+    assert any(photos)
     treescout.locate(log)
     assert_same_trees(treescout.read_trees(log), before)
     assert [treescout.read_photo(log, tree.tree_id) for tree in before] == photos
 
 
 def test_a_format_2_log_that_was_cut_resumes(tmp_path):
-    whole = treescout.read_trees(released("format-2-drive", tmp_path))
+    as_released = treescout.read_trees(released("format-2-drive", tmp_path))
+    as_new = treescout.read_trees(drive(length_m=100).locate(tmp_path / "new"))
     log = released("format-2-cut", tmp_path)
     sightings, camera = drive(length_m=100).write(tmp_path)
     assert treescout.locate(sightings, log, camera=camera).frames_skipped == {"already in the log": 33}
-    assert_same_trees(treescout.read_trees(log), whole)
+    # The three trees that had been passed before the cut stay where that release put them.
+    assert_same_trees(treescout.read_trees(log), [*as_released[:3], *as_new[3:]])
 
 
 def test_a_format_2_mosaic_covers_its_own_ground_and_is_written_back_alike(tmp_path):
