@@ -20,7 +20,8 @@ from office.inventory import PHOTO_BITS
 from office.merge.fusion import fuse
 from office.merge.gone import Absences, Observations
 from office.merge.mosaics import move_mosaics, put_mosaics_back
-from office.merge.sources import Source, read_sources
+from office.merge.placements import move_placements
+from office.merge.sources import Source, numbers_by_key, read_sources
 from office.point_index import TreePoints, from_ecef, to_ecef
 
 GROWTH_DAYS = 180.0  # sizes measured this long before the latest are of a smaller tree
@@ -73,6 +74,7 @@ def rebuild(merged: sqlite3.Connection, step: Callable[[], None]) -> None:
     _temp_table(merged, "belonging", observation=numbers.rowid, merged=tree + 1)
     _write_trees(merged, numbers, tree, trees)
     _write_aliases(merged)
+    move_placements(merged, numbers_by_key(sources))
     adopt_added_trees(merged)
     _keep_regrades(merged)
     merged.execute("DROP TABLE temp.belonging")

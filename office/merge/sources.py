@@ -22,6 +22,7 @@ from office.coverage import survey_coverages
 from office.inventory import PHOTO_BITS, is_merged, read_visits
 from office.matching import pair_trees
 from office.merge.mosaics import put_copy_back, put_mosaics_back
+from office.merge.placements import placement_origins
 from office.point_index import TreePoints, to_ecef
 from office.weak_trees import read_weak_trees
 
@@ -83,6 +84,11 @@ def read_sources(log: sqlite3.Connection, saved: float = 0.0) -> list[Source]:
     return [Source(log, None, digest.hexdigest(), frames, solved, started, saved)]
 
 
+def numbers_by_key(sources: Iterable[Source]) -> dict[str, int | None]:
+    """The number of the latest source that holds each survey."""
+    return {key: each.number for each in sorted(sources, key=lambda each: each.rank) for key in each.frames}
+
+
 def _id_changes(old: Source, new: Source) -> tuple[dict[str, str], dict[str, str]]:
     """What the new source calls the old one's trees, as two mappings from old ids.
 
@@ -120,13 +126,15 @@ class Importer:
     def __init__(self, merged: sqlite3.Connection) -> None:
         self._merged = merged
         self._sources = {source.digest: source for source in read_sources(merged)}
+        self._add_origins(merged, self._sources.values())  # while its trees stand where reviewers saw them
 
     def add_log(self, log: sqlite3.Connection, saved: float) -> bool:
         """Returns whether it brought any trees or surveys. `saved` is the time of its file."""
         log.execute("BEGIN")  # one state of it, even if a unit is still writing
         renamed: dict[str, str] = {}
         added: list[Source] = []
-        for source in read_sources(log, saved):
+        sources = read_sources(log, saved)
+        for source in sources:
             if source.digest in self._sources:
                 continue
             if later := [each for each in self._sources.values() if each.outdates(source)]:
@@ -141,7 +149,12 @@ class Importer:
         if added:
             self._copy_surveys(log, added)
         self._copy_annotations(log, renamed)
+        self._add_origins(log, sources)
         return bool(added)
+
+    def _add_origins(self, log: sqlite3.Connection, sources: Iterable[Source]) -> None:
+        origins = placement_origins(log, numbers_by_key(sources))
+        self._merged.executemany("INSERT OR IGNORE INTO placement_origins VALUES (?,?,?,?)", origins)
 
     def _add(self, source: Source) -> None:
         log, merged = source.log, self._merged

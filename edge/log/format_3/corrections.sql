@@ -17,6 +17,14 @@ CREATE TABLE placements (
 );
 CREATE INDEX placements_by_tree ON placements (tree_id);
 
+-- In a merged log, placements move with the trees around them. This is where each lies on a survey's own map.
+CREATE TABLE placement_origins (
+    correction TEXT PRIMARY KEY,      -- of placements
+    key TEXT NOT NULL,                -- surveys.key
+    latitude REAL NOT NULL,
+    longitude REAL NOT NULL
+) WITHOUT ROWID;
+
 -- Trees that people merged into others.
 CREATE TABLE duplicates (
     correction TEXT PRIMARY KEY,

@@ -9,6 +9,8 @@ from edge.geometry.pose import Pose
 from edge.inference.model_folder import Label
 from edge.inference.season import SEASON_NOTE, is_leaf_off, leaf_off_votes, with_season_labels
 from edge.inference.verdicts import verdicts
+from edge.log.database import reading
+from office.review.trees import read_rows
 from tests.forests import rule
 
 LABELS = with_season_labels([Label(name=each, health=each) for each in ("healthy", "damaged", "dead")])
@@ -88,6 +90,10 @@ def test_an_autumn_flight_into_the_same_log_keeps_the_summer_s_grades_and_regrad
     rule(log, regraded := max(healthy, key=lambda tree: tree.views).tree_id, "confirmed", "dead")
     autumn = fly("11")
     assert (autumn[regraded].health, autumn[regraded].last_seen[:7]) == ("dead", "2016-11")
+    with reading(log) as database:
+        assert [(row.health, row.status) for row in read_rows(database, [regraded])] == [
+            ("dead", "confirmed")
+        ]
     again = [autumn[tree.tree_id] for tree in healthy if tree.tree_id != regraded and tree.tree_id in autumn]
     assert sum(tree.last_seen > "2016-11" for tree in again) > 10
     assert {(tree.health, tree.label) for tree in again} == {("healthy", healthy[0].label)}

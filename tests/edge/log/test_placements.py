@@ -6,11 +6,13 @@ import pytest
 
 import treescout
 from edge.geometry.geodesy import positions_at
-from edge.log.database import writing
+from edge.log.database import reading, writing
+from edge.log.photos import placed_crowns
 from edge.log.placements import Placement, mark_duplicate, new_tree_id, place
 from edge.log.trees import Ruling, all_trees, correct
 from office.merge import merge
-from tests.forests import ORIGIN, forest, logged, rule
+from office.review.actions import Clear, Review, Shown
+from tests.forests import ORIGIN, forest, logged, places_m, rows, rule
 from tests.surveys import drive
 
 
@@ -75,6 +77,69 @@ def test_next_years_survey_takes_over_an_added_tree_and_rates_it(tmp_path):
     merge([first, logged(tmp_path / "b.db", trees_m, day="2027-06-01", health="dead")], tmp_path / "m.db")
     trees = listed(tmp_path / "m.db")
     assert (len(trees), trees["b-0"].health, trees["b-0"].species) == (36, "dead", "Larix")
+
+
+@pytest.mark.parametrize("east_m", [6, 20])
+@pytest.mark.parametrize("reviewed", ["a.db", "m.db"])
+def test_a_survey_that_lies_apart_takes_over_an_added_tree(tmp_path, east_m, reviewed):
+    trees_m = forest(jitter_m=3)
+    a, merged = logged(tmp_path / "a.db", trees_m[1:], day="2025-06-01"), tmp_path / "m.db"
+    b = logged(tmp_path / "b.db", trees_m + np.array([east_m, 0]), east_m=(-10, 120))
+    merge([a], merged)
+    rule(tmp_path / reviewed, put(tmp_path / reviewed, *trees_m[0]), "confirmed", "healthy", "Larix")
+    merge([a, b], merged)
+    trees = listed(merged)
+    assert (len(trees), trees["b-0"].species) == (len(trees_m), "Larix")
+
+
+@pytest.mark.parametrize("east_m", [6, 20])
+def test_placed_trees_move_once_with_their_map_and_keep_their_photos_and_undo(tmp_path, east_m):
+    trees_m = forest(jitter_m=3)
+    own_m = trees_m + np.array([east_m, 0])
+    a = logged(tmp_path / "a.db", trees_m, day="2025-06-01")
+    b = logged(tmp_path / "b.db", own_m, east_m=(-10, 120))
+    added = put(b, *own_m[0] - 8)
+    put(b, *own_m[5] + 1, "b-5")
+    with writing(b) as database:
+        database.execute(
+            "INSERT INTO place_photos SELECT latitude, longitude, crown_m,"
+            " 0, 0, 0, 1, 1, x'00', CAST(tree_id AS BLOB) FROM placements"
+        )
+
+    def check(log):
+        trees = listed(log)
+        from_first_m = places_m([trees[added], trees["a-5"]]) - places_m([trees["a-0"]])
+        assert from_first_m == pytest.approx(np.array([(-8, -8), trees_m[5] + 1 - trees_m[0]]), abs=0.2)
+        with reading(log) as database:
+            assert placed_crowns(database) == {added: added.encode(), "a-5": b"b-5"}
+        assert rows(log, "SELECT count(*) FROM place_photos") == [(2,)]
+
+    once, twice = tmp_path / "once.db", tmp_path / "twice.db"
+    merge([a, b], once)
+    check(once)
+    merge([once], twice)
+    merge([b, once], twice)
+    check(twice)
+    assert listed(twice) == listed(once)
+
+    review = Review(once)
+    review.act(Clear(action="clear", trees=[Shown(tree_id=added, health="unrated", status="due")]))
+    assert added not in listed(once)
+    review.undo(1)
+    check(once)
+    merge([once], twice)
+    merge([b], once)
+    check(once)
+    check(twice)
+
+
+def test_an_added_tree_stays_put_when_its_survey_found_none(tmp_path):
+    a, merged = logged(tmp_path / "a.db", []), tmp_path / "m.db"
+    added = put(a, 0, 0)
+    merge([a], merged)
+    put(merged, 20, 0)
+    merge([logged(tmp_path / "b.db", [(50, 0)])], merged)
+    assert (len(listed(merged)), listed(merged)[added]) == (3, listed(a)[added])
 
 
 def test_two_copies_add_one_tree_once_and_never_merge_a_pair_away(tmp_path):
