@@ -202,7 +202,7 @@ def _detect_in(settings: Settings, job: _Job) -> _Result | InputError:
     boxes = []
     for row, (left, top, right, bottom) in enumerate(found.xyxy.round(2).tolist()):
         label = classes[found.class_scores[row].argmax()].name
-        if len(classes) == 1:  # it says only "tree", and the health network's label says more
+        if len(classes) == 1 or predictor.weighs_grades:  # the health network's label says more
             label = said.label[row] or label
         score = round(float(found.score[row]), 3)
         boxes.append(

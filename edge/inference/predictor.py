@@ -37,6 +37,10 @@ GREY_SAMPLES = 64  # pixels along the shorter side that are enough to tell wheth
 # For each sensitivity: the factor on the odds that a crown is sick, and the factor on a sick crown's score.
 LEANINGS: dict[Sensitivity, tuple[float, float]] = {"low": (0.25, 1), "normal": (1, 1), "high": (8, 1.6)}
 
+# The detector sees a crown among its neighbours, and the health network sees it alone and sharper. The latter's
+# probabilities are weighed by the detector's, plus this floor, to this power. The floor lets `teach` prevail.
+CONTEXT_FLOOR, CONTEXT_POWER = 0.02, 0.7
+
 HOW_TO_TEACH = (
     "The {name} model has no health grades, so its trees are unrated. Grade a few in `treescout review`, "
     "then run `treescout teach LOG --out FOLDER` and survey with `--model FOLDER`"
@@ -74,6 +78,11 @@ class Predictor:
         self._sick_odds, self._sick_gain = LEANINGS["normal"]
         # Beside a health network, a class that names neither a grade nor a species has no vote.
         self._voting = np.array([bool(each.health) or is_species(each) or not self.rater for each in classes])
+        rated = self.rater.spec.labels if self.rater else []
+        self._context = np.array([bool(each.health) and each.species is None for each in classes])
+        self._context &= any(label.health for label in rated)
+        """The detector's classes that only weigh the health network's grades."""
+        self._same_grade = np.array([[each.health == label.health for label in rated] for each in classes])
 
         names = " with ".join(dict.fromkeys([detector_model.name, self.name]))
         self.description = f"{names} ({self.detector.session.description})"
@@ -94,6 +103,11 @@ class Predictor:
     def advice(self) -> str | None:
         """What to tell the user if this model cannot grade health."""
         return None if any(label.health for label in self.labels) else HOW_TO_TEACH.format(name=self.name)
+
+    @property
+    def weighs_grades(self) -> bool:
+        """Whether all of the detector's classes only weigh the health network's."""
+        return bool(self._context.all())
 
     def unrated(self) -> "Predictor":
         """A copy that gives the same boxes, species and photos but no grades, for flat or infrared colour."""
@@ -187,11 +201,7 @@ class Predictor:
         return replace(found, score=score)[np.argsort(-score, kind="stable")[: np.sum(score >= lowest)]]
 
     def _leaning(self, votes: Floats) -> Floats:
-        """Moves votes between the sick grades and the healthy one. The sum of the grades stays the same."""
-        graded = np.array([bool(label.health) for label in self.labels])
-        weighed = votes * graded * np.where(_is_sick(self.labels), self._sick_odds, 1)
-        kept = (votes @ graded / np.maximum(weighed.sum(1), np.finfo(float).tiny))[:, None]
-        return np.where(graded, weighed * kept, votes)
+        return _weighed(votes, self.labels, np.where(_is_sick(self.labels), self._sick_odds, 1))
 
     def _detector_votes(self, found: Detections) -> Floats:
         votes = np.zeros((len(found), len(self.labels)))
@@ -200,14 +210,18 @@ class Predictor:
 
     def _with_health_votes(self, votes: Floats, image: Image, xyxy: Floats, wanted: Mask) -> Floats:
         """A copy of `votes` with the wanted rows rated. `xyxy` holds all the image's boxes, in its pixels."""
-        votes = votes.copy()
+        first, votes = len(self._voting), votes.copy()
+        context = (votes[wanted, :first] * self._context) @ self._same_grade
+        votes[:, :first] *= ~self._context
         if not self.rater or not wanted.any():
             return votes
         # From above, colour is the evidence, and every crown of a monochrome picture would look dead.
         if self.view == "aerial" and _is_monochrome(image):
             return votes
-        first = len(self._voting)
-        votes[wanted, first : first + len(self.rater.spec.labels)] = self.rater(image, xyxy, wanted)
+        labels, weights = self.rater.spec.labels, (context + CONTEXT_FLOOR) ** CONTEXT_POWER
+        votes[wanted, first : first + len(labels)] = _weighed(
+            self.rater(image, xyxy, wanted), labels, weights
+        )
         # What a reviewer rejected outranks the detector, which `teach` cannot change.
         votes[:, :first] *= 1 - votes[:, [label.name == NOT_A_TREE for label in self.labels]].sum(1)[:, None]
         return votes
@@ -244,6 +258,14 @@ def _detector_labels(labels: list[Label]) -> list[Label]:
     return [
         each if each.health or each.species else Label(name=each.name, species=NO_SPECIES) for each in labels
     ]
+
+
+def _weighed(votes: Floats, labels: Sequence[Label], weights: Floats) -> Floats:
+    """Moves votes between the grades. Their sum in each row stays the same, as do all other votes."""
+    graded = np.array([bool(label.health) for label in labels])
+    weighed = votes * graded * weights
+    kept = (votes @ graded / np.maximum(weighed.sum(1), np.finfo(float).tiny))[:, None]
+    return np.where(graded, weighed * kept, votes)
 
 
 def _is_sick(labels: Sequence[Label]) -> Mask:

@@ -31,7 +31,7 @@ def is_species(label: Label) -> bool:
 
 
 def verdicts(votes: Floats, labels: Sequence[Label]) -> Verdicts:
-    """For each row of votes: the likeliest grade, its likeliest label and probability, and the species."""
+    """For each row of votes: the likeliest grade, its probability and likeliest label, and the species."""
     count = len(votes)
     if not labels:
         return Verdicts(["unrated"] * count, [None] * count, [np.nan] * count, [None] * count)
@@ -44,7 +44,7 @@ def verdicts(votes: Floats, labels: Sequence[Label]) -> Verdicts:
     unrated = HEALTHS.index("unrated")
     grade = np.where(total > 0, (health_votes @ label_means).argmax(1), unrated)
     grade_votes = health_votes * label_means.T[grade]
-    confidence = grade_votes.max(1) / np.where(grade == unrated, np.nan, total)
+    confidence = grade_votes.sum(1) / np.where(grade == unrated, np.nan, total)
 
     names: list[str | None] = []
     species: list[str | None] = []

@@ -480,7 +480,9 @@ def painted_scenes(data: Path, work: Path, share: float = 1) -> Iterator[Scene]:
             random = np.random.default_rng([number, len(name), count])
             crop = sampler.draw(random)
             # The grey corners of a turned crop are no place for a tree.
-            ignored = (crop.background_weight == 0) | (crop.image == 128).all(2)
+            corners = (crop.image == 128).all(2)
+            ignored = (crop.background_weight == 0) | corners
+            crop.image[corners] = 120  # a JPEG that ends in mid grey is taken for one that was cut off
             scene = Scene(f"{name}-{number}", crop.image, crop.xyxy, crop.classes, ignored)
             painter = Painter(random, scene, sick, foliage)
             yield paint(painter, random, len(crop.xyxy))

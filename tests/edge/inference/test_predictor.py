@@ -25,7 +25,7 @@ LABELS = [
     ("votes", "said"),
     [
         ([0, 0, 0, 0, 0, 0], ("unrated", None, np.nan, None)),
-        ([0.4, 0.35, 0.25, 0, 0, 0], ("damaged", "yellow", 0.35, None)),
+        ([0.4, 0.35, 0.25, 0, 0, 0], ("damaged", "yellow", 0.6, None)),
         ([0.1, 0, 0.9, 0, 0, 0], ("damaged", "red", 0.9, "Pinus")),
         ([0.6, 0.4, 0, 0, 9, 1], ("healthy", "green", 0.6, "Quercus")),
         ([0.6, 0.4, 0, 0, 0.4, 0.6], ("healthy", "green", 0.6, None)),
