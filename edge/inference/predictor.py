@@ -37,8 +37,8 @@ GREY_SAMPLES = 64  # pixels along the shorter side that are enough to tell wheth
 # For each sensitivity: the factor on the odds that a crown is sick, and the factor on a sick crown's score.
 LEANINGS: dict[Sensitivity, tuple[float, float]] = {"low": (0.25, 1), "normal": (1, 1), "high": (8, 1.6)}
 
-# The detector sees a crown among its neighbours, and the health network sees it alone and sharper. The latter's
-# probabilities are weighed by the detector's, plus this floor, to this power. The floor lets `teach` prevail.
+# The health network sees a crown alone, and the detector sees it among its neighbours. So each grade
+# is weighed by the detector's, plus this floor, to this power. The floor lets what was taught prevail.
 CONTEXT_FLOOR, CONTEXT_POWER = 0.02, 0.7
 
 HOW_TO_TEACH = (
@@ -136,14 +136,14 @@ class Predictor:
         assert gsd_m is not None
         return gsd_m / self.spec.gsd_m
 
-    def search_scale(self, guessed: Sequence[tuple[Image, float]]) -> float:
+    def search_scale(self, guessed: Sequence[tuple[Image, float]]) -> float | None:
         """For aerial pictures with guesses at their metres a pixel, the factor that corrects the guesses."""
         assert self.spec.gsd_m is not None
         return search_scale(self.detector, self.spec.gsd_m, guessed)
 
     def estimate_gsd_m(self, image: Image, guess_m: float) -> float:
         """One aerial picture's metres a pixel, from the size of its crowns."""
-        return guess_m * self.search_scale([(image, guess_m)])
+        return guess_m * (self.search_scale([(image, guess_m)]) or 1)
 
     def detect(self, scaled: Image, size: Size, most: int | None = MOST_BOXES) -> Sightings:
         """A survey frame's boxes, best first, with only the detector's votes.

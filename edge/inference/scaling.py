@@ -25,8 +25,10 @@ MIN_SIDE_PX = 32  # the detector's coarsest cells need something to see
 SHARP_FACTOR = 2  # health crops use finer pixels than boxes need
 STREET_FOCAL = 0.75  # an ordinary dash camera's focal length, over the square root of its picture's area
 
-OCTAVES = np.arange(-1.5, 2, 0.5)  # tried either side of the guess; a detector tolerates half a step
+OCTAVES = np.arange(-2, 2, 0.5)  # tried either side of the guess; a detector tolerates half a step
 GUESS_OCTAVES = 1.5  # the spread of the guess, which decides where the detector hardly cares
+SHARPNESS = 6  # a scale's weight is its confidence to this power: the best alone would jump between pictures
+SUREST_OCTAVE = -0.3  # wide crowns score best in a picture that is shrunk a little too far
 SEARCH_WINDOW_PX = 640  # the middle of the scaled picture: 75 m, which holds enough trees to judge by
 
 VIEW_SIDE_PX = 384  # the square root of the area at which the limits below were found
@@ -69,18 +71,21 @@ def street_factor(size: Size, camera: Camera | None, frame_px: float) -> float:
 
 def search_scale(
     detect: Callable[[Image], Detections], model_gsd_m: float, guessed: Sequence[tuple[Image, float]]
-) -> float:
-    """Corrects a guess at the ground resolution, by finding the scale at which the detector is surest.
+) -> float | None:
+    """Corrects a guess at the ground resolution, from the scales at which the detector is surest.
 
     `guessed` holds aerial pictures, each with a guess at its metres a pixel. The result is the one factor
-    by which to multiply those guesses.
+    by which to multiply those guesses, or None if no scale shows a tree.
     """
     confidence = np.zeros(len(OCTAVES))
     for image, guess_m in guessed:
         for index, octave in enumerate(OCTAVES):
             confidence[index] += _confidence(detect, _scaled_centre(image, guess_m * 2**octave / model_gsd_m))
-    weighted = confidence * np.exp(-0.5 * (OCTAVES / GUESS_OCTAVES) ** 2)
-    return float(2 ** OCTAVES[weighted.argmax()]) if weighted.any() else 1.0
+    if not confidence.any():
+        return None
+    octaves = OCTAVES - SUREST_OCTAVE
+    weights = (confidence / confidence.max()) ** SHARPNESS * np.exp(-0.5 * (octaves / GUESS_OCTAVES) ** 2)
+    return float(2 ** np.average(octaves, weights=weights))
 
 
 def _confidence(detect: Callable[[Image], Detections], image: Image) -> float:

@@ -37,6 +37,7 @@ USUAL_RANGE_M = 60.0  # from a drone to the crowns, where its height is not reco
 USUAL_FOCAL_WIDTHS = 0.75  # 67° across, between a drone's photo and its video
 GUESS_RANGE_M = (0.03, 0.1)  # a pixel of a picture with no tags: a whole photo, or a tile of a mosaic
 
+AGREEING = 1.2  # a height whose scale is within this factor of the crowns' is believed
 TRIAL_PICTURES = 4  # are tried from each group, since any one may show only a lawn
 TRIAL_SIDE_PX = 2560  # enough for the finest scale that is tried
 
@@ -60,6 +61,8 @@ class StandalonePicture:
     """True of a video's frames, which must therefore be read in order and by one thread."""
     pose: Pose | None = None
     """Where and when it was taken, which tells the season."""
+    by_height_m: float | None = None
+    """The metres a pixel that its lens and height above take-off give. On a slope they are far out."""
 
     @property
     def group(self) -> Hashable:
@@ -84,11 +87,27 @@ def _photos(source: Path) -> tuple[list[StandalonePicture], list[str]]:
     for still, pitch_deg, height_m, pose in zip(
         stills, track.pitch_deg, track.height_m, _poses(track), strict=True
     ):
-        scale = _gsd_m(still.size, still.lens.fx if still.lens else None, pitch_deg, height_m)
+        focal_px = still.lens.fx if still.lens else None
+        gsd_m, by_height_m = _gsd_m(still.size, focal_px, pitch_deg, height_m), None
         if still.map_gsd_m:
-            pitch_deg, scale = -90.0, (still.map_gsd_m, True)
+            pitch_deg, gsd_m = -90.0, still.map_gsd_m
+        elif focal_px and height_m > 0:
+            gsd_m, by_height_m = _gsd_m(still.size, focal_px, pitch_deg, math.nan), gsd_m
         stem, read = PurePosixPath(still.name).with_suffix(""), partial(DecodedPhoto, still.path, still.size)
-        pictures.append(StandalonePicture(still.name, stem, still.size, pitch_deg, *scale, read, pose=pose))
+        known = bool(still.map_gsd_m)
+        pictures.append(
+            StandalonePicture(
+                still.name,
+                stem,
+                still.size,
+                pitch_deg,
+                gsd_m,
+                known,
+                read,
+                pose=pose,
+                by_height_m=by_height_m,
+            )
+        )
     return pictures, [skipped.fault for skipped in lost if skipped.fault]
 
 
@@ -108,14 +127,15 @@ def _video_samples(video: Video) -> list[StandalonePicture]:
 
     def sample(n: int) -> StandalonePicture:
         name, stem, time_s = printable(video.path.name), printable(video.path.stem), video.times_s[n]
-        scale = _gsd_m(video.size, None, pitch_deg[n], height_m[n])
+        gsd_m = _gsd_m(video.size, None, pitch_deg[n], height_m[n])
         drawn = PurePosixPath(f"{stem}-{time_s:07.2f}s")
         return StandalonePicture(
             f"{name}@{time_s:.3f}",
             drawn,
             video.size,
             pitch_deg[n],
-            *scale,
+            gsd_m,
+            False,
             partial(read, n),
             True,
             poses.get(n),
@@ -136,14 +156,14 @@ def _one_frame_a_second(times_s: Floats, is_intra: Mask) -> list[int]:
     return chosen
 
 
-def _gsd_m(size: Size, focal_px: float | None, pitch_deg: float, height_m: float) -> tuple[float, bool]:
-    """A picture's metres a pixel, and whether that is known and not merely guessed."""
+def _gsd_m(size: Size, focal_px: float | None, pitch_deg: float, height_m: float) -> float:
+    """A picture's metres a pixel over level ground, with usual values for whatever is not known."""
     has_height = bool(height_m >= LEAST_HEIGHT_M)
     range_m = slant_m(height_m if has_height else USUAL_RANGE_M, -90 if math.isnan(pitch_deg) else pitch_deg)
     gsd_m = range_m / (focal_px or USUAL_FOCAL_WIDTHS * max(size))
     if not focal_px and not has_height:
-        return min(max(gsd_m, GUESS_RANGE_M[0]), GUESS_RANGE_M[1]), False
-    return gsd_m, has_height and focal_px is not None
+        return min(max(gsd_m, GUESS_RANGE_M[0]), GUESS_RANGE_M[1])
+    return gsd_m
 
 
 @dataclass(frozen=True)
@@ -162,7 +182,7 @@ class ModelChoice:
 class ModelChooser:
     """Chooses each picture's model and scale. `given` and `gsd_m` are the user's own choices, if any.
 
-    Whatever has to be estimated from pixels is estimated once for all the pictures of one folder and size.
+    What their tags do not say is estimated once for all the pictures of one folder and size.
     """
 
     def __init__(
@@ -180,7 +200,7 @@ class ModelChooser:
         for picture in pictures:
             self._groups[picture.group].append(picture)
         self._group_views: dict[Hashable, View] = {}
-        self._group_corrections: dict[Hashable, float] = {}
+        self._group_corrections: dict[Hashable, float | None] = {}
 
     def choose(self, picture: StandalonePicture) -> ModelChoice:
         predictor, why_model = self._choose_model(picture)
@@ -199,7 +219,9 @@ class ModelChooser:
         if math.isfinite(picture.pitch_deg):
             return self._bundled_for(view_of(picture.pitch_deg)), "from the camera's pitch"
         if picture.group not in self._group_views:
-            self._group_views[picture.group] = guess_view([image for image, _ in self._trials(picture)])
+            self._group_views[picture.group] = guess_view(
+                [image for image, _ in _trials(self._groups[picture.group])]
+            )
         view = self._group_views[picture.group]
         return self._bundled_for(view), "from the look of the picture; --model sets it"
 
@@ -208,24 +230,34 @@ class ModelChooser:
             return self._gsd_m, "from --gsd"
         if picture.gsd_known:
             return picture.gsd_m, "from the file's tags"
-        if picture.group not in self._group_corrections:
-            self._group_corrections[picture.group] = predictor.search_scale(self._trials(picture))
-        correction = self._group_corrections[picture.group]
-        return picture.gsd_m * correction, "estimated from the crowns; --gsd sets it"
+        if picture.by_height_m:
+            # Each photo is searched by itself, since the ground may rise from one to the next.
+            correction = predictor.search_scale(_trials([picture]))
+            if not correction or abs(math.log(picture.gsd_m * correction / picture.by_height_m)) < math.log(
+                AGREEING
+            ):
+                return picture.by_height_m, "from the file's tags"
+        else:
+            if picture.group not in self._group_corrections:
+                self._group_corrections[picture.group] = predictor.search_scale(
+                    _trials(self._groups[picture.group])
+                )
+            correction = self._group_corrections[picture.group]
+        return picture.gsd_m * (correction or 1), "estimated from the crowns; --gsd sets it"
 
     def _bundled_for(self, view: View) -> Predictor:
         if view not in self._bundled:
             self._bundled[view] = Predictor(None, view, self._provider)
         return self._bundled[view]
 
-    def _trials(self, picture: StandalonePicture) -> list[tuple[Image, float]]:
-        """A few images spread through the picture's group, each with the guess at its metres a pixel."""
-        group = self._groups[picture.group]
-        count = min(TRIAL_PICTURES, len(group))
-        size = scaled_size(picture.size, min(TRIAL_SIDE_PX / max(picture.size), 1))
-        trials = []
-        for number in range(count):
-            trial = group[(2 * number + 1) * len(group) // (2 * count)]
-            with suppress(InputError):  # a damaged file is reported when its own turn comes
-                trials.append((trial.read(size[0]).colour(size), trial.gsd_m * trial.size[0] / size[0]))
-        return trials
+
+def _trials(group: list[StandalonePicture]) -> list[tuple[Image, float]]:
+    """A few images spread through a group of one size, each with the guess at its metres a pixel."""
+    count = min(TRIAL_PICTURES, len(group))
+    size = scaled_size(group[0].size, min(TRIAL_SIDE_PX / max(group[0].size), 1))
+    trials = []
+    for number in range(count):
+        trial = group[(2 * number + 1) * len(group) // (2 * count)]
+        with suppress(InputError):  # a damaged file is reported when its own turn comes
+            trials.append((trial.read(size[0]).colour(size), trial.gsd_m * trial.size[0] / size[0]))
+    return trials

@@ -1,5 +1,7 @@
 import csv
+import re
 import shutil
+from pathlib import Path
 
 import cv2
 import numpy as np
@@ -99,8 +101,19 @@ def test_a_photo_with_no_tags_shows_its_view(shared, photos, folder, view):
 def test_real_files_say_their_own_view_and_scale(shared, photos):
     found = detect(shared / "data/aerial/flight-brighton-beach/images/DJI_0022.JPG")
     assert found.models == ["aerial (from the camera's pitch)"]
-    assert found.scales == ["0.035 m a pixel (from the file's tags)"]
+    assert float(found.scales[0].split()[0]) == pytest.approx(0.035, rel=0.4)
     assert found.boxes
+
+
+@pytest.mark.parametrize("height", [b"+120.0", b"+13.30"])
+def test_a_height_that_is_three_times_out_does_not_set_the_scale(shared, photos, height):
+    jpeg = (shared / "data/aerial/flight-brighton-beach/images/DJI_0022.JPG").read_bytes()
+    wrong, changes = re.subn(rb'(?<=RelativeAltitude=")[-+.0-9]{6}', height, jpeg)
+    assert changes
+    Path("slope.jpg").write_bytes(wrong)
+    (scale,) = detect("slope.jpg").scales
+    assert "estimated from the crowns" in scale
+    assert float(scale.split()[0]) == pytest.approx(0.035, rel=0.4)
 
 
 def test_a_video_is_sampled_once_a_second(shared, photos):

@@ -207,6 +207,21 @@ def test_a_teacher_pulls_a_student_towards_its_own_answers(torch, checkpoint):
     assert teacher_loss(taught, taught, Settings()) < losses[-1] < 0.8 * losses[0]
 
 
+def test_a_teacher_is_not_followed_on_a_labelled_tree_that_it_missed(torch):
+    from training.detector.augment import Crop
+    from training.detector.batches import as_batch
+    from training.detector.cells import Cells
+    from training.detector.loss import trusted_cells
+
+    trees = np.array([[0, 0, 24, 24], [32, 32, 56, 56]], np.float32)
+    crop = Crop(np.zeros((64, 64, 3), np.uint8), trees, np.zeros(2, int), np.ones((64, 64), np.float32))
+    batch = as_batch([crop], [8])
+    boxes_the_first = Cells(torch.tensor(trees[0]).expand(1, 64, 4), torch.full((1, 64), 2.0), None, None)
+    doubted = torch.nonzero(trusted_cells(boxes_the_first, batch)[0] == 0).flatten()
+    assert doubted.tolist() == sorted(batch.cell[batch.tree == 1].tolist())
+    assert len(doubted)
+
+
 def test_folds_export_as_one_model(checkpoint, data, tmp_path):
     options = [*QUICK, "--steps", 2, "--start", checkpoint, "--teacher", checkpoint, "--folds", 2]
     succeed("train", "detector", data, *options, "--out", tmp_path / "all.pt")

@@ -19,6 +19,8 @@ IOU_POWER = 4
 FULL_WEIGHT_SIDE_PX = 48
 # Below this score, a teacher's box is not of a tree.
 LEAST_TAUGHT_SCORE = 0.1
+# A teacher has missed a labelled tree if no box on it has this score times overlap.
+FOUND = 0.3
 # Of the share of a teacher's features that the student's cannot explain.
 FEATURE_WEIGHT = 4.0
 RIDGE = 1e-3
@@ -53,15 +55,24 @@ def label_loss(cells: Cells, batch: Batch, settings: Settings, class_weights: Te
     return _total(trees, target, on_trees, share, len(batch.images))
 
 
-def teacher_loss(cells: Cells, taught: Cells, settings: Settings) -> Tensor:
-    """Every cell learns the teacher's answer, on unlabelled ground too."""
+def trusted_cells(taught: Cells, batch: Batch) -> Tensor:
+    """0 for the cells of labelled trees that the teacher missed, and 1 for all others."""
+    xyxy, tree_logits = taught.xyxy.flatten(0, 1), taught.tree_logits.flatten()
+    fit = tree_logits[batch.cell].sigmoid() * _overlap(xyxy[batch.cell], batch.xyxy[batch.tree])[0]
+    missed = (_largest(fit, batch.tree, len(batch.xyxy)) < FOUND)[batch.tree]
+    return 1 - _largest(missed.float(), batch.cell, len(xyxy)).view_as(taught.tree_logits)
+
+
+def teacher_loss(cells: Cells, taught: Cells, settings: Settings, trusted: Tensor | None = None) -> Tensor:
+    """Every trusted cell learns the teacher's answer, on unlabelled ground too."""
     target = taught.tree_logits.sigmoid()
-    trees = functional.binary_cross_entropy_with_logits(cells.tree_logits, target, reduction="sum")
-    classes = -(taught.class_logits.softmax(dim=-1) * cells.class_logits.log_softmax(dim=-1)).sum(dim=-1)
+    trees = functional.binary_cross_entropy_with_logits(cells.tree_logits, target, trusted, reduction="sum")
     share = target * (target >= LEAST_TAUGHT_SCORE) * _size_share(taught.xyxy)
-    on_trees = (
-        settings.box_weight * (1 - _overlap(cells.xyxy, taught.xyxy)[1]) + settings.class_weight * classes
-    )
+    share = share if trusted is None else share * trusted
+    on_trees = settings.box_weight * (1 - _overlap(cells.xyxy, taught.xyxy)[1])
+    if taught.class_logits.shape[-1] > 1:
+        agreement = taught.class_logits.softmax(dim=-1) * cells.class_logits.log_softmax(dim=-1)
+        on_trees = on_trees - settings.class_weight * agreement.sum(dim=-1)
     answers = _total(trees, target, on_trees, share, len(target))
     return answers + FEATURE_WEIGHT * _unexplained(cells.features, taught.features)
 

@@ -18,7 +18,7 @@ from training.detector.augment import CropSampler
 from training.detector.batches import batches
 from training.detector.cells import SIZE_MULTIPLE_PX, ScoringDetector, heads
 from training.detector.data import OTHER_CLASS, Data, Example, load_examples, summarise, without_repeats
-from training.detector.loss import label_loss, teacher_loss
+from training.detector.loss import label_loss, teacher_loss, trusted_cells
 from training.detector.network import SLIM_WIDTHS, DetectorNetwork
 from training.detector.saved import TILING, build_network, check_alike, read_detector, saved_networks
 from training.detector.settings import HOW_RUN, Settings
@@ -120,7 +120,8 @@ def train_detector(
             taught = teacher(batch.images) if teacher else None
         loss = label_loss(cells, batch, settings, class_weights)
         if taught:
-            loss = torch.lerp(loss, teacher_loss(cells, taught, settings), settings.teacher_share)
+            trusted = trusted_cells(taught, batch) if settings.teacher_share < 1 else None
+            loss = torch.lerp(loss, teacher_loss(cells, taught, settings, trusted), settings.teacher_share)
         learner.learn(loss)
 
         scores = None
@@ -198,13 +199,14 @@ def _first_network(
 
 
 def _teacher(settings: Settings, names: list[str], strides_px: list[int]) -> nn.Module:
-    path = Path(str(settings.teacher))
-    checkpoint = read_detector(path)
-    check_alike(path, checkpoint, settings, names, ["view"])
-    teacher, *others = saved_networks(checkpoint)
-    if others or [head.stride_px for head in heads(teacher)] != strides_px:
+    path, start = Path(str(settings.teacher)), read_start(str(settings.teacher))
+    if len(start.class_names) > 1 and start.class_names != names:
+        raise InputError(path, f"was trained on other classes: {', '.join(start.class_names)}")
+    if start.settings["view"] != settings.view:
+        raise InputError(path, f"was trained with another view: {start.settings['view']}")
+    if [head.stride_px for head in heads(start.network)] != strides_px:
         raise InputError(path, f"cannot teach a {settings.network} network, whose cells differ from its own")
-    return teacher
+    return start.network.eval().requires_grad_(False)
 
 
 def _resumable(path: Path, settings: Settings, names: list[str]) -> dict[str, Any]:

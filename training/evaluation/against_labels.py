@@ -143,7 +143,7 @@ def boxes_from_model(
             )
         else:
             choice = chooser.choose(photo)
-            if choice.gsd_m and not photo.gsd_known:
+            if choice.gsd_m and choice.gsd_m != photo.by_height_m and not photo.gsd_known:
                 estimates_m.append(choice.gsd_m)
             found = _predict_in_photo(photo, predictor, choice.factor, lowest)
         boxes.append(_named(found, predictor))

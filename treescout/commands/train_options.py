@@ -35,7 +35,7 @@ SETTINGS: list[tuple[str, str, Any, str]] = [
     ("--network", "network", click.Choice(NETWORKS), ""),
     ("--pretrained/--no-pretrained", "pretrained", bool, "Start from general weights (a download)."),
     ("--start", "start", str, "Fine-tune this bundled model, model folder or checkpoint."),
-    ("--teacher", "teacher", click.Path(exists=True, dir_okay=False), "Learn from this checkpoint too."),
+    ("--teacher", "teacher", str, "Learn from this bundled model, model folder or checkpoint too."),
     ("--teacher-share", "teacher_share", SHARE, "Of the loss; the labels have the rest."),
     ("--freeze/--no-freeze", "freeze", bool, "Keep the first layers of a trained network as they are."),
     ("--steps", "steps", click.IntRange(min=1), ""),
