@@ -35,7 +35,7 @@ treescout train health "$crops"/* --val "$work/test/jallasvag" \
     --repeat "$crops/neon/high_damage+dead=2" --repeat "$crops/neon/healthy+light_damage+high_damage=2" \
     --repeat "$crops/huoditang/dead=2.5" --repeat "$crops/huoditang/light_damage+high_damage=2" \
     --repeat "$crops/symptoms/dead=1.4" --repeat "$crops/symptoms/high_damage=1.3" \
-    --repeat "$crops/drones-green/healthy=1.5" \
+    --repeat "$crops/drones-green/healthy=1.5" --repeat "$crops/parks-green/healthy=1.5" \
     --favour "$crops/larch/healthy=5" --favour "$crops/larch/high_damage=1.3" \
     --favour "$crops/neon/dead=1.5" --favour "$crops/neon/healthy=2" \
     --disguise 1 --steps 9000 --out "$work/health.pt"

@@ -216,6 +216,7 @@ def main(data: Path, work: Path) -> None:
         ("neon-tiles", 0),
         ("oil-palm-train", 0),
         ("treeless", 15),
+        ("parks", 0),
     ):
         write(green_crowns(work / f"graded-{name}", ground_tries), {}, work / "crops" / f"{name}-green")
 

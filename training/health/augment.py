@@ -31,6 +31,8 @@ SATURATION = (0.65, 1.2)
 HAZE = (-0.08, 0.2)
 HAZE_LEVEL = 150
 WHITE_BALANCE_ERROR = (0.05, 0.015, 0.02)
+# Shade is lit by the sky alone. Under a clear one it gains up to this much blue, green and red.
+SKYLIGHT, SHADE_LEVEL = (48.0, 6.0, 16.0), 190
 LUMA = (0.114, 0.587, 0.299)
 
 # Past this factor either way, a folder would never be seen or would drown the others.
@@ -51,6 +53,7 @@ class Augmenter:
         self._crop_px, self._upright, self._disguised, self._device = crop_px, upright, disguised, device
         self._luma = torch.tensor(LUMA, device=device).view(1, 3, 1, 1)
         self._balance = torch.tensor(WHITE_BALANCE_ERROR, device=device).view(1, 3, 1, 1)
+        self._skylight = torch.tensor(SKYLIGHT, device=device).view(1, 3, 1, 1)
         steps = torch.arange(BLOCK_PX, device=device)
         self._cosines = torch.cos((2 * steps + 1) * steps[:, None] * math.pi / (2 * BLOCK_PX)) / 2
         self._cosines[0] /= math.sqrt(2)
@@ -80,6 +83,8 @@ class Augmenter:
         count = len(pixels)
         mixed = torch.lerp(self._grey(pixels), pixels, self._uniform(count, *SATURATION))
         hazy = mixed + self._uniform(count, *HAZE) * (HAZE_LEVEL - mixed)
+        shade = (1 - self._grey(pixels) / SHADE_LEVEL).clamp(min=0)
+        hazy = hazy + shade * self._skylight * self._uniform(count, -1, 1).clamp(min=0)
         balance = 1 + self._balance * torch.randn(count, 3, 1, 1, device=self._device)
         return (hazy * (self._uniform(count, *EXPOSURE) * balance)).clamp(0, 255)
 
