@@ -1,7 +1,7 @@
 """Checks that `detect` does not depend on a stated height:  python benchmarks/wrong_height.py SHARED [MODEL]
 
-Photos of the real flights are copied with their height above take-off three times too large and too small. The
-figure is F1 between the boxes of a copy and of its original, at an overlap of 0.5.
+Photos of the real flights are copied with their height above take-off three times too large and too small.
+The figure is F1 between the boxes of a copy and of its original, at an overlap of 0.5.
 """
 
 import re

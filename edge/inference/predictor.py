@@ -28,17 +28,20 @@ from edge.inference.session import Provider
 from edge.inference.verdicts import NO_SPECIES, NOT_A_TREE, is_species
 from edge.settings import Season, Sensitivity
 
-DOUBTFUL = 0.85  # of the model's threshold: boxes down to this are kept, for other views to confirm or not
+# Of the model's threshold: boxes down to this are kept, for other views to confirm or not.
+DOUBTFUL: dict[View, float] = {"aerial": 0.7, "street": 0.85}
 FARTHEST_PX = 40  # a smaller street box, at the model's scale, blurs several trees far down the row
 MOST_BOXES = 2000  # a frame; past it, the best are kept. A closed forest from 120 m shows some 600
+FEWEST_NEIGHBOURS = 5  # crowns that tell how sick a stand is
 GREY_LEVELS = 3  # decoding and resizing leave a grey picture's channels this far apart
 GREY_SAMPLES = 64  # pixels along the shorter side that are enough to tell whether a picture has colour
 
 # For each sensitivity: the factor on the odds that a crown is sick, and the factor on a sick crown's score.
-LEANINGS: dict[Sensitivity, tuple[float, float]] = {"low": (0.25, 1), "normal": (1, 1), "high": (8, 1.6)}
+LEANINGS: dict[Sensitivity, tuple[float, float]] = {"low": (0.25, 1), "normal": (1, 1.5), "high": (8, 2.2)}
 
-# The health network sees a crown alone, and the detector sees it among its neighbours. So each grade
-# is weighed by the detector's, plus this floor, to this power. The floor lets what was taught prevail.
+# The health network sees a crown alone, and the detector sees it among its neighbours. So a sick
+# grade is weighed by the detector's probability of sickness, at least this floor, to this power. That only
+# withdraws alarms. The floor lets what was taught prevail.
 CONTEXT_FLOOR, CONTEXT_POWER = 0.02, 0.7
 
 HOW_TO_TEACH = (
@@ -82,7 +85,6 @@ class Predictor:
         self._context = np.array([bool(each.health) and each.species is None for each in classes])
         self._context &= any(label.health for label in rated)
         """The detector's classes that only weigh the health network's grades."""
-        self._same_grade = np.array([[each.health == label.health for label in rated] for each in classes])
 
         names = " with ".join(dict.fromkeys([detector_model.name, self.name]))
         self.description = f"{names} ({self.detector.session.description})"
@@ -151,7 +153,7 @@ class Predictor:
         Boxes a little under the model's threshold are included, because other frames may confirm them.
         """
         threshold = min(max(self.spec.threshold, 0.01), 0.99)
-        found = self._find(scaled, DOUBTFUL * threshold)
+        found = self._find(scaled, DOUBTFUL[self.view] * threshold)
         if self.view == "street":
             found = found[areas(found.xyxy) >= FARTHEST_PX**2]
         found = found[:most]
@@ -193,11 +195,16 @@ class Predictor:
         return Predictions(shares * (size * 2), found.score, found.class_scores, votes)
 
     def _find(self, scaled: Image, lowest: float, as_source: bool = False) -> Detections:
-        """A bare or thin crown hardly looks like a tree, so one that looks sick has its score raised."""
+        """A bare or thin crown hardly looks like a tree, so one that looks sick has its score raised.
+
+        That holds only among healthy crowns. Where most are sick, the threshold already suits them.
+        """
         if self._sick_gain == 1 or not (sick := _is_sick(self.spec.labels)).any():
             return self.detector(scaled, lowest, as_source)
         found = self.detector(scaled, lowest / self._sick_gain, as_source)
-        score = (found.score * self._sick_gain ** found.class_scores[:, sick].sum(1)).clip(max=1)
+        looks_sick, sure = found.class_scores[:, sick].sum(1), found.score >= self.spec.threshold
+        usual = np.median(looks_sick[sure]) if sure.sum() >= FEWEST_NEIGHBOURS else 0
+        score = (found.score * self._sick_gain ** (looks_sick - usual).clip(0)).clip(max=1)
         return replace(found, score=score)[np.argsort(-score, kind="stable")[: np.sum(score >= lowest)]]
 
     def _leaning(self, votes: Floats) -> Floats:
@@ -211,14 +218,16 @@ class Predictor:
     def _with_health_votes(self, votes: Floats, image: Image, xyxy: Floats, wanted: Mask) -> Floats:
         """A copy of `votes` with the wanted rows rated. `xyxy` holds all the image's boxes, in its pixels."""
         first, votes = len(self._voting), votes.copy()
-        context = (votes[wanted, :first] * self._context) @ self._same_grade
+        classes = votes[wanted, :first]
+        looks_healthy = classes @ (self._context & ~_is_sick(self.labels[:first]))
         votes[:, :first] *= ~self._context
         if not self.rater or not wanted.any():
             return votes
         # From above, colour is the evidence, and every crown of a monochrome picture would look dead.
         if self.view == "aerial" and _is_monochrome(image):
             return votes
-        labels, weights = self.rater.spec.labels, (context + CONTEXT_FLOOR) ** CONTEXT_POWER
+        labels, looks_sick = self.rater.spec.labels, (1 - looks_healthy[:, None]).clip(CONTEXT_FLOOR)
+        weights = np.where(_is_sick(labels), looks_sick**CONTEXT_POWER, 1)
         votes[wanted, first : first + len(labels)] = _weighed(
             self.rater(image, xyxy, wanted), labels, weights
         )

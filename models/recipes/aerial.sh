@@ -1,6 +1,6 @@
 #!/bin/sh
 # Makes and measures the aerial detector and health network in WORK/aerial:  aerial.sh DATA WORK
-# It takes about 70 minutes on one core, and needs `pip install transformers` and this repository's history.
+# It takes about 75 minutes on one core, and needs `pip install transformers` and this repository's history.
 # To bundle them: python bundle_detector.py WORK/aerial aerial && python bundle_health.py WORK/aerial
 set -eu
 data=${1:?give the data folder} work=${2:?give a new work folder} here=$(dirname "$0")
@@ -23,7 +23,7 @@ python "$here/shares.py" "$work" symptoms=34 graded-campo-grande-train=15 graded
     tr '\n' '\0' | xargs -0 treescout train detector \
     --val "$work/graded-campo-grande-val" --val "$work/graded-larch-val" --val "$work/graded-oil-palm-val" \
     --start "$earlier" --teacher "$earlier" --teacher-share 0.55 --no-freeze --scale 1.7 --colour 0.9 \
-    --class-weight 2 --balance 0.25 --batch 12 --steps STEPS --learning-rate 0.0007 --out "$work/detector.pt"
+    --class-weight 2 --balance 0.25 --batch 12 --steps 6700 --learning-rate 0.0007 --out "$work/detector.pt"
 treescout export "$work/detector.pt" --out "$work/aerial"
 
 # Healthy larches are one in seventeen, and differ little from lightly damaged ones. Real dead crowns are few
@@ -38,11 +38,12 @@ treescout train health "$crops"/* --val "$work/test/jallasvag" \
     --repeat "$crops/drones-green/healthy=1.5" --repeat "$crops/parks-green/healthy=1.5" \
     --favour "$crops/larch/healthy=5" --favour "$crops/larch/high_damage=1.3" \
     --favour "$crops/neon/dead=1.5" --favour "$crops/neon/healthy=2" \
-    --disguise 1 --steps 9000 --out "$work/health.pt"
+    --disguise 1 --steps 13000 --out "$work/health.pt"
 treescout export "$work/health.pt" --out "$work/aerial"
 
 python "$benchmarks/detector.py" "$work/aerial" \
-    "$work/larch-jallasvag" "$work/campo-grande-test" "$work/neon-test:0.4" >"$work/aerial/measured.md"
+    "$work/larch-jallasvag" "$work/campo-grande-test" "$work/neon-test:0.4" |
+    grep -vE 'healthy|damage|dead|mean' >"$work/aerial/measured.md"
 for set in jallasvag jallasvag-coarse jallasvag-ground neon neon-red soap-061 campo-grande; do
     python "$benchmarks/health.py" "$work/aerial" "$work/test/$set"
 done

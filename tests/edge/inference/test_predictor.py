@@ -61,7 +61,7 @@ def test_an_unrated_copy_silences_every_grade_and_leaves_the_first_as_it_was(tmp
     assert judge(predictor, [1.0]).health != ["unrated"]
 
 
-def test_a_detectors_grade_decides_what_the_health_net_doubts_but_not_what_it_is_sure_of(tmp_path):
+def test_a_detectors_grade_withdraws_a_doubtful_alarm_but_raises_none(tmp_path):
     predictor = with_classes(tmp_path, *LABELS[:2])
     spec = predictor.rater.spec
     grades = [label.health for label in spec.labels]
@@ -72,8 +72,8 @@ def test_a_detectors_grade_decides_what_the_health_net_doubts_but_not_what_it_is
         predictor.rater = type("Rater", (), {"spec": spec, "__call__": lambda *arguments: rated})()
         return judge(predictor, class_scores).health[0]
 
-    assert [said(0.6, [0.9, 0.1]), said(0.4, [0.1, 0.9])] == ["healthy", "damaged"]
-    assert [said(0.97, [1.0, 0.0]), said(0.03, [0.0, 1.0])] == ["damaged", "healthy"]
+    assert [said(0.6, [0.9, 0.1]), said(0.6, [0.1, 0.9])] == ["healthy", "damaged"]
+    assert [said(0.97, [1.0, 0.0]), said(0.4, [0.0, 1.0])] == ["damaged", "healthy"]
 
 
 def test_a_monochrome_picture_from_above_is_unrated():
