@@ -92,7 +92,8 @@ def _photos(source: Path) -> tuple[list[StandalonePicture], list[str]]:
         if still.map_gsd_m:
             pitch_deg, gsd_m = -90.0, still.map_gsd_m
         elif focal_px and height_m > 0:
-            gsd_m, by_height_m = _gsd_m(still.size, focal_px, pitch_deg, math.nan), gsd_m
+            gsd_m = _gsd_m(still.size, focal_px, pitch_deg, USUAL_RANGE_M)
+            by_height_m = gsd_m * height_m / USUAL_RANGE_M
         stem, read = PurePosixPath(still.name).with_suffix(""), partial(DecodedPhoto, still.path, still.size)
         known = bool(still.map_gsd_m)
         pictures.append(

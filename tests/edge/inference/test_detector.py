@@ -87,7 +87,7 @@ def jallasvag(shared, aerial):
 def test_a_blank_image_has_no_trees(name, shape):
     detector = Detector(find_model(name), "cpu")
     found = detector(np.full((*shape, 3), 90, np.uint8))
-    assert (found.xyxy.shape, found.class_scores.shape) == ((0, 4), (0, 1))
+    assert (found.xyxy.shape, found.class_scores.shape) == ((0, 4), (0, len(detector.spec.labels)))
     assert (detector.provider, detector.precision) == ("cpu", "int8")
 
 

@@ -56,9 +56,13 @@ def with_classes(folder, *labels):
 
 def test_an_unrated_copy_silences_every_grade_and_leaves_the_first_as_it_was(tmp_path):
     predictor = with_classes(tmp_path, LABELS[1])
-    assert judge(predictor.unrated(), [1.0]).health == ["unrated"]
+    leafy = cv2.add(
+        IMAGE,
+        cv2.resize(np.random.default_rng(0).integers(0, 90, (15, 15, 1), np.uint8).repeat(3, 2), (60, 60)),
+    )
+    assert judge(predictor.unrated(), [1.0], leafy).health == ["unrated"]
     assert predictor.unrated().labels == predictor.labels
-    assert judge(predictor, [1.0]).health != ["unrated"]
+    assert judge(predictor, [1.0], leafy).health != ["unrated"]
 
 
 def test_a_detectors_grade_withdraws_a_doubtful_alarm_but_raises_none(tmp_path):
@@ -78,7 +82,7 @@ def test_a_detectors_grade_withdraws_a_doubtful_alarm_but_raises_none(tmp_path):
 
 def test_a_monochrome_picture_from_above_is_unrated():
     predictor = Predictor("aerial", provider="cpu")
-    assert judge(predictor, [1.0], IMAGE[..., [1, 1, 1]]).health == ["unrated"]
+    assert judge(predictor, [0, 0, 0, 1.0], IMAGE[..., [1, 1, 1]]).health == ["unrated"]
 
 
 def test_only_the_wanted_sightings_are_rated_and_photographed():

@@ -90,11 +90,13 @@ def test_an_added_tree_keeps_its_photo_and_its_box_through_merging(log, tmp_path
         (landmark,) = database.execute("SELECT landmark FROM trees WHERE tree_id = ?", (added,)).fetchone()
         assert tree_photos(database, landmark)
     assert (example.grade, example.jpeg) == ("dead", treescout.read_photo(merged, added))
-    colours = [
-        cv2.imdecode(np.frombuffer(treescout.read_photo(log, each), np.uint8), cv2.IMREAD_COLOR).mean((0, 1))
+    photos = [
+        cv2.imdecode(np.frombuffer(treescout.read_photo(log, each), np.uint8), cv2.IMREAD_COLOR)
         for each in (tree.tree_id, added)
     ]
-    assert colours[1] == pytest.approx(colours[0], abs=25)
+    # The two may be from different frames, with other ground in their corners.
+    colours = [cv2.resize(photo, (40, 40))[10:30, 10:30].mean((0, 1)) for photo in photos]
+    assert colours[1] == pytest.approx(colours[0], abs=20)
     assert "1 dead" in command("labels", merged, "--out", tmp_path / "labels", "--split", "100").stderr
 
 
