@@ -76,5 +76,4 @@ def _coarse_around(picture: Image, crown: Floats) -> Image:
 
 
 def _jpeg(picture: Image, quality: int) -> bytes:
-    options = (cv2.IMWRITE_JPEG_QUALITY, quality, cv2.IMWRITE_JPEG_OPTIMIZE, 1)
-    return cv2.imencode(".jpg", picture, options)[1].tobytes()
+    return cv2.imencode(".jpg", picture, (cv2.IMWRITE_JPEG_QUALITY, quality))[1].tobytes()
