@@ -59,7 +59,8 @@ class VideoClock:
 
 
 def read_clock(path: Path, container: InputContainer) -> VideoClock:
-    tags = {name.casefold(): value for name, value in container.metadata.items()}
+    # Newer FFmpeg joins the values of a repeated tag with semicolons, where older kept the last.
+    tags = {name.casefold(): value.rpartition(";")[2] for name, value in container.metadata.items()}
     android, apple = (any(name.startswith(f"com.{os}.") for name in tags) for os in ("android", "apple"))
     # An iPhone sets the creation time anew when it exports a video, and keeps the start in a tag of its own.
     stamp_s = _seconds(tags.get("com.apple.quicktime.creationdate", "")) if not android else None
