@@ -231,19 +231,17 @@ class ModelChooser:
             return self._gsd_m, "from --gsd"
         if picture.gsd_known:
             return picture.gsd_m, "from the file's tags"
+        group = self._groups[picture.group]
+        if picture.group not in self._group_corrections:
+            self._group_corrections[picture.group] = predictor.search_scale(_trials(group))
+        correction = self._group_corrections[picture.group]
         if picture.by_height_m:
-            # Each photo is searched by itself, since the ground may rise from one to the next.
-            correction = predictor.search_scale(_trials([picture]))
-            if not correction or abs(math.log(picture.gsd_m * correction / picture.by_height_m)) < math.log(
-                AGREEING
-            ):
+            # The ground may rise from one photo to the next, but one with few trees says little by itself.
+            own = predictor.search_scale(_trials([picture])) if len(group) > 1 else None
+            correction = math.sqrt(own * correction) if own and correction else own or correction
+            apart = picture.gsd_m * correction / picture.by_height_m if correction else 1
+            if 1 / AGREEING < apart < AGREEING:
                 return picture.by_height_m, "from the file's tags"
-        else:
-            if picture.group not in self._group_corrections:
-                self._group_corrections[picture.group] = predictor.search_scale(
-                    _trials(self._groups[picture.group])
-                )
-            correction = self._group_corrections[picture.group]
         return picture.gsd_m * (correction or 1), "estimated from the crowns; --gsd sets it"
 
     def _bundled_for(self, view: View) -> Predictor:
