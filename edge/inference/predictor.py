@@ -25,7 +25,7 @@ from edge.inference.photos import Photo, cut_photo
 from edge.inference.scaling import Size, search_scale, street_factor
 from edge.inference.season import is_leaf_off, leaf_off_votes, with_season_labels
 from edge.inference.session import Provider
-from edge.inference.verdicts import NO_SPECIES, NOT_A_TREE, is_species
+from edge.inference.verdicts import NO_SPECIES, NOT_A_TREE, is_species, sick_labels
 from edge.settings import Season, Sensitivity
 
 # Of the model's threshold: boxes down to this are kept, for other views to confirm or not.
@@ -199,7 +199,7 @@ class Predictor:
 
         That holds only among healthy crowns. Where most are sick, the threshold already suits them.
         """
-        if self._sick_gain == 1 or not (sick := _is_sick(self.spec.labels)).any():
+        if self._sick_gain == 1 or not (sick := sick_labels(self.spec.labels)).any():
             return self.detector(scaled, lowest, as_source)
         found = self.detector(scaled, lowest / self._sick_gain, as_source)
         looks_sick, sure = found.class_scores[:, sick].sum(1), found.score >= self.spec.threshold
@@ -208,7 +208,7 @@ class Predictor:
         return replace(found, score=score)[np.argsort(-score, kind="stable")[: np.sum(score >= lowest)]]
 
     def _leaning(self, votes: Floats) -> Floats:
-        return _weighed(votes, self.labels, np.where(_is_sick(self.labels), self._sick_odds, 1))
+        return _weighed(votes, self.labels, np.where(sick_labels(self.labels), self._sick_odds, 1))
 
     def _detector_votes(self, found: Detections) -> Floats:
         votes = np.zeros((len(found), len(self.labels)))
@@ -219,7 +219,7 @@ class Predictor:
         """A copy of `votes` with the wanted rows rated. `xyxy` holds all the image's boxes, in its pixels."""
         first, votes = len(self._voting), votes.copy()
         classes = votes[wanted, :first]
-        looks_healthy = classes @ (self._context & ~_is_sick(self.labels[:first]))
+        looks_healthy = classes @ (self._context & ~sick_labels(self.labels[:first]))
         votes[:, :first] *= ~self._context
         if not self.rater or not wanted.any():
             return votes
@@ -227,7 +227,7 @@ class Predictor:
         if self.view == "aerial" and _is_monochrome(image):
             return votes
         labels, looks_sick = self.rater.spec.labels, (1 - looks_healthy[:, None]).clip(CONTEXT_FLOOR)
-        weights = np.where(_is_sick(labels), looks_sick**CONTEXT_POWER, 1)
+        weights = np.where(sick_labels(labels), looks_sick**CONTEXT_POWER, 1)
         votes[wanted, first : first + len(labels)] = _weighed(
             self.rater(image, xyxy, wanted), labels, weights
         )
@@ -275,10 +275,6 @@ def _weighed(votes: Floats, labels: Sequence[Label], weights: Floats) -> Floats:
     weighed = votes * graded * weights
     kept = (votes @ graded / np.maximum(weighed.sum(1), np.finfo(float).tiny))[:, None]
     return np.where(graded, weighed * kept, votes)
-
-
-def _is_sick(labels: Sequence[Label]) -> Mask:
-    return np.array([label.health in ("damaged", "dead") for label in labels], bool)
 
 
 def _box_scale(image: Image, size: Size) -> Floats:

@@ -5,7 +5,7 @@ from typing import Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
-from edge.arrays import Floats
+from edge.arrays import Floats, Mask
 from edge.inference.model_folder import Label
 
 Health: TypeAlias = Literal["healthy", "damaged", "dead", "unrated"]
@@ -28,6 +28,10 @@ class Verdicts(NamedTuple):
 def is_species(label: Label) -> bool:
     """Whether a label names a species and no grade. Such labels compete only with each other."""
     return label.species is not None and label.health is None
+
+
+def sick_labels(labels: Sequence[Label]) -> Mask:
+    return np.array([label.health in ("damaged", "dead") for label in labels], bool)
 
 
 def verdicts(votes: Floats, labels: Sequence[Label]) -> Verdicts:

@@ -21,11 +21,12 @@ from edge.geometry.camera import Mount
 from edge.geometry.geodesy import positions_at
 from edge.geometry.pose import PosedFrame
 from edge.geometry.rotations import yaw_pitch_roll
+from edge.inference.verdicts import sick_labels
 from edge.log.map_tables import MapTables
 from edge.log.observations import Record, RecordedFrame, Survey
 from edge.log.tiles import TileGrid, drop_tiles, read_grid, read_surface, save_tile
 from edge.mapping.crowns import map_crowns
-from edge.mapping.evidence import Ground, heights_above, sick_labels, take_off_altitude_m
+from edge.mapping.evidence import Ground, heights_above, take_off_altitude_m
 from edge.mapping.grouping import MARGIN_M, SolvedSightings
 from edge.mapping.map import LandmarkMap
 from edge.mapping.sensors import AERIAL

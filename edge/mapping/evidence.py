@@ -8,6 +8,7 @@ import numpy as np
 from edge.arrays import Columns, Floats, Ints, Mask
 from edge.geometry.pose import Pose
 from edge.inference.model_folder import Label
+from edge.inference.verdicts import sick_labels
 from edge.mapping.landmarks import FEWEST_VIEWS, FRAME_BITS, Landmarks
 from edge.mapping.measurement import Edges, Observation
 from edge.mapping.sensors import AERIAL, BEARINGS, GPS_ERROR_M, STREET, SURE_SCORE, Sensor
@@ -117,10 +118,6 @@ class CropChooser:
     def keep_only(self, tracks: Ints) -> None:
         self._crops = {each: self._crops[each] for each in self._crops.keys() & set(tracks.tolist())}
         self._suspects &= self._crops.keys()
-
-
-def sick_labels(labels: Sequence[Label]) -> Mask:
-    return np.array([label.health in ("damaged", "dead") for label in labels], bool)
 
 
 def pooled_votes(votes: Floats, ray: Floats, row: Ints, trees: int) -> Floats:

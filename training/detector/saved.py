@@ -1,6 +1,5 @@
 """Detector networks by name, and from their checkpoints."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -41,17 +40,11 @@ def read_detector(path: Path) -> dict[str, Any]:
     return checkpoint
 
 
-def check_alike(
-    path: Path,
-    checkpoint: dict[str, Any],
-    settings: Settings,
-    class_names: list[str],
-    fields: Sequence[str] = SHAPING,
-) -> None:
+def check_alike(path: Path, checkpoint: dict[str, Any], settings: Settings, class_names: list[str]) -> None:
     if checkpoint["class_names"] != class_names:
         raise InputError(path, f"was trained on other classes: {', '.join(checkpoint['class_names'])}")
     saved = Settings(**checkpoint["settings"])
-    for field in fields:
+    for field in SHAPING:
         if getattr(saved, field) != getattr(settings, field):
             raise InputError(path, f"was trained with another {field}: {getattr(saved, field)}")
 
