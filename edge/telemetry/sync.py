@@ -1,6 +1,6 @@
 """Synchronising photos or a video with telemetry that another device wrote, to give each frame a pose.
 
-docs/telemetry.md lists the ways in the order in which they are tried.
+docs/inputs.md lists the ways in the order in which they are tried.
 """
 
 import math
