@@ -32,6 +32,7 @@ UNMEASURED_TEMPERATURE = 0.4
 # What the whole rehearsal weighs, in examples. The least is used under which the model does not forget.
 REHEARSAL_WEIGHTS = (25, 75, 250, 800, 3000)
 LEAST_KEPT = 0.95  # of the rehearsal's sick crowns, and of its healthy ones
+LEAST_LEAD = 0.15  # of mean recall over chance: on twenty examples, luck alone often gives a tenth
 CLEAR_MARGIN = 0.1  # in squared distance: a crop this near another grade may change without harm
 
 REJECTED_REFERENCES = 8  # lawns, roofs and rocks look nothing like each other, so each kind needs its own
@@ -73,6 +74,15 @@ class Lesson:
     """None if the model had no grades, or none were taught."""
     grades_withheld: bool = False
     """The model keeps its grades as they were, since the taught ones did worse."""
+
+    @property
+    def guesses(self) -> bool:
+        """Whether its grades, or its species, are told apart hardly better than by chance."""
+        recalls: dict[bool, list[float]] = {}
+        for label, tally in self.taught.items():
+            if tally.crops > 1:
+                recalls.setdefault(label.health is None, []).append(tally.right / tally.crops)
+        return any(np.mean(each) < 1 / len(each) + LEAST_LEAD for each in recalls.values() if len(each) > 1)
 
 
 def learn(

@@ -193,6 +193,13 @@ def test_a_model_that_grades_the_examples_worse_is_not_recommended(tmp_path):
     assert "Use it" not in said
 
 
+def test_classes_that_it_cannot_tell_apart_are_not_recommended(tmp_path):
+    folder_of(tmp_path / "alike", {"healthy": GREEN, "damaged": GREEN})
+    assert "little better than a guess" in treescout("teach", "alike", "--model", "street").stderr
+    folder_of(tmp_path / "unlike", {"healthy": GREEN, "damaged": RED})
+    assert "Use it" in treescout("teach", "unlike", "--model", "street").stderr
+
+
 def test_grades_that_would_make_it_forget_the_sick_are_withheld(tmp_path, dead, monkeypatch):
     monkeypatch.setattr(teaching, "REHEARSAL_WEIGHTS", (0.01,))
     log = surveyed(tmp_path / "a.db", dead[:20])
