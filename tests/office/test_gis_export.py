@@ -68,6 +68,13 @@ def test_any_crs(log, tmp_path, suffix, crs, first):
     assert xy[1] - xy[0] == pytest.approx((10, 0), abs=0.2)
 
 
+@pytest.mark.parametrize(
+    ("code", "far"), [(27700, False), (32631, False), (3857, False), (32618, True), (3832, True)]
+)
+def test_a_grid_for_another_part_of_the_world_gets_a_warning(log, code, far):
+    assert ("another part of the world" in command("trees", log, "--crs", f"EPSG:{code}").stderr) == far
+
+
 def test_a_geopackage_is_styled_by_health(log, tmp_path):
     command("trees", log, "--out", tmp_path / "a.gpkg")
     ((qml,),) = rows(
