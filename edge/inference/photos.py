@@ -1,6 +1,7 @@
 """Cuts the photos that a log keeps of a sighting: the crown alone, and a wide one with its surroundings."""
 
-from typing import NamedTuple
+import math
+from typing import NamedTuple, TypeAlias
 
 import cv2
 import numpy as np
@@ -23,6 +24,9 @@ CUT_SHARE = 0.01  # of the frame's height: a box that begins this near its top i
 COARSE_COLUMNS, COARSE_ROWS = 56, 18  # in the length of the photo's longer side
 STREET_MARGIN = 0.12  # more would only show more of the street's people
 
+_Box: TypeAlias = tuple[int, int, int, int]
+"""Left, top, right and bottom. A frame has hundreds, and NumPy takes longer over four numbers than Python."""
+
 
 class Photo(NamedTuple):
     """Both are JPEG."""
@@ -36,23 +40,36 @@ class Photo(NamedTuple):
 def cut_photo(image: Image, xyxy: Floats, view: View) -> Photo:
     """From a street, the wide photo has the whole tree, but is sharp only above people and number plates."""
     left, top, right, bottom = xyxy.tolist()
-    size = np.array(image.shape[1::-1])
-    corners = np.array([np.floor([left, top]), np.ceil([right, bottom])], int).clip(0, size)
     share = STREET_MARGIN if view == "street" else MARGIN
     margin = max(round(share * max(right - left, bottom - top)), LEAST_MARGIN_PX)
-    outer = (corners + np.array([[-margin], [margin]])).clip(0, size)
-    box = (corners - outer[0]) / (outer[1] - outer[0])
-    wide = _shrunk(_part(image, outer), WIDE_PX)
+    inner = _inside(image, math.floor(left), math.floor(top), math.ceil(right), math.ceil(bottom))
+    outer = _inside(image, inner[0] - margin, inner[1] - margin, inner[2] + margin, inner[3] + margin)
+    box, wide = _shares(inner, outer), _shrunk(_part(image, outer), WIDE_PX)
     if view == "street":
         crown_share = CUT_STREET_CROWN if top < CUT_SHARE * len(image) else STREET_CROWN
-        corners[1, 1] = min(np.ceil(top + (bottom - top) * crown_share), size[1])
-        wide = _coarse_around(wide, (corners - outer[0]) / (outer[1] - outer[0]))
-    crown = _shrunk(_part(image, corners), CROWN_PX)
-    return Photo(_jpeg(crown, CROWN_QUALITY), _jpeg(wide, WIDE_QUALITY), tuple(box.round(3).ravel().tolist()))
+        inner = _inside(image, *inner[:3], math.ceil(top + (bottom - top) * crown_share))
+        wide = _coarse_around(wide, np.reshape(_shares(inner, outer), (2, 2)))
+    crown = _shrunk(_part(image, inner), CROWN_PX)
+    return Photo(_jpeg(crown, CROWN_QUALITY), _jpeg(wide, WIDE_QUALITY), box)
 
 
-def _part(image: Image, corners: Floats) -> Image:
-    (left, top), (right, bottom) = corners.tolist()
+def _inside(image: Image, left: int, top: int, right: int, bottom: int) -> _Box:
+    return max(left, 0), max(top, 0), min(right, image.shape[1]), min(bottom, len(image))
+
+
+def _shares(inner: _Box, outer: _Box) -> tuple[float, float, float, float]:
+    left, top, right, bottom = outer
+    width, height = right - left, bottom - top
+    return (
+        round((inner[0] - left) / width, 3),
+        round((inner[1] - top) / height, 3),
+        round((inner[2] - left) / width, 3),
+        round((inner[3] - top) / height, 3),
+    )
+
+
+def _part(image: Image, box: _Box) -> Image:
+    left, top, right, bottom = box
     return image[top:bottom, left:right]
 
 

@@ -26,6 +26,7 @@ STEEP_ENOUGH = math.sin(math.radians(15))  # flatter rays meet the ground too fa
 
 DISTINCT = 0.9  # a match must be this much nearer than the runner-up
 WORST_BITS = 80  # of 256: descriptors that differ by more are unrelated
+BAND_FEATURES = 96  # compared at once, with only those that lie near enough across the flight to matter
 POSE_SLACK = 0.05  # camera heights by which predicted poses may misplace a feature
 RELIEF = 0.25  # camera heights by which the scene may stand above or below its usual level
 SLACK_BITS = 3.0  # what it costs a match to be that far from its predicted place
@@ -160,21 +161,39 @@ def match_anywhere(new: Features, old: Features) -> tuple[Ints, Ints]:
     """Rows of features that look alike. Many of the pairs are wrong."""
     if min(len(new), len(old)) < FEWEST_MATCHES:
         return np.zeros(0, int), np.zeros(0, int)
-    return _nearest(new.descriptors, old.descriptors, np.zeros((len(new), 0)), np.zeros((len(old), 0)))
+    bits, nearest = cv2.batchDistance(
+        new.descriptors, old.descriptors, cv2.CV_32S, normType=cv2.NORM_HAMMING, K=2
+    )
+    return _distinct(nearest[:, 0], *bits.T)
 
 
 def _nearest(new: Ints, old: Ints, new_terms: Floats, old_terms: Floats) -> tuple[Ints, Ints]:
-    """Distinct nearest neighbours, by the bits that differ plus the squared distance between their terms."""
+    """Distinct nearest neighbours, by the bits that differ plus the squared distance between their terms.
+
+    The second term is the place across the flight, in which a match can be least far out.
+    """
     left, right = (np.empty((len(each), 257 + new_terms.shape[1]), np.float32) for each in (new, old))
     left[:, :256], left[:, 256:-1], left[:, -1] = np.unpackbits(new, axis=1), new_terms, -0.5
     right[:, :256], right[:, 256:-1] = np.unpackbits(old, axis=1), old_terms
     right[:, -1] = np.einsum("ij,ij->i", right[:, :-1], right[:, :-1])
-    closeness, rows = left @ right.T, np.arange(len(new))
     own = np.einsum("ij,ij->i", left[:, :-1], left[:, :-1])
-    best = closeness.argmax(1)
-    cost = own - 2 * closeness[rows, best]
-    closeness[rows, best] = -np.inf
-    distinct = rows[(cost < DISTINCT * (own - 2 * closeness.max(1))) & (cost < WORST_BITS)]
+    by_across, reach = np.argsort(old_terms[:, 1]), math.sqrt(WORST_BITS / DISTINCT)
+    right, across = right[by_across], old_terms[by_across, 1]
+    best, closest = np.zeros(len(new), int), np.full((2, len(new)), -np.inf, np.float32)
+    for band in np.array_split(np.argsort(new_terms[:, 1]), math.ceil(len(new) / BAND_FEATURES)):
+        start, stop = across.searchsorted(new_terms[band[[0, -1]], 1] + (-reach, reach))
+        if start < stop:
+            closeness, rows = left[band] @ right[start:stop].T, np.arange(len(band))
+            column = closeness.argmax(1)
+            best[band], closest[0, band] = by_across[start + column], closeness[rows, column]
+            closeness[rows, column] = -np.inf
+            closest[1, band] = closeness.max(1)
+    return _distinct(best, *(own - 2 * closest))
+
+
+def _distinct(best: Ints, cost: Floats, runner_up: Floats) -> tuple[Ints, Ints]:
+    """The rows whose `best` match is clear, and those matches. None is used twice."""
+    distinct = np.flatnonzero((cost < DISTINCT * runner_up) & (cost < WORST_BITS))
     distinct = distinct[np.argsort(cost[distinct], kind="stable")]
     once = distinct[np.unique(best[distinct], return_index=True)[1]]
     return once, best[once]
