@@ -104,7 +104,8 @@ def measure_tile(
     """The levels of a tile's cells, looked for between `low_m` and `high_m`. NaN where none fits."""
     count = min(math.ceil((high_m - low_m) / LEVEL_STEP_M) + 1, MOST_LEVELS)
     levels_m, side = np.linspace(low_m, high_m, max(count, 3)), CELLS // PATCHES
-    correlation = np.zeros((CELLS + 2 * MARGIN_CELLS,) * 2 + (len(levels_m),), np.float32)
+    # The levels are the last axis, but lie first in memory, as they are swept.
+    correlation = np.zeros((len(levels_m), *(CELLS + 2 * MARGIN_CELLS,) * 2), np.float32).transpose(1, 2, 0)
     padded, pairs = side + 2 * MARGIN_CELLS, np.zeros(correlation.shape[:2], np.float32)
     for top, left in itertools.product(range(0, CELLS, side), repeat=2):
         west_m = column * TILE_M + (left - MARGIN_CELLS) * CELL_M
@@ -227,8 +228,9 @@ def _sweep(
 
 def _smoothed(cost: Floats) -> Floats:
     """Semi-global matching: each cell's costs, with those of the cheapest paths to it from four sides."""
-    paths = np.stack([cost, cost[::-1], cost.swapaxes(0, 1), cost.swapaxes(0, 1)[::-1]], 1)
-    paths = np.ascontiguousarray(paths.transpose(0, 3, 1, 2))  # along, level, direction, across
+    paths = np.empty((len(cost), cost.shape[2], 4, len(cost)), np.float32)  # along, level, direction, across
+    paths[:, :, 0], paths[:, :, 2] = cost.transpose(0, 2, 1), cost.transpose(1, 2, 0)
+    paths[:, :, 1::2] = paths[::-1, :, ::2]
     for before, here in itertools.pairwise(paths):
         relative = before - before.min(0)
         cheapest, stepped = np.minimum(relative, JUMP_COST), relative + STEP_COST
