@@ -40,6 +40,10 @@ ORCHARD = (
     "Big Mix Dataset v3 (universe.roboflow.com/tree-detection-h9dcy), stereo-camera frames. "
     "CC BY 4.0 as stated by its uploader. Labeller unknown."
 )
+PARK = (
+    "tree-detection-ntf74 v6 (Roboflow yolo-for-tree-detection), CC BY 4.0. "
+    "Labelled by that project's author."
+)
 # The larch tiles state no resolution. At this one their median crown is 3.6 m wide.
 LARCH_GSD_M = 0.06
 LARCH_CLASSES = "other\nhealthy\nlight_damage\nhigh_damage\n"
