@@ -1,40 +1,44 @@
-"""Cut the street health network's crops:  street_health_crops.py DATA WORK
+"""Cut the street health network's real crops:  street_health_crops.py DATA WORK
 
-DATA holds the `street/` data sets. WORK gets train/SOURCE/CLASS, val/CLASS and test/CLASS. Every crop was
-model-labelled from contact sheets; street_health_labels.csv lists those that are not in full leaf.
+DATA holds the `street/` data sets. WORK gets crops/PART/SITE/CLASS, for the parts train, val and test. Every
+crop was model-labelled from contact sheets; street_health_labels.csv lists those that are not in full leaf.
 """
 
-import csv
-import shutil
 import sys
 from collections.abc import Container, Iterator
 from pathlib import Path
 
 from aerial_health_crops import Crop, boxed, model_labels, write, yolo_tiles
+from datasets import table
+from street_parks import park_photos
 
 # A narrower tree is a blur far down the street.
 MIN_SIDE_PX = 24
 
 
-def trees(folder: Path, frames: Container[str] | None = None) -> Iterator[Crop]:
+def trees(folder: Path, source: str, frames: Container[str] | None = None) -> Iterator[Crop]:
+    labels = model_labels(source, "street")
     for stem, image, _, xyxy in yolo_tiles(folder):
         if frames is None or stem in frames:
             for _, name, pixels in boxed(image, stem, xyxy, MIN_SIDE_PX):
-                yield Crop(name, pixels, "healthy")
+                yield Crop(name, pixels, labels.get(name, "healthy"))
+
+
+def park_trees(data: Path, part: str) -> Iterator[Crop]:
+    for photo in park_photos(data, part):
+        for line, name, pixels in boxed(photo.image, photo.name, photo.xyxy, MIN_SIDE_PX):
+            yield Crop(name, pixels, photo.grades[line])
 
 
 def main(data: Path, work: Path) -> None:
-    if (work / "train").exists():
-        sys.exit(f"{work}: already holds crops; give a new folder")
-    athens = data / "street/athens-street-trees"
-    index = list(csv.DictReader((athens / "index.csv").read_text().splitlines()))
-    for split, folder in ("train", "train/athens"), ("val", "val"), ("test", "test"):
-        frames = {Path(row["image"]).stem for row in index if row["split"] == split}
-        write(trees(athens, frames), model_labels("athens", "street"), work / folder)
-    shutil.rmtree(work / "test/healthy+damaged+dead")  # too unclear to be right or wrong about
-    write(
-        trees(data / "street/orchard-track-trees"), model_labels("orchard", "street"), work / "train/orchard"
-    )
+    athens, crops = data / "street/athens-street-trees", work / "crops"
+    write(trees(data / "street/orchard-track-trees", "orchard"), {}, crops / "train/orchard")
+    for part in "train", "val", "test":
+        frames = {Path(row["image"]).stem for row in table(athens / "index.csv") if row["split"] == part}
+        for site, found in ("athens", trees(athens, "athens", frames)), ("parks", park_trees(data, part)):
+            # A tree that lies between two grades trains, but no answer about it is right or wrong.
+            clear = (crop for crop in found if part == "train" or "+" not in str(crop.label))
+            write(clear, {}, crops / part / site)
 
 
 if __name__ == "__main__":
