@@ -19,7 +19,7 @@ from typing import TYPE_CHECKING, Protocol
 
 from edge.errors import InputError, TreeScoutError
 from edge.geometry.pose import View
-from edge.inference.predictor import Predictor
+from edge.inference.predictor import NEEDS_COLOUR, Predictor
 from edge.inference.usability import picture_fault
 from edge.log.areas import area_near
 from edge.log.summary import ALREADY_LOGGED, REFUSED, Progress, Skipped, Summary, combined
@@ -69,7 +69,9 @@ def _map(frame: Frame, predictor: Predictor, writer: SurveyWriter) -> None:
     else:
         posed = replace(frame.posed, fault=picture_fault(frame.scaled))
         rater = predictor.unrated() if posed.fault else predictor  # fog and darkness turn every crown grey
-        rate = partial(rater.rate, size=frame.size, sightings=frame.sightings, pose=posed.pose)
+        rate = partial(
+            rater.rate, size=frame.size, sightings=frame.sightings, pose=posed.pose, camera=posed.camera
+        )
         writer.add(
             posed,
             frame.sightings,
@@ -150,13 +152,16 @@ class Run(ExitStack):
             else:
                 run_loop(source, predictor, writer, monitor)
             summary = writer.finish(self._started_s)
+        why_unrated = [note for note in (advice, season_note(self._log.database)) if note]
+        if not why_unrated and summary.trees["unrated"] == sum(summary.trees.values()) > 0:
+            why_unrated = [NEEDS_COLOUR]
         return replace(
             summary,
             faults=[*info.faults, *summary.faults],
             recording_s=info.duration_s,
             model=predictor.description,
             sidecars=tuple(info.sidecars),
-            notes=(*info.notes, *summary.notes, *filter(None, [advice, season_note(self._log.database)])),
+            notes=(*info.notes, *summary.notes, *why_unrated),
         )
 
 

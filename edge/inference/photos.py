@@ -7,7 +7,8 @@ import cv2
 import numpy as np
 
 from edge.arrays import Floats, Image
-from edge.geometry.pose import View
+from edge.geometry.camera import Camera
+from edge.geometry.pose import Pose, View
 from edge.inference.health import STREET_CROWN
 from edge.inference.scaling import resized
 
@@ -19,6 +20,11 @@ LEAST_MARGIN_PX = 20
 # A street tree whose top is out of the frame has lost part of its crown, so less of its box is above heads.
 CUT_STREET_CROWN = 0.45
 CUT_SHARE = 0.01  # of the frame's height: a box that begins this near its top is cut
+# Somebody beside a small tree reaches into its crown. They stand this many times as high as a low camera, in
+# a windscreen, and their head is this share of their height.
+PERSON_A_CAMERA_HEIGHT, HEAD_SHARE = 1.9 / 1.4, 0.12
+FACELESS_PX = 8  # a head that is no taller shows no features
+LEAST_STREET_CROWN = 0.25  # stays sharp however small the tree, or it could not be graded
 # All of a street photo but the crown is coarse. It is coarser down than across, which leaves a trunk plain
 # to see but no row of eyes or letters.
 COARSE_COLUMNS, COARSE_ROWS = 56, 18  # in the length of the photo's longer side
@@ -37,8 +43,17 @@ class Photo(NamedTuple):
     """The tree's left, top, right and bottom in the wide photo, as shares of its sides."""
 
 
-def cut_photo(image: Image, xyxy: Floats, view: View) -> Photo:
-    """From a street, the wide photo has the whole tree, but is sharp only above people and number plates."""
+def horizon_share(camera: Camera, pose: Pose) -> float:
+    """How far down a street camera's picture the horizon lies, straight ahead."""
+    pitch = math.radians(camera.mount.axis_pitch_deg(pose.pitch_deg or 0, pose.roll_deg or 0))
+    return float(camera.project(np.array([[0, math.sin(pitch), math.cos(pitch)]]))[0, 1]) / camera.height
+
+
+def cut_photo(image: Image, xyxy: Floats, view: View, horizon: float | None = None) -> Photo:
+    """From a street, the wide photo has the whole tree, but is sharp only above people and number plates.
+
+    `horizon` is a share of the image's height.
+    """
     left, top, right, bottom = xyxy.tolist()
     share = STREET_MARGIN if view == "street" else MARGIN
     margin = max(round(share * max(right - left, bottom - top)), LEAST_MARGIN_PX)
@@ -46,11 +61,20 @@ def cut_photo(image: Image, xyxy: Floats, view: View) -> Photo:
     outer = _inside(image, inner[0] - margin, inner[1] - margin, inner[2] + margin, inner[3] + margin)
     box, wide = _shares(inner, outer), _shrunk(_part(image, outer), WIDE_PX)
     if view == "street":
-        crown_share = CUT_STREET_CROWN if top < CUT_SHARE * len(image) else STREET_CROWN
-        inner = _inside(image, *inner[:3], math.ceil(top + (bottom - top) * crown_share))
+        inner = _inside(image, *inner[:3], math.ceil(_row_above_heads(top, bottom, len(image), horizon)))
         wide = _coarse_around(wide, np.reshape(_shares(inner, outer), (2, 2)))
     crown = _shrunk(_part(image, inner), CROWN_PX)
     return Photo(_jpeg(crown, CROWN_QUALITY), _jpeg(wide, WIDE_QUALITY), box)
+
+
+def _row_above_heads(top: float, foot: float, rows: int, horizon: float | None) -> float:
+    """The horizon crosses a tree at the camera's own height, which gives the size of a person beside it."""
+    height = foot - top
+    row = top + height * (CUT_STREET_CROWN if top < CUT_SHARE * rows else STREET_CROWN)
+    person_px = 0 if horizon is None else (foot - horizon * rows) * PERSON_A_CAMERA_HEIGHT
+    if HEAD_SHARE * person_px > FACELESS_PX:
+        row = min(row, max(foot - person_px, top + height * LEAST_STREET_CROWN))
+    return row
 
 
 def _inside(image: Image, left: int, top: int, right: int, bottom: int) -> _Box:

@@ -20,8 +20,8 @@ from edge.geometry.pose import Pose, View
 from edge.inference.detections import Detections, Sightings, areas
 from edge.inference.detector import Detector
 from edge.inference.health import STREET_CROWN, HealthRater, upper_parts
-from edge.inference.model_folder import Label, Model, find_model
-from edge.inference.photos import Photo, cut_photo
+from edge.inference.model_folder import BUNDLED_NAMES, Label, Model, find_model
+from edge.inference.photos import Photo, cut_photo, horizon_share
 from edge.inference.scaling import Size, search_scale, street_factor
 from edge.inference.season import is_leaf_off, leaf_off_votes, with_season_labels
 from edge.inference.session import Provider
@@ -44,6 +44,7 @@ LEANINGS: dict[Sensitivity, tuple[float, float]] = {"low": (0.25, 1), "normal": 
 # withdraws alarms. The floor lets what was taught prevail.
 CONTEXT_FLOOR, CONTEXT_POWER = 0.02, 0.7
 
+NEEDS_COLOUR = "No tree has a grade. Grades need pictures that are in colour, and not dark or fogged"
 HOW_TO_TEACH = (
     "The {name} model has no health grades, so its trees are unrated. Grade a few in `treescout review`, "
     "then run `treescout teach LOG --out FOLDER` and survey with `--model FOLDER`"
@@ -161,18 +162,26 @@ class Predictor:
         return Sightings(score, self._detector_votes(found), xyxy=found.xyxy / _box_scale(scaled, size))
 
     def rate(
-        self, sharp: Image, size: Size, sightings: Sightings, wanted: Mask, pose: Pose | None = None
+        self,
+        sharp: Image,
+        size: Size,
+        sightings: Sightings,
+        wanted: Mask,
+        pose: Pose | None = None,
+        camera: Camera | None = None,
     ) -> tuple[Floats, Mapping[int, Photo]]:
         """Rates the wanted sightings of a frame, and cuts a photo of each.
 
         Returns the votes of all the sightings, and the photos by the index of their sighting. `pose` gives
-        the place and the date, for the season.
+        the place and the date, for the season. With `camera`, it shows how high people reach in a street.
         """
         assert sightings.xyxy is not None
         xyxy = sightings.xyxy * _box_scale(sharp, size)
         votes = self._with_health_votes(sightings.votes, sharp, xyxy, wanted)
         votes = self._with_season_votes(self._leaning(votes), sharp, xyxy, pose)
-        return votes, {n: cut_photo(sharp, xyxy[n], self.view) for n in np.flatnonzero(wanted).tolist()}
+        horizon = horizon_share(camera, pose) if self.view == "street" and camera and pose else None
+        rows = np.flatnonzero(wanted).tolist()
+        return votes, {n: cut_photo(sharp, xyxy[n], self.view, horizon) for n in rows}
 
     def predict(
         self,
@@ -223,8 +232,9 @@ class Predictor:
         votes[:, :first] *= ~self._context
         if not self.rater or not wanted.any():
             return votes
-        # From above, colour is the evidence, and every crown of a monochrome picture would look dead.
-        if self.view == "aerial" and _is_monochrome(image):
+        # Colour is the evidence, and every crown of a monochrome picture would look dead. From a street, a
+        # user's own model may have learnt from such pictures.
+        if (self.view == "aerial" or self.name in BUNDLED_NAMES) and _is_monochrome(image):
             return votes
         labels, looks_sick = self.rater.spec.labels, (1 - looks_healthy[:, None]).clip(CONTEXT_FLOOR)
         weights = np.where(sick_labels(labels), looks_sick**CONTEXT_POWER, 1)
@@ -240,7 +250,7 @@ class Predictor:
             return votes
         street = self.view == "street"
         crowns = upper_parts(xyxy, STREET_CROWN if street else 1)
-        return leaf_off_votes(votes, self.labels, image, crowns, against_sky=street)
+        return leaf_off_votes(votes, self.labels, image, crowns, street)
 
 
 def choose_models(choice: str | Path | None, view: View | None = None) -> tuple[Model, Model | None]:

@@ -66,22 +66,23 @@ def with_season_labels(labels: Sequence[Label]) -> list[Label]:
 
 
 def leaf_off_votes(
-    votes: Floats, labels: Sequence[Label], image: Image, crowns_xyxy: Floats, against_sky: bool
+    votes: Floats, labels: Sequence[Label], image: Image, crowns_xyxy: Floats, street: bool
 ) -> Floats:
     """Moves the votes for grades to the season's labels, but for those of a red crown among green ones.
 
-    `crowns_xyxy` are all of the image's crowns, in its pixels, whether they were rated or not.
+    `crowns_xyxy` are all of the image's crowns, in its pixels, whether they were rated or not. A street mixes
+    evergreen and deciduous trees, so there a red crown among green ones is moved too.
     """
     if OUT_OF_SEASON not in labels or not votes.any():
         return votes
     graded = np.array([bool(label.health) for label in labels])
     healthy = np.array([label.health == "healthy" for label in labels])
     healthy_votes, sick_votes = votes[:, healthy].sum(1), votes[:, graded & ~healthy].sum(1)
-    blue, green, red = _crown_colours(image, crowns_xyxy, against_sky).T + 1
+    blue, green, red = _crown_colours(image, crowns_xyxy, against_sky=street).T + 1
     greenness, others = (green - red) / (green + red), (red + blue) / 2
     is_green = (greenness > LEAST_GREENNESS) & ((green - others) / (green + others) > LEAST_EXCESS_GREEN)
     flagged = (greenness < MOST_RED_GREENNESS) & (green - blue < YELLOW_HUE * (red - blue)) & (red > blue)
-    flagged &= sick_votes > healthy_votes
+    flagged &= (sick_votes > healthy_votes) & (not street)
     flagged[flagged] = _among_green(crowns_xyxy, np.flatnonzero(flagged), is_green)
 
     moved = votes * ~graded

@@ -16,7 +16,7 @@ from edge.mapping.tracking import TrackBatch
 from edge.mapping.tracks import Tracks
 
 CUT_QUALITY = 0.3  # part of a crown is worth this much of a whole one
-CUT_STREET_QUALITY = 0.9  # its box is smaller already, and the nearest view is by far the sharpest
+CUT_STREET_QUALITY = 0.4  # a view of the whole tree is kept, unless a cut one has far more detail
 FIRST_CROPS = 2  # whole crowns that are rated whatever their quality: health needs a second opinion
 DECISIVE = 0.8  # a class's probability that another view hardly ever overturns
 SUSPECT, SUSPECT_CROPS = 0.3, 6  # from the air, a crown this likely to be sick gets this many opinions

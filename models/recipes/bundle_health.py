@@ -1,6 +1,6 @@
-"""Put an exported health network into the bundled model of its view:  bundle_health.py FOLDER [--unrated]
+"""Put an exported health network into the bundled model of its view:  bundle_health.py FOLDER
 
-The card is the exported one, followed by VIEW_health.md. --unrated leaves the classes out.
+The card is the exported one, followed by VIEW_health.md.
 """
 
 import shutil
@@ -12,13 +12,11 @@ from edge.inference.model_folder import MANIFEST_NAME, named_files, read_manifes
 CARD = "HEALTH.md"
 
 
-def main(folder: Path, unrated: bool) -> None:
+def main(folder: Path) -> None:
     exported, recipes = read_manifest(folder), Path(__file__).parent
     bundled = recipes.parent / exported.view
     before, health = read_manifest(bundled), exported.health
     assert health
-    if unrated:
-        health = health.model_copy(update={"labels": [], "references": {}})
     for name in named_files(before.health) if before.health else ():
         (bundled / name).unlink()
     for name in named_files(health):
@@ -30,6 +28,6 @@ def main(folder: Path, unrated: bool) -> None:
 
 
 if __name__ == "__main__":
-    if len(sys.argv) < 2 or sys.argv[2:] not in ([], ["--unrated"]):
+    if len(sys.argv) != 2:
         sys.exit(__doc__)
-    main(Path(sys.argv[1]), unrated=len(sys.argv) == 3)
+    main(Path(sys.argv[1]))

@@ -8,6 +8,7 @@ import sys
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import cv2
 import numpy as np
@@ -61,10 +62,10 @@ class Outliner:
     def __init__(self) -> None:
         from transformers import Sam2Config, Sam2Model  # the other street recipes need only the photos
 
-        config = Sam2Config.from_pretrained(SAM)
+        config: Any = Sam2Config.from_pretrained(SAM)
         config.prompt_encoder_config.image_size = SAM_PX
         config.vision_config.backbone_feature_sizes = [[SAM_PX // stride] * 2 for stride in (4, 8, 16)]
-        self._model = Sam2Model.from_pretrained(SAM, config=config).eval()
+        self._model = Sam2Model.from_pretrained(SAM, config=config)
 
     def __call__(self, image: Image, xyxy: Floats) -> list[Mask]:
         import torch
@@ -87,7 +88,7 @@ def sky_behind(image: Image) -> Floats:
     shown = ((blue > SKY_BLUE) & (blue > SKY_SHARE * bluest) & (blue > green - 12)).astype(np.float32)
     weighted = np.dstack([image * shown[..., None], shown])
     near, far = (cv2.blur(weighted, (side, side)) for side in (15, 151))
-    spread = near + 0.02 * far + np.float32([255, 255, 255, 1]) * 1e-5
+    spread = near + 0.02 * far + np.array([255, 255, 255, 1], np.float32) * 1e-5
     sky: Floats = spread[..., :3] / spread[..., 3:]
     return sky
 

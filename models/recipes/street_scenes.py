@@ -29,8 +29,8 @@ MOST_HIDDEN = 0.3
 # A tree that changes its box by fewer grey levels cannot be seen against what is behind it.
 LEAST_CONTRAST = 13
 # Blue, green and red of dying leaves: straw, yellow, tan, rust, red-brown and grey-brown.
-DYING = np.float32(
-    [(55, 105, 125), (30, 110, 135), (55, 92, 128), (40, 78, 145), (55, 78, 135), (76, 95, 118)]
+DYING = np.array(
+    [(55, 105, 125), (30, 110, 135), (55, 92, 128), (40, 78, 145), (55, 78, 135), (76, 95, 118)], np.float32
 )
 # The share of its leaves that a thinned crown keeps, and the share that turn on a discoloured one.
 THINNED, TURNED = (0.18, 0.45), (0.4, 1.3)
@@ -85,7 +85,7 @@ class Nursery:
 
     @staticmethod
     def _read(path: Path) -> Floats:
-        pixels = np.float32(cv2.imread(path, cv2.IMREAD_UNCHANGED))
+        pixels = np.array(cv2.imread(path, cv2.IMREAD_UNCHANGED), np.float32)
         pixels[..., 3] /= 255
         pixels[..., :3] *= pixels[..., 3:]
         return pixels
@@ -118,7 +118,7 @@ class Nursery:
         if grade == "dead":
             tree = self._any(grade, width, height)
             # Wood that has lost its bark is paler than the winter trees that were photographed.
-            bleached = tree[..., 3:] * np.float32([150, 165, 175])
+            bleached = tree[..., 3:] * np.array([150, 165, 175], np.float32)
             tree[..., :3] += random.uniform(-0.6, 0.7, 1).clip(0) * (bleached - tree[..., :3])
             return tree
         shaped = self._standard if random.random() < 0.65 else self._any
@@ -131,7 +131,7 @@ class Nursery:
 
 def lit(tree: Floats, street: Image) -> Floats:
     """In the street's colour cast, from sunlit to a silhouette, and at times behind a veil of glare."""
-    cast = np.float32(cv2.mean(street)[:3])
+    cast = np.array(cv2.mean(street)[:3], np.float32)
     colour = tree[..., :3] * (cast / cast.mean()) ** 0.7 * between(0.55, 1.5)
     veil = random.uniform(-0.3, 0.3, 1).clip(0.02).astype(np.float32)
     colour += veil * (tree[..., 3:] * 1.3 * cast - colour)
@@ -167,7 +167,7 @@ def plant(scene: Scene, nursery: Nursery) -> Iterator[Crop]:
         if cv2.absdiff(pixels[crown], behind[crown]).mean() < LEAST_CONTRAST:
             continue
         # Before another tree's leaves, a bare crown looks like a thin one.
-        if grade == "dead" and green_leaves(np.float32(behind[crown])).mean() > LEAST_GREEN:
+        if grade == "dead" and green_leaves(np.array(behind[crown], np.float32)).mean() > LEAST_GREEN:
             grade = "damaged+dead"
         behind[:] = pixels
         scene.xyxy, scene.classes = np.vstack([scene.xyxy, seen]), np.append(scene.classes, 0)
@@ -186,7 +186,7 @@ def planted_streets(work: Path) -> Iterator[Scene]:
 
 def recoloured(crops: Path) -> Iterator[Crop]:
     for path in sorted([*crops.glob("athens/healthy/*"), *crops.glob("parks/healthy/*")]):
-        pixels = np.float32(cv2.imread(path))
+        pixels = np.array(cv2.imread(path), np.float32)
         leaves = green_leaves(pixels)
         if leaves[: round(STREET_CROWN * len(leaves))].mean() > LEAST_GREEN:
             yield Crop(path.stem, discoloured(pixels, leaves).clip(0, 255).astype(np.uint8), "damaged")

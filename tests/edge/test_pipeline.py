@@ -135,7 +135,9 @@ def scored(shared, truth, log):
 
 def test_a_real_drive_finds_its_row_of_trees(shared, tmp_path):
     folder = shared / "data/street/kitti06-tree-row-drive"
-    assert treescout.run(folder / "images", tmp_path / "log.db").model.startswith("street")
+    summary = treescout.run(folder / "images", tmp_path / "log.db")
+    assert summary.model.startswith("street")
+    assert "Grades need pictures that are in colour" in summary.notes[-1]
     assert scored(shared, folder / "truth.csv", tmp_path / "log.db")["recall"] >= 0.75
 
 

@@ -112,7 +112,7 @@ def reviewed(tmp_path):
             colour, *said = [(GREEN, "healthy", "Tilia"), (GREY, "dead", "Platanus")][n % 2]
             database.execute(
                 "INSERT INTO photos SELECT landmark, ? FROM mapped_trees WHERE tree_id = ?",
-                (cv2.imencode(".jpg", crown(colour, n))[1].tobytes(), tree.tree_id),
+                (cv2.imencode(".jpg", crown(colour if n < 6 else BLUE, n))[1].tobytes(), tree.tree_id),
             )
             correct(database, tree.tree_id, Ruling("confirmed", *said) if n < 6 else Ruling("rejected"))
         database.execute("UPDATE mapped_trees SET photo = landmark")

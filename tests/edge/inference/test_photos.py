@@ -2,7 +2,9 @@ import cv2
 import numpy as np
 import pytest
 
-from edge.inference.photos import WIDE_PX, cut_photo
+from edge.geometry.camera import Camera
+from edge.geometry.pose import Pose
+from edge.inference.photos import WIDE_PX, cut_photo, horizon_share
 
 RED = (0, 0, 255)
 
@@ -40,3 +42,19 @@ def test_a_street_photo_shows_the_trunk_but_no_detail_below_the_crown_or_beside_
     steps = abs(np.diff(wide[..., 1], axis=0))
     sharp = steps[first : below - 16, left + 2 : right - 2].mean()
     assert max(steps[below:].mean(), steps[:, : left - 8].mean(), steps[:, right + 8 :].mean()) < sharp / 10
+
+
+@pytest.mark.parametrize("pitch_deg", [-10, 0, 10])
+def test_a_head_beside_a_small_tree_is_not_kept_sharp(pitch_deg):
+    def row(up_m):  # 6 m from a camera that is 1.5 m high
+        return round(300 - 400 * np.tan(np.arctan((up_m - 1.5) / 6) - np.radians(pitch_deg)))
+
+    image = np.full((600, 800, 3), 128, np.uint8)
+    image[row(1.85) : row(1.6), 390:405] = RED
+    box = np.array([340, row(3), 460, row(0)], float)
+    horizon = horizon_share(Camera.from_fov(800, 600, 90), Pose(50, 8, pitch_deg=pitch_deg))
+    assert horizon * 600 == pytest.approx(row(1.5), abs=1)
+    assert np.ptp(decoded(cut_photo(image, box, "street").crown), axis=2).max() > 200
+    crown = decoded(cut_photo(image, box, "street", horizon).crown)
+    assert np.ptp(crown, axis=2).max() < 10
+    assert len(crown) > (row(0) - row(3)) / 4

@@ -80,9 +80,10 @@ def test_a_detectors_grade_withdraws_a_doubtful_alarm_but_raises_none(tmp_path):
     assert [said(0.97, [1.0, 0.0]), said(0.4, [0.0, 1.0])] == ["damaged", "healthy"]
 
 
-def test_a_monochrome_picture_from_above_is_unrated():
-    predictor = Predictor("aerial", provider="cpu")
-    assert judge(predictor, [0, 0, 0, 1.0], IMAGE[..., [1, 1, 1]]).health == ["unrated"]
+@pytest.mark.parametrize(("model", "class_scores"), [("aerial", [0, 0, 0, 1.0]), ("street", [1.0])])
+def test_a_monochrome_picture_is_unrated(model, class_scores):
+    predictor = Predictor(model, provider="cpu")
+    assert judge(predictor, class_scores, IMAGE[..., [1, 1, 1]]).health == ["unrated"]
 
 
 def test_only_the_wanted_sightings_are_rated_and_photographed():
@@ -102,9 +103,13 @@ def test_a_detectors_species_stand_beside_the_health_net_only_where_they_win(tmp
     assert judge(predictor, [0.2, 0.8]).species == [None]
 
 
-def test_only_a_model_with_no_grades_says_how_to_teach():
+def test_only_a_model_with_no_grades_says_how_to_teach(tmp_path):
     assert Predictor(None, "aerial", "cpu").advice is None
-    assert "treescout teach" in Predictor(None, "street", "cpu").advice
+    assert Predictor(None, "street", "cpu").advice is None
+    model = find_model("street")
+    shutil.copytree(model.folder, tmp_path, dirs_exist_ok=True)
+    (tmp_path / "manifest.json").write_bytes(model.manifest.model_copy(update={"health": None}).to_bytes())
+    assert "treescout teach" in Predictor(tmp_path, provider="cpu").advice
 
 
 def test_a_model_of_the_other_view_is_refused():

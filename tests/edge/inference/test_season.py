@@ -1,4 +1,6 @@
 import shutil
+import tempfile
+from collections import Counter
 from datetime import datetime
 
 import numpy as np
@@ -39,7 +41,7 @@ def test_the_season_goes_by_the_place_and_date_unless_it_is_given(latitude, day,
     assert not is_leaf_off("auto", Pose(latitude, 8.0))
 
 
-@pytest.mark.parametrize("against_sky", [False, True])
+@pytest.mark.parametrize("street", [False, True])
 @pytest.mark.parametrize(
     ("crown", "others", "health"),
     [
@@ -51,12 +53,27 @@ def test_the_season_goes_by_the_place_and_date_unless_it_is_given(latitude, day,
         (GREEN, [GREY] * 8, "healthy"),
     ],
 )
-def test_out_of_season_only_a_red_crown_among_green_ones_is_flagged(crown, others, health, against_sky):
+def test_out_of_season_only_a_red_crown_in_a_green_wood_is_flagged(crown, others, health, street):
     colours = [crown, *others]
     image = np.array([colours], np.uint8).repeat(20, 0).repeat(20, 1)
     xyxy = np.array([[20 * n, 0, 20 * n + 20, 20] for n in range(len(colours))], float)
     votes = np.eye(len(LABELS))[[RATED[each] for each in colours]]
-    assert verdicts(leaf_off_votes(votes, LABELS, image, xyxy, against_sky), LABELS).health[0] == health
+    said = verdicts(leaf_off_votes(votes, LABELS, image, xyxy, street), LABELS).health[0]
+    assert said == ("unrated" if street and health == "damaged" else health)
+
+
+def test_street_trees_are_graded_in_summer_and_bare_ones_are_unrated_in_winter(shared, tmp_path):
+    def said(pattern, season):
+        photos = tempfile.mkdtemp(dir=tmp_path)
+        for photo in sorted((shared / "data/street/park-trees-all-seasons/images").glob(pattern))[:12]:
+            shutil.copy(photo, photos)
+        return Counter(box.health for box in treescout.detect(photos, model="street", season=season).boxes)
+
+    # The dates are among those that the model did not learn from.
+    for pattern, health in ("*-20070[12]*", "healthy"), ("*-20100[1-8]*", "damaged"), ("*-210[12]*", "dead"):
+        grades = said(pattern, "leaf-on")
+        assert grades[health] >= grades.total() / 3 > 1
+    assert said("*-210[12]*", "leaf-off").keys() - {"healthy"} == {"unrated"}
 
 
 def test_autumn_woods_are_unrated_with_the_reason_unless_the_season_is_given(shared, tmp_path):
