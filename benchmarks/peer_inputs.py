@@ -22,10 +22,10 @@ PHOTO_SIZE, PHOTO_GSD_M, PHOTOS = (5472, 3648), 0.03, 10
 MOSAIC_GSD_M, LARCH_GSD_M = 0.06, 0.06
 # Codec, height, megabits a second, and the encoder's options.
 CODINGS = {
-    "4K30": ("libx264", 2160, 100, {"preset": "superfast", "g": "30", "bf": "0"}),
-    "B-frames": ("libx264", 1080, 25, {"preset": "superfast", "g": "30", "bf": "2"}),
-    "A key frame every 10 s": ("libx264", 1080, 25, {"preset": "superfast", "g": "300", "bf": "0"}),
-    "H.265": ("libx265", 1080, 20, {"preset": "ultrafast", "x265-params": "keyint=30:log-level=none"}),
+    "4k": ("libx264", 2160, 100, {"preset": "superfast", "g": "30", "bf": "0"}),
+    "b-frames": ("libx264", 1080, 25, {"preset": "superfast", "g": "30", "bf": "2"}),
+    "long-groups": ("libx264", 1080, 25, {"preset": "superfast", "g": "300", "bf": "0"}),
+    "h265": ("libx265", 1080, 20, {"preset": "ultrafast", "x265-params": "keyint=30:log-level=none"}),
 }
 
 
@@ -41,8 +41,7 @@ class Inputs:
     def flight(self, coding: str | None = None) -> Path:
         """A video, with its SRT, camera and truth beside it."""
         if coding:
-            name = "".join(filter(str.isalnum, coding))
-            return self._made(name, lambda folder: _recode(self.flight(), folder, coding)) / "flight.mp4"
+            return self._made(coding, lambda folder: _recode(self.flight(), folder, coding)) / "flight.mp4"
         film = script(self.shared, "render_flight").main
         return self._made("flight", lambda folder: film(self.tiles, "B03", folder, 1)) / "flight.mp4"
 

@@ -23,13 +23,14 @@ SIZE = 384, 640
 MODELS = {"onnx": "yolo26n.onnx", "openvino": "yolo26n_int8_openvino_model"}
 DEEPFOREST_GSD_M, DEEPFOREST_PATCH_PX, DEEPFOREST_STEP_PX = 0.1, 400, 380
 TIMED_PATCHES = 6  # each costs the same, and all would take an hour
+CLOCK = time.process_time if os.environ["PEER_CLOCK"] == "processor" else time.perf_counter
 ultralytics.utils.SETTINGS["sync"] = False
 
 
 def timed(work) -> float:
-    started = time.perf_counter()
+    started = CLOCK()
     work()
-    return time.perf_counter() - started
+    return CLOCK() - started
 
 
 def export(data: str) -> float:
