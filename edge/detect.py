@@ -4,7 +4,7 @@ import csv
 import math
 import sys
 from collections import Counter
-from collections.abc import Callable, Generator, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, fields
 from functools import partial
@@ -103,8 +103,7 @@ class _Pixels(NamedTuple):
 class _Job(NamedTuple):
     picture: StandalonePicture
     choice: ModelChoice
-    pixels: _Pixels | InputError | None
-    """None if the worker thread is to decode the picture itself."""
+    pixels: _Pixels | InputError
 
 
 class _Result(NamedTuple):
@@ -140,8 +139,9 @@ def detect(
         named = Path(model) if isinstance(model, PathLike) else model
         given = Predictor(named, provider=provider) if named else None
         tells_species = given is not None and any(label.species for label in given.labels)
-        jobs = _jobs(pictures, ModelChooser(pictures, given, gsd, provider))
-        results = outputs.enter_context(closing(map_in_order(partial(_detect_in, settings), jobs)))
+        chooser = ModelChooser(pictures, given, gsd, provider)
+        jobs = (_job(each, chooser) if each.shares_decoder else each for each in pictures)
+        results = outputs.enter_context(closing(map_in_order(partial(_detect_in, settings, chooser), jobs)))
         for done, result in enumerate(results, 1):
             if isinstance(result, InputError):
                 unreadable.append(result)
@@ -169,10 +169,10 @@ def detect(
     )
 
 
-def _jobs(pictures: list[StandalonePicture], chooser: ModelChooser) -> Generator[_Job, None, None]:
-    for picture in pictures:
-        choice = chooser.choose(picture)
-        yield _Job(picture, choice, _read(picture, choice) if picture.shares_decoder else None)
+def _job(picture: StandalonePicture, chooser: ModelChooser) -> _Job:
+    kept = picture.read_once()
+    choice = chooser.choose(kept)
+    return _Job(picture, choice, _read(kept, choice))
 
 
 def _read(picture: StandalonePicture, choice: ModelChoice) -> _Pixels | InputError:
@@ -190,10 +190,12 @@ def _read(picture: StandalonePicture, choice: ModelChoice) -> _Pixels | InputErr
         return error
 
 
-def _detect_in(settings: Settings, job: _Job) -> _Result | InputError:
-    picture = job.picture
-    predictor = job.choice.predictor.in_season(settings.season).with_sensitivity(settings.sensitivity)
-    pixels = job.pixels or _read(picture, job.choice)
+def _detect_in(
+    settings: Settings, chooser: ModelChooser, job: _Job | StandalonePicture
+) -> _Result | InputError:
+    """A video's frames come decoded. A photo is decoded and scaled here, in a worker thread."""
+    picture, choice, pixels = job if isinstance(job, _Job) else _job(job, chooser)
+    predictor = choice.predictor.in_season(settings.season).with_sensitivity(settings.sensitivity)
     if isinstance(pixels, InputError):
         return pixels
     found = predictor.predict(pixels.scaled, pixels.sharp, picture.size, as_source=True, pose=picture.pose)
@@ -210,7 +212,7 @@ def _detect_in(settings: Settings, job: _Job) -> _Result | InputError:
         )
     in_drawing = found.xyxy / (picture.size * 2) * (pixels.drawn.shape[1::-1] * 2)
     jpeg = annotated_jpeg(pixels.drawn, in_drawing, said.health)
-    return _Result(picture, job.choice, boxes, jpeg, OUT_OF_SEASON.name in said.label)
+    return _Result(picture, choice, boxes, jpeg, OUT_OF_SEASON.name in said.label)
 
 
 def _scale_faults(picture: StandalonePicture, choice: ModelChoice) -> list[str]:

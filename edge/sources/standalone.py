@@ -5,10 +5,11 @@ or else from its pixels.
 """
 
 import math
+import threading
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import closing, contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path, PurePosixPath
 
@@ -68,6 +69,17 @@ class StandalonePicture:
     def group(self) -> Hashable:
         """Equal for pictures that were probably taken the same way."""
         return self.stem.parent, self.size, self.gsd_known
+
+    def read_once(self) -> "StandalonePicture":
+        """A copy that keeps its pixels, so that it is decoded once for its scale and its trees."""
+        decoded: list[Picture] = []
+
+        def read(width: int) -> Picture:
+            if not decoded:
+                decoded.append(self.read(width))
+            return decoded[0]
+
+        return replace(self, read=read)
 
 
 @contextmanager
@@ -183,7 +195,8 @@ class ModelChoice:
 class ModelChooser:
     """Chooses each picture's model and scale. `given` and `gsd_m` are the user's own choices, if any.
 
-    What their tags do not say is estimated once for all the pictures of one folder and size.
+    What their tags do not say is estimated once for all the pictures of one folder and size. Threads may
+    share a chooser.
     """
 
     def __init__(
@@ -202,9 +215,11 @@ class ModelChooser:
             self._groups[picture.group].append(picture)
         self._group_views: dict[Hashable, View] = {}
         self._group_corrections: dict[Hashable, float | None] = {}
+        self._lock = threading.Lock()
 
     def choose(self, picture: StandalonePicture) -> ModelChoice:
-        predictor, why_model = self._choose_model(picture)
+        with self._lock:
+            predictor, why_model = self._choose_model(picture)
         if not predictor.spec.gsd_m:
             return ModelChoice(predictor, predictor.scale_factor(picture.size, None), why_model)
         gsd_m, why_scale = self._choose_gsd_m(picture, predictor)
@@ -232,8 +247,9 @@ class ModelChooser:
         if picture.gsd_known:
             return picture.gsd_m, "from the file's tags"
         group = self._groups[picture.group]
-        if picture.group not in self._group_corrections:
-            self._group_corrections[picture.group] = predictor.search_scale(_trials(group))
+        with self._lock:
+            if picture.group not in self._group_corrections:
+                self._group_corrections[picture.group] = predictor.search_scale(_trials(group))
         correction = self._group_corrections[picture.group]
         if picture.by_height_m:
             # The ground may rise from one photo to the next, but one with few trees says little by itself.

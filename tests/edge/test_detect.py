@@ -12,6 +12,8 @@ from edge.detect import detect
 from edge.errors import InputError, TreeScoutError
 from edge.inference.detections import Detections
 from edge.inference.detector import Detector
+from edge.sources.photos import DecodedPhoto
+from edge.sources.standalone import TRIAL_PICTURES
 from treescout.cli import main
 
 
@@ -114,6 +116,20 @@ def test_a_height_that_is_three_times_out_does_not_set_the_scale(shared, photos,
     (scale,) = detect("slope.jpg").scales
     assert "estimated from the crowns" in scale
     assert float(scale.split()[0]) == pytest.approx(0.035, rel=0.4)
+
+
+def test_a_photo_is_decoded_once_for_its_scale_and_its_trees(shared, photos, middle_box, monkeypatch):
+    flight, decode, decoded = (
+        sorted((shared / "data/aerial/flight-jwcate-park/images").iterdir()),
+        DecodedPhoto._decode,
+        [],
+    )
+    Path("flight").mkdir()
+    for photo in flight[:6]:
+        shutil.copy(photo, "flight")
+    monkeypatch.setattr(DecodedPhoto, "_decode", lambda *given: decoded.append(1) or decode(*given))
+    assert detect("flight").pictures == 6
+    assert len(decoded) == 6 + TRIAL_PICTURES
 
 
 def test_a_video_is_sampled_once_a_second(shared, photos):

@@ -142,6 +142,7 @@ def boxes_from_model(
                 photo, predictor, predictor.scale_factor(photo.size, scene.gsd_m), lowest
             )
         else:
+            photo = photo.read_once()
             choice = chooser.choose(photo)
             if choice.gsd_m and choice.gsd_m != photo.by_height_m and not photo.gsd_known:
                 estimates_m.append(choice.gsd_m)
