@@ -50,7 +50,9 @@ def add_photos(database: sqlite3.Connection, photos: Mapping[int, Photo], time_s
 
 def thin_wide_photos(database: sqlite3.Connection, landmarks: Iterable[int]) -> None:
     """Deletes all but the best few of these landmarks."""
-    ranked = _RANKED.format(landmarks=f"landmark IN ({','.join(map(str, landmarks))})")
+    several = f"""SELECT landmark FROM members WHERE landmark IN ({",".join(map(str, landmarks))})
+        GROUP BY landmark HAVING count(*) > 1"""
+    ranked = _RANKED.format(landmarks=f"landmark IN ({several})")
     spare = f"SELECT sighting FROM ({ranked}) WHERE place > most"
     database.execute(f"DELETE FROM wide_photos WHERE sighting IN ({spare})")
 

@@ -34,6 +34,7 @@ DATE_TAGS = (
 )
 EARLIEST_YEAR = 2001  # an earlier date is that of a clock that was never set
 JPEG_SHRINKS = (2, 4, 8)  # a JPEG decoder gives these for less work than the whole
+JPEG_START, JPEG_END = b"\xff\xd8", b"\xff\xd9"
 PIECE_ROWS = (64, 512)  # of the result, read at once: the blocks' own height, within these limits
 # A grid of patches shows how bright the file is. A road or a few plots need a finer grid to be hit at all.
 GRIDS, SAMPLE_PX, ENOUGH_PATCHES = (8, 32, 128), 64, 8
@@ -46,6 +47,8 @@ SEE_THROUGH_SHARE = 0.5  # an alpha band is opaque nearly wherever it is not cle
 
 Bounds: TypeAlias = tuple[int, int, int, int]
 """Left, top, right and bottom, in the file's pixels."""
+_Piece: TypeAlias = tuple[tuple[int, int], tuple[int, int]]
+"""Top and bottom, then left and right, as rasterio takes them."""
 
 
 def is_mosaic(path: Path) -> bool:
@@ -105,6 +108,8 @@ class Mosaic:
             self._overviews = [1, *(raster.overviews(1) or jpeg)]
             self._block = raster.block_shapes[0]
             self.striped: bool = self._block[1] >= raster.width
+            plain = self._bands == [1, 2, 3] and self._nodata is None and self._block[0] <= PIECE_ROWS[1]
+            self._jpeg_tables = _jpeg_tables(raster) if plain and not self.striped else None
             self._gain = 1.0 if raster.dtypes[0] == "uint8" else 255 / self._white(raster)
         try:
             self._to_degrees = Transformer.from_crs(self.crs, "EPSG:4326", always_xy=True)
@@ -171,12 +176,14 @@ class Mosaic:
                 image[place], known[place] = self._piece(raster, window, shrink)
         return image, known
 
-    def _piece(
-        self, raster: "DatasetReader", window: tuple[tuple[int, int], tuple[int, int]], shrink: int
-    ) -> tuple[Image, Mask]:
+    def _piece(self, raster: "DatasetReader", window: _Piece, shrink: int) -> tuple[Image, Mask]:
         """GDAL picks the overview, and OpenCV does the rest, many times faster than it would."""
         overview = max(factor for factor in self._overviews if shrink % factor == 0)
         height, width = ((stop - start) // overview for start, stop in window)
+        if shrink == 1 and (image := self._from_jpeg_tile(raster, window)) is not None:
+            return image, raster.read_masks(1, window=window) > 0 if self._masked else np.ones(
+                (height, width), bool
+            )
         stored = raster.read(self._bands, window=window, out_shape=(len(self._bands), height, width))
         rest = shrink // overview
         middles = np.s_[..., rest // 2 :: rest, rest // 2 :: rest]
@@ -190,6 +197,27 @@ class Mosaic:
         if rest > 1:
             image = cv2.resize(image, known.shape[::-1], interpolation=cv2.INTER_AREA)
         return image, known
+
+    def _from_jpeg_tile(self, raster: "DatasetReader", window: _Piece) -> Image | None:
+        """OpenCV decodes one in half of GDAL's time. None leaves anything unusual, or damage, to GDAL."""
+        if not self._jpeg_tables:
+            return None
+        (top, bottom), (left, right) = window
+        (row, y), (column, x) = divmod(top, self._block[0]), divmod(left, self._block[1])
+        start, length = (
+            int(raster.get_tag_item(f"BLOCK_{what}_{column}_{row}", "TIFF", bidx=1) or 0)
+            for what in ("OFFSET", "SIZE")
+        )
+        if y + bottom - top > self._block[0] or length > 3 * self._block[0] * self._block[1]:
+            return None
+        with suppress(OSError, cv2.error), self.path.open("rb") as file:
+            file.seek(start)
+            if (jpeg := file.read(length)).endswith(JPEG_END):
+                whole = np.frombuffer(self._jpeg_tables + jpeg.removeprefix(JPEG_START), np.uint8)
+                tile = cv2.imdecode(whole, cv2.IMREAD_COLOR)
+                if tile is not None and tile.shape[:2] == self._block:
+                    return tile[y : y + bottom - top, x : x + right - left]
+        return None
 
     def _has_data(self, stored: Floats) -> Mask:
         """A deep shadow may have the no-data value in one colour, but not in all."""
@@ -281,6 +309,17 @@ class Mosaic:
         return bool(
             ((alpha > 0) & (alpha < alpha.max(initial=0))).sum() > SEE_THROUGH_SHARE * (alpha > 0).sum()
         )
+
+
+def _jpeg_tables(raster: "DatasetReader") -> bytes | None:
+    """How every tile begins, if they are ordinary colour JPEGs in a TIFF."""
+    if (
+        raster.driver != "GTiff"
+        or raster.profile.get("photometric") != "ycbcr"
+        or raster.dtypes[0] != "uint8"
+    ):
+        return None
+    return bytes.fromhex(raster.get_tag_item("JPEGTABLES", "TIFF", bidx=1) or "").removesuffix(JPEG_END)
 
 
 def _coordinate_system(path: Path, raster: "DatasetReader", given: str | None) -> CRS:

@@ -46,6 +46,19 @@ def test_every_layout_reads_as_the_same_picture(tmp_path, profile, overviews, sh
     assert known.all()
 
 
+def test_jpeg_tiles_keep_their_mask_and_one_that_is_cut_off_is_reported(tmp_path):
+    path = write_mosaic(tmp_path / "a.tif", PICTURE, tiled=True, compress="jpeg", photometric="ycbcr")
+    (tmp_path / "cut.tif").write_bytes(path.read_bytes()[:-500])
+    with pytest.raises(InputError, match="not a readable GeoTIFF"):
+        Mosaic(tmp_path / "cut.tif").read((0, 0, 768, 576), 1)
+    with rasterio.open(path, "r+") as raster:
+        raster.write_mask(np.tile(np.arange(768) >= 200, (576, 1)))
+    image, known = Mosaic(path).read((100, 0, 768, 576), 1)
+    assert abs(image.astype(int) - PICTURE[:, 100:]).mean() < 2
+    assert known[:, 100:].all()
+    assert not known[:, :100].any()
+
+
 @pytest.mark.parametrize("kind", ["value", "alpha", "mask", "nan"])
 def test_each_way_to_mark_no_data_is_honoured(tmp_path, kind):
     picture, has_data = PICTURE.copy(), np.ones(PICTURE.shape[:2], bool)
