@@ -40,11 +40,11 @@ def picture_fault(image: Image) -> str | None:
     image = resized(image, (max(round(columns * factor), 1), max(round(rows * factor), 1)))
     blue, green, red = cv2.split(image)
     lower, higher = cv2.min(blue, green), cv2.max(blue, green)
-    brightest = _shares_below(cv2.max(higher, red))
-    if brightest[DARK_LEVEL] > HIGHLIGHTS:
-        return BLACK if brightest[BLACK_LEVEL] > HIGHLIGHTS else TOO_DARK
-    middle = _shares_below(cv2.max(lower, cv2.min(higher, red)))  # a strong colour clips one channel alone
-    if 1 - middle[CLIPPED_LEVEL] > MOST_CLIPPED:
+    brightest = cv2.max(higher, red)
+    if _share_up_to(DARK_LEVEL, brightest) > HIGHLIGHTS:
+        return BLACK if _share_up_to(BLACK_LEVEL, brightest) > HIGHLIGHTS else TOO_DARK
+    middle = cv2.max(lower, cv2.min(higher, red))  # a strong colour clips one channel alone
+    if 1 - _share_up_to(CLIPPED_LEVEL, middle) > MOST_CLIPPED:
         return OVEREXPOSED
 
     grey = cv2.cvtColor(image, cv2.COLOR_BGR2GRAY)
@@ -52,14 +52,11 @@ def picture_fault(image: Image) -> str | None:
     def differs_from(smoothed: Image) -> float:
         return float(cv2.norm(grey, smoothed)) / math.sqrt(grey.size)
 
-    veil = int(np.searchsorted(_shares_below(cv2.min(lower, red)), SHADOWS))
-    tint = np.ptp(cv2.mean(image)[:3])
-    if (
-        veil > VEIL_LEVEL
-        and tint < VEIL_TINT
-        and differs_from(cv2.blur(grey, (DETAIL_PX, DETAIL_PX))) < VEILED_DETAIL * veil
-    ):
-        return FOGGED
+    darkest, tint = cv2.min(lower, red), np.ptp(cv2.mean(image)[:3])
+    if tint < VEIL_TINT and _share_up_to(VEIL_LEVEL, darkest) < SHADOWS:
+        veil = np.quantile(darkest, SHADOWS, method="inverted_cdf")
+        if differs_from(cv2.blur(grey, (DETAIL_PX, DETAIL_PX))) < VEILED_DETAIL * veil:
+            return FOGGED
     if tint < BLANK_TINT and cv2.resize(grey, BLANK_SIZE, interpolation=cv2.INTER_AREA).std() < BLANK_SPREAD:
         return BLACK
     shapes = differs_from(cv2.blur(grey, (SHAPE_PX, SHAPE_PX)))
@@ -68,7 +65,6 @@ def picture_fault(image: Image) -> str | None:
     return BLURRED if soft and differs_from(cv2.blur(grey, (PATCH_PX, PATCH_PX))) > LEAST_PATCHES else None
 
 
-def _shares_below(levels: Image) -> Image:
-    """For each grey level, the share of the pixels that are no brighter."""
-    shares: Image = cv2.calcHist([levels], [0], None, [256], [0, 256]).cumsum() / levels.size
-    return shares
+def _share_up_to(level: int, levels: Image) -> float:
+    """The share of the pixels that are no brighter."""
+    return int(np.count_nonzero(levels <= level)) / levels.size

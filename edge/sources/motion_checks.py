@@ -23,6 +23,7 @@ from edge.telemetry.track import Track
 
 # The pitch.
 PITCH_PAIRS, PITCH_BASE_M = 9, 8.0  # from which a missing pitch is measured, and the least travel in each
+LONGEST_BASE_M = 12.0  # from 20 m up, the two still share a third of their view
 FIRST_PAIRS = 3  # of a camera that is logged as level: most often it is, and these show it
 ONE_SIDE_SHARE = 0.8  # of the frames; a drone that flies its strips sideways changes sides at each
 SAME_PITCH_DEG = 20.0  # a measured pitch is a round figure, and a slope changes it
@@ -89,10 +90,17 @@ def _pitch_deg(reader: FrameReader, track: Track, count: int) -> float | None:
     path_m = track.take(track.placed).path_m()
     travelled_m = np.r_[0, np.hypot(*np.diff(path_m, axis=0).T).cumsum()]
     starts_m = (np.arange(count) + 0.5) / count * (travelled_m[-1] - PITCH_BASE_M)
+    firsts, cheap = (np.searchsorted(travelled_m, starts_m, "right") - 1).clip(0), reader.cheap[indices]
+    # A video's intra frames are preferred, since any other costs all the frames before it.
+    intra = np.maximum.accumulate(np.arange(len(cheap)) * cheap)[firsts]
+    firsts = np.where(travelled_m[firsts] - travelled_m[intra] < travelled_m[-1] / count / 2, intra, firsts)
     pairs = []
-    for first in np.unique((np.searchsorted(travelled_m, starts_m, "right") - 1).clip(0)).tolist():
+    for first in np.unique(firsts).tolist():
         apart_m = np.hypot(*(path_m[first:] - path_m[first]).T)
         step = int((apart_m >= PITCH_BASE_M).argmax())
+        if cheap[first + step :].any():
+            later = step + int(cheap[first + step :].argmax())
+            step = later if PITCH_BASE_M <= apart_m[later] <= LONGEST_BASE_M else step
         both = indices[[first, first + step]].tolist()
         camera = reader.camera(both[0])
         if step and camera and camera == reader.camera(both[1]):
