@@ -27,6 +27,7 @@ OPTIMISM = 1.5  # the covariance takes a tree's box errors for independent
 SLIDING_SWEEP_RAD = 0.08  # rays that turn only this much leave the range in doubt by a crown's width
 GROWTH_NOISE = 0.1  # of the log of how much its box grew: detectors draw near and far trees differently
 LEAST_SLIDING = 0.4  # the share of these doubts which stays where the boxes' errors do not persist
+MISPAIRING_POWER = 4  # each further view both outvotes a wrong box and makes it harder for one to fit
 MISSED_ON_A_STREET = 0.5  # what a gap in a track counts against it: a lorry may have stood in the way
 TALLEST_M = 120.0  # no tree is taller: past this, the altitude and the terrain disagree on where zero is
 TAKE_OFF_HEIGHT_M = 15.0  # a recording that starts this low starts over its take-off point
@@ -180,6 +181,9 @@ def summarise_tracks(
         height[top_unseen] = top_altitude[top_unseen] = np.nan
         sliding = _range_covariance(evidence[first], evidence[last], tracks, crown)
         spread[:, :2, :2] += max(persistence, LEAST_SLIDING) * sliding
+        # The rougher the boxes, the likelier it is that one of a short track's is a neighbour's.
+        mispairing = batch.noise.scale**2 * (FEWEST_VIEWS / np.maximum(views, 1)) ** MISPAIRING_POWER
+        spread[:, :2, :2] += mispairing[:, None, None] * tracks.covariance[:, :2, :2]
         unseen = evidence.station[last] - evidence.station[first] + 1 - views
         chances = views + MISSED_ON_A_STREET * np.maximum(unseen, 0)
     else:

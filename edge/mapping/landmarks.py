@@ -16,7 +16,8 @@ VISIT_S = 3600.0  # sightings of a tree with no such pause between them are of o
 FRAME_BITS = 52  # the whole numbers that a float holds exactly
 
 FEWEST_VIEWS = 3  # any two rays may meet by chance
-VAGUEST_M = 2.3  # standard error, apart from the GPS's, past which a tree is not on the map yet
+VAGUEST_M = 2.3  # standard error, apart from the GPS's, past which a tree of three views is not on the map
+VAGUEST_OFTEN_SEEN_M = 4.0  # more views leave no doubt that it is there, so the limit rises with them to this
 ROUGH_FIXES = 2.0  # where the GPS is poor, a much-seen tree may be this many times as vague as its fixes,
 VAGUEST_ROUGH_M = 10.0  # up to this
 LEAST_SUPPORT = 0.25  # mean score over the frames that should have shown the tree, a miss counting as zero
@@ -102,7 +103,8 @@ class Landmarks(Columns):
     def confirmed(self) -> Mask:
         support = np.where(self.views >= FEWEST_VIEWS, LEAST_SUPPORT, PAIR_SUPPORT)
         rough_m = np.minimum(ROUGH_FIXES * np.sqrt(self.gps_variance), VAGUEST_ROUGH_M)
-        vaguest_m = np.fmax(VAGUEST_M, rough_m * (self.views > FEWEST_VIEWS))
+        by_views_m = np.clip(VAGUEST_M * self.views / FEWEST_VIEWS, VAGUEST_M, VAGUEST_OFTEN_SEEN_M)
+        vaguest_m = np.fmax(by_views_m, rough_m * (self.views > FEWEST_VIEWS))
         confirmed: Mask = (
             (self.views >= self.fewest_views)
             & (self.support >= support * self.chances)

@@ -162,6 +162,8 @@ class Sensor:
     """Travel without a sighting before a track ends: the length of a parked lorry."""
     association_rounds: int
     """Rounds of matching and turning the frame to fit. A closed canopy needs a second look."""
+    reassociations: int
+    """Rounds of pairing a window's sightings again. From the air, ranges are known from the first box on."""
     trees_per_m2: float
     """The density of trees not yet mapped, against which a revisit's join is weighed."""
 
@@ -190,6 +192,7 @@ AERIAL = Sensor(
     stride=4,
     patience_m=0.0,
     association_rounds=2,
+    reassociations=0,
     trees_per_m2=0.004,
 )
 STREET = Sensor(
@@ -203,6 +206,7 @@ STREET = Sensor(
     stride=20,
     patience_m=20.0,
     association_rounds=1,
+    reassociations=2,
     trees_per_m2=0.0004,
 )
 BEARINGS = Sensor(
@@ -216,6 +220,7 @@ BEARINGS = Sensor(
     stride=14,
     patience_m=20.0,
     association_rounds=1,
+    reassociations=1,
     trees_per_m2=0.002,
 )
 SENSORS = {sensor.name: sensor for sensor in (AERIAL, STREET, BEARINGS)}

@@ -245,10 +245,10 @@ class Tracker:
         self._since_adjusted = 0
         if not len(self.tracks):
             return
-        if self.sensor is not AERIAL:  # from the air, a tree's range is known from its first box on
-            self._solve()
-            self._reassociate()
         adjusted = self._solve()
+        for _ in range(self.sensor.reassociations):
+            self._reassociate()
+            adjusted = self._solve()
         share = min(share, self.sensor.stride / self.sensor.window)
         self._bias_prior = self._bias_prior.towards(adjusted.bias, share, MOUNT_DRIFT_RAD)
         fitted_views = 2.0 if self.sensor is BEARINGS else 1.25
