@@ -1,5 +1,6 @@
 """Reading GIS files, in any coordinate system."""
 
+import json
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -16,7 +17,9 @@ from pyogrio.errors import DataLayerError, DataSourceError
 from pyproj import CRS, Transformer
 from pyproj.exceptions import ProjError
 
+from edge.arrays import Floats
 from edge.errors import InputError, TreeScoutError
+from edge.files.text import MAX_FILE_BYTES
 
 Shapes = NDArray[Any]
 """Shapely geometries, with None where there is none. x is east or longitude, whatever the CRS's own order."""
@@ -24,7 +27,9 @@ Shapes = NDArray[Any]
 LONGITUDE_LATITUDE = CRS.from_epsg(4326)
 SUFFIXES = (".gpkg", ".shp", ".zip", ".geojson", ".json", ".kml", ".fgb", ".tab")
 ZIPPED, MOST_ZIPPED = (".shp", ".gpkg", ".geojson", ".tab"), 1000
+GEOMETRY_TYPES = ("point", "linestring", "polygon", "multipoint", "multilinestring", "multipolygon")
 MOST_FEATURES = 5_000_000  # several times the largest city's register
+CRS_REACH_DEG = 15.0  # beyond a grid's stated area: Norway uses one UTM zone for the whole country
 
 
 @dataclass(frozen=True)
@@ -46,6 +51,17 @@ def parse_crs(text: str) -> CRS:
     return crs
 
 
+def far_grid_warnings(crs: CRS | None, positions: Floats) -> list[str]:
+    """Warns of another country's grid, which still gives coordinates, but distorted ones."""
+    if not (crs and crs.is_projected and (area := crs.area_of_use) and len(positions)):
+        return []
+    latitude, longitude = positions.T
+    width = (area.east - area.west) % 360 or 360  # the area may span the 180th meridian
+    near = (longitude - area.west + CRS_REACH_DEG) % 360 <= width + 2 * CRS_REACH_DEG
+    near &= (area.south - CRS_REACH_DEG <= latitude) & (latitude <= area.north + CRS_REACH_DEG)
+    return [] if near.any() else [f"--crs: {crs.name} is meant for another part of the world than this log"]
+
+
 def read_features(path: Path, layer: str | None = None) -> Features:
     """The named layer, or else the only one that has geometry."""
     with _opening(path):
@@ -60,8 +76,10 @@ def read_features(path: Path, layer: str | None = None) -> Features:
         )
         # A GeoPackage's key is no field, and is often the user's own id.
         key = pyogrio.read_info(source, layer)["fid_column"] if str(source).lower().endswith(".gpkg") else ""
-    if wkb is not None and len(wkb) > MOST_FEATURES:
-        raise InputError(path, f"more than {MOST_FEATURES:,} features: split it")
+        if wkb is not None and len(wkb) > MOST_FEATURES:
+            raise InputError(path, f"more than {MOST_FEATURES:,} features: split it")
+        if wkb is not None and str(source).lower().endswith("json"):
+            _refuse_skipped_features(path, source, wkb)
     crs = CRS.from_user_input(about["crs"]) if about["crs"] else None
     # A GeoPackage saved with no CRS names a stand-in.
     known = crs and (crs.is_geographic or crs.is_projected) and not crs.name.startswith("Undefined")
@@ -70,6 +88,43 @@ def read_features(path: Path, layer: str | None = None) -> Features:
     broken = 0 if shapes is None else int((shapely.is_missing(shapes) & wkb.astype(bool)).sum())
     fields = dict(zip(about["fields"], columns, strict=True)) | ({} if key in ("", "fid") else {key: keys})
     return Features(shapes, crs if known else None, fields, broken)
+
+
+def _refuse_skipped_features(path: Path, source: Path | str, wkb: NDArray[Any]) -> None:
+    """GDAL passes over a GeoJSON feature whose type is misspelt, or over its geometry, with no error."""
+    text = _content(path, source)
+    if max(text.count(b'"geometry"'), text.count(b'"coordinates"')) <= wkb.astype(bool).sum():
+        return
+    try:
+        features = list(json.loads(text.decode("utf-8-sig", "replace"), strict=False)["features"])
+    except (ValueError, LookupError, TypeError, RecursionError):  # a dialect that only GDAL reads
+        return
+    for number, feature in enumerate(features, 1):
+        if not isinstance(feature, dict):
+            continue
+        if len(features) > len(wkb) and feature.get("type") != "Feature":
+            raise InputError(path, f'feature {number:,} cannot be read: its "type" should be "Feature"')
+        shape = feature.get("geometry") or {}
+        lost = len(features) == len(wkb) and wkb[number - 1] is None and isinstance(shape, dict)
+        if lost and shape.get("coordinates") and str(shape.get("type")).lower() not in GEOMETRY_TYPES:
+            mend = 'the "type" of its geometry should be such as "Point" or "Polygon"'
+            raise InputError(path, f"feature {number:,} cannot be read: {mend}")
+
+
+def _content(path: Path, source: Path | str) -> bytes:
+    """The bytes of the file that GDAL opens, which may be in an archive."""
+    if source == path:
+        return path.read_bytes()
+    with ZipFile(path) as archive:
+        name = next(each for each in archive.namelist() if _in_archive(path, each) == source)
+        with archive.open(name) as member:
+            return member.read(MAX_FILE_BYTES)
+
+
+def _in_archive(path: Path, name: str) -> str:
+    """What GDAL calls an archive's member."""
+    member = PurePosixPath(name.replace("\\", "/"))
+    return f"/vsizip/{{{path.absolute()}}}/{member}"
 
 
 def read_layers(path: Path, layer: str | None = None) -> dict[str, Features]:
@@ -89,7 +144,7 @@ def _opening(path: Path) -> Iterator[None]:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")  # GDAL's remarks on heights and repeated ids
             yield
-    except (DataSourceError, DataLayerError, UnicodeDecodeError) as error:
+    except (DataSourceError, DataLayerError, UnicodeDecodeError, BadZipFile) as error:
         raise InputError(path, f"cannot be read as a GIS layer: {str(error).splitlines()[0]}") from error
 
 
@@ -133,7 +188,7 @@ def _layers(path: Path) -> list[tuple[str, str | None, Path | str]]:
         ]
         if len(members) > MOST_ZIPPED:
             raise InputError(path, f"holds more than {MOST_ZIPPED:,} GIS files: unpack the one to read")
-        sources = [f"/vsizip/{{{path.absolute()}}}/{member}" for member in members] or sources
+        sources = [_in_archive(path, str(member)) for member in members] or sources
     return [(name, kind, source) for source in sources for name, kind in pyogrio.list_layers(source)]
 
 

@@ -28,6 +28,25 @@ def test_a_broken_outline_does_not_shrink_the_area_unnoticed(tmp_path):
         area(tmp_path, RING, [[1, 1], [2, 1], [2, 2], [1, 2]])
 
 
+@pytest.mark.parametrize("name", ["a.geojson", "a.zip"])
+@pytest.mark.parametrize(
+    ("fault", "mend"),
+    [
+        ({"type": "Feture"}, 'should be "Feature"'),
+        ({"type": "feature"}, 'should be "Feature"'),
+        ({"geometry": {"type": "Pont", "coordinates": [8, 49]}}, 'should be such as "Point"'),
+    ],
+)
+def test_a_misspelt_feature_is_named_and_not_passed_over(tmp_path, name, fault, mend):
+    tree = {"type": "Feature", "properties": {}, "geometry": {"type": "Point", "coordinates": [8, 49]}}
+    features = [tree | {"geometry": None}, tree | fault, tree]
+    (tmp_path / "a.geojson").write_text(json.dumps({"type": "FeatureCollection", "features": features}))
+    with zipfile.ZipFile(tmp_path / "a.zip", "w") as archive:
+        archive.write(tmp_path / "a.geojson", "Trees/a.geojson")
+    with pytest.raises(InputError, match=f"feature 2 cannot be read: .*{mend}"):
+        read_features(tmp_path / name)
+
+
 def test_a_geopackages_key_is_a_field_if_it_has_a_name_of_its_own(tmp_path):
     path, points = tmp_path / "a.gpkg", shapely.to_wkb(shapely.points([[8, 49], [9, 49]]))
     options = {"geometry_type": "Point", "crs": "EPSG:4326", "layer_options": {"FID": "asset_id"}}
