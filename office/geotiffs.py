@@ -18,7 +18,7 @@ from rasterio.windows import Window
 from edge.arrays import Floats
 from edge.errors import InputError, TreeScoutError
 from edge.files.atomic import written_whole
-from edge.files.gis import LONGITUDE_LATITUDE, parse_crs
+from edge.files.gis import LONGITUDE_LATITUDE, far_grid_warnings, parse_crs
 from edge.files.rasters import GDAL_OPTIONS, open_geotiff
 from edge.inference.scaling import Size
 from edge.log.database import reading
@@ -50,6 +50,7 @@ class MosaicFiles:
     surface: Path | None
     surface_datum: str | None
     """What the surface's metres count from."""
+    warnings: list[str]
 
 
 @dataclass(frozen=True)
@@ -109,6 +110,7 @@ def write_geotiffs(
             )
         if surface and not mosaic.has_surface:
             raise InputError(log, "has no surface, which only overlapping photos give: leave out --surface")
+        warnings = far_grid_warnings(system, mosaic.corners[:, 0])
         system = system or _local_crs(mosaic)
         corners, pixel = _projected(log, mosaic, system)
         grid = _Grid.around(corners, system, pixel)
@@ -121,9 +123,8 @@ def write_geotiffs(
     for target in filter(None, (out, surface)):
         for ending in (".aux.xml", ".ovr"):  # a GIS made them of the earlier picture
             Path(f"{target}{ending}").unlink(missing_ok=True)
-    return MosaicFiles(
-        out, ":".join(system.to_authority() or [system.name]), grid.size, hectares, surface, datum
-    )
+    name = ":".join(system.to_authority() or [system.name])
+    return MosaicFiles(out, name, grid.size, hectares, surface, datum, warnings)
 
 
 def _check_target(path: Path) -> None:

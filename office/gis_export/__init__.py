@@ -18,7 +18,7 @@ from pyproj import CRS
 from edge.arrays import Mask
 from edge.errors import InputError, TreeScoutError
 from edge.files.atomic import free_name, probe_disk, written_whole
-from edge.files.gis import parse_crs, read_area
+from edge.files.gis import far_grid_warnings, parse_crs, read_area
 from edge.inference.verdicts import HEALTHS, Health
 from edge.log.database import reading
 from office.comparisons import register_columns
@@ -34,7 +34,6 @@ Box = tuple[float, float, float, float]
 
 SUFFIXES = (".gpkg", ".geojson", ".shp", ".csv", ".xlsx", ".gpx", ".kml")
 SHAPEFILE_INDEXES = (".qix", ".sbn", ".sbx")
-CRS_REACH_DEG = 15.0  # beyond a grid's stated area: Norway uses one UTM zone for the whole country
 
 
 def export_trees(
@@ -61,19 +60,7 @@ def export_trees(
         kept &= shapely.intersects_xy(outline, trees.longitude, trees.latitude)
     trees = trees[kept]
     layer = _tree_layer(trees).with_own((name, column[kept]) for name, column in own.items())
-    return trees.counts, _far_from_crs(trees, system) + write_layer(out, layer, system)
-
-
-def _far_from_crs(trees: Inventory, crs: CRS | None) -> list[str]:
-    """Warns of another country's grid, which still gives coordinates, but distorted ones."""
-    if not (crs and crs.is_projected and (area := crs.area_of_use) and len(trees.latitude)):
-        return []
-    width = (area.east - area.west) % 360 or 360  # the area may span the 180th meridian
-    near = (trees.longitude - area.west + CRS_REACH_DEG) % 360 <= width + 2 * CRS_REACH_DEG
-    near &= (area.south - CRS_REACH_DEG <= trees.latitude) & (trees.latitude <= area.north + CRS_REACH_DEG)
-    return (
-        [] if near.any() else [f"--crs: {crs.name} is meant for another part of the world than these trees"]
-    )
+    return trees.counts, far_grid_warnings(system, trees.positions) + write_layer(out, layer, system)
 
 
 def area_outline(area: Path | Box) -> shapely.Geometry:

@@ -155,7 +155,11 @@ def test_only_its_own_files_are_replaced_and_each_refusal_names_its_cause(tmp_pa
         assert cause in result.stderr
     assert (source.read_bytes(), out.exists()) == (before, False)
     assert treescout.mosaic(log, out).crs == "EPSG:32633"
-    assert treescout.mosaic(log, out, crs="EPSG:3006").crs == "EPSG:3006"
+    made = treescout.mosaic(log, out, crs="EPSG:3006")
+    assert (made.crs, made.warnings) == ("EPSG:3006", [])
+    result = CliRunner().invoke(main, ["mosaic", str(log), "--out", str(out), "--crs", "EPSG:32733"])
+    assert result.exit_code == 0
+    assert "Warning: --crs: WGS 84 / UTM zone 33S is meant for another part of the world" in result.stderr
 
 
 def test_swings_of_exposure_and_white_balance_are_evened_out(flown, tmp_path):

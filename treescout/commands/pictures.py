@@ -22,6 +22,8 @@ def mosaic(log: Path, out: Path | None, surface: Path | None, crs: str | None) -
     """Write the picture of the ground that a flight's log holds, as a GeoTIFF."""
     with progress_bar("blocks") as progress:
         made = treescout.mosaic(log, out, surface=surface, crs=crs, progress=progress)
+    for warning in made.warnings:
+        click.echo(f"Warning: {warning}", err=True)
     pixels = "{:,} by {:,} pixels".format(*made.size)
     click.echo(f"Mosaic:  {made.out}, {made.hectares:,.1f} ha in {pixels}, {made.crs}", err=True)
     if made.surface:
