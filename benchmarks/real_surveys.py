@@ -106,7 +106,11 @@ def control_points(shared: Path, scratch: Path) -> str:
 def tree_row(shared: Path, scratch: Path) -> str:
     folder, log = shared / "data/street/kitti06-tree-row-drive", scratch / "row.db"
     treescout.run(folder / "images", log, telemetry=folder / "poses.csv", camera=folder / "camera.toml")
-    found = score(shared, folder / "truth.csv", log, 2)
+    # A tree that is not due would count towards the median only once it was placed well enough to pair.
+    header, *trees = (folder / "truth.csv").read_text().splitlines()
+    due = [tree for tree in trees if int(tree.rpartition(",")[2]) >= 3]
+    (scratch / "row.csv").write_text("\n".join([header, *due]))
+    found = score(shared, scratch / "row.csv", log, 2)
     recall, error_m = found.get("recall", 0), found.get("median_error_m")
     return f"KITTI 06: {recall:.0%} of the due trees, a median {error_m} m off"
 
