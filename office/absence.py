@@ -28,6 +28,7 @@ from office.weak_trees import (
     NEIGHBOURS,
     causes_of,
     read_weak_trees,
+    street_surveys,
     usual_around,
     weaknesses,
 )
@@ -45,6 +46,7 @@ DISPLACED = "further off than a GPS errs"
 HIDING_CROWNS = 0.5  # of a crown's width: a smaller tree this near its centre is under it, or boxed with it
 WIDEST_CROWN_M = 30.0
 MOVED_ERRORS = 1.5  # times their joint error: a gone and a new tree this near are mostly one, misplaced once
+MARGIN_SHARE = 0.75  # of a place's error, which must be covered all round: a tree shows if most of it does
 LONE_SHARE = 0.17  # of the usual views: where trees get many more, a lone box is a false one
 UNCONFIRMED_M, REACH_SIGMAS = 8.0, 2.5  # from an unconfirmed detection to the tree that it may be of
 UNCONFIRMED_COLUMNS = 5  # latitude, longitude, variance east, covariance and variance north
@@ -97,8 +99,8 @@ class Search:
         from `weaknesses`, `unpaired` marks this survey's trees that the other map lacks, and the reasons that
         are `given` come before any other.
         """
-        near_m, margin_m = np.maximum([missed.error_m, self._aligned_error_m(missed.error_m)], NEAR_M)
-        reasons = self.reasons_to_miss(missed.at_m, near_m, margin_m)
+        margin_m = np.maximum(MARGIN_SHARE * self._aligned_error_m(missed.error_m), NEAR_M)
+        reasons = self.reasons_to_miss(missed.at_m, np.maximum(missed.error_m, NEAR_M), margin_m)
         beside_found = np.isfinite(PointIndex(found_m).gap_m(missed.at_m, DOUBLE_M))
         further = np.where(self._may_have_moved(missed, unpaired), MOVED, weak)
         further[(further == DOUBLE) & ~beside_found] = None  # both halves are missing
@@ -131,10 +133,12 @@ class SurveyMap(Search):
     """Where a reviewer rejected a mapped tree, or merged it into another."""
     weak: Texts
     """For each tree, the weakness that its frames showed, or None."""
+    street: bool
+    """Whether any of its surveys was a drive or a walk."""
 
     def weaknesses(self, rows: Ints) -> Texts:
         """A tree that a reviewer confirmed has none."""
-        causes = weaknesses(self.points, self.trees.views, self.weak, rows)
+        causes = weaknesses(self.points, self.trees.views, self.weak, rows, self.street)
         causes[self.trees.reviewed[rows]] = None
         return causes
 
@@ -157,6 +161,7 @@ def read_survey_map(
         trees=trees,
         rejected_m=to_ecef(numbers_of(rejected)),
         weak=causes_of(read_weak_trees(database), trees.landmark),
+        street=bool(street_surveys(database)),
     )
 
 
@@ -240,7 +245,7 @@ def merge_warnings(database: sqlite3.Connection) -> list[str]:
 
 
 def read_unconfirmed(database: sqlite3.Connection) -> Floats:
-    """Landmarks that were seen too little to be mapped, but enough not to call their places empty."""
+    """Landmarks that are not on the map, but were seen enough not to call their places empty."""
     if is_merged(database):
         blobs = database.execute("SELECT glimpses FROM sources")
         return unpack_unconfirmed(b"".join(blob for (blob,) in blobs))
@@ -259,7 +264,7 @@ def read_unconfirmed(database: sqlite3.Connection) -> Floats:
             each.passes > 0, each.support >= LEAST_SUPPORT * each.chances, each.views >= LONE_SHARE * usual
         )
         columns = [each.positions, each.variance_east, each.covariance, each.variance_north]
-        found.append(np.column_stack(columns)[credible & ~each.confirmed])
+        found.append(np.column_stack(columns)[credible])
     return np.concatenate(found)
 
 

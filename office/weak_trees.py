@@ -14,6 +14,7 @@ from edge.arrays import Floats, Ints, Mask
 from edge.geometry.map_window import ORTHOMOSAIC
 from edge.log.observations import numbers_of
 from edge.mapping.landmarks import FEWEST_VIEWS
+from edge.mapping.sensors import STREET
 from office.inventory import Texts, is_merged
 from office.point_index import PointIndex, TreePoints, to_ecef
 
@@ -23,6 +24,8 @@ DOUBLE = "perhaps a double of its neighbour"
 
 NEIGHBOURS, NEIGHBOURS_M = 6, 40.0  # the trees that show what is usual at a place
 FAINT_VIEWS = 0.45  # of the usual views: a tree with fewer is often a stray double, or half hidden
+# Half-hidden street trees stand in groups, so views are also held against the median of a longer stretch.
+STRETCH_TREES, STRETCH_M, STRETCH_VIEWS = 24, 300.0, 0.65
 # A mean score under both this and that share of the map's median is so near the detector's threshold that
 # another flight misses the tree one time in three.
 FAINT_SCORE, FAINT_SCORE_SHARE = 0.6, 0.92
@@ -71,13 +74,22 @@ def causes_of(weak: Mapping[int, str], landmarks: Ints) -> Texts:
     return np.array([weak.get(each) for each in landmarks.tolist()], object)
 
 
-def weaknesses(points: TreePoints, views: Floats, stored: Texts, rows: Ints) -> Texts:
+def street_surveys(database: sqlite3.Connection) -> set[str]:
+    """Their keys."""
+    return {key for (key,) in database.execute("SELECT key FROM surveys WHERE sensor = ?", (STREET.name,))}
+
+
+def weaknesses(points: TreePoints, views: Floats, stored: Texts, rows: Ints, street: bool) -> Texts:
     """Why each of these trees of one map is weak, or None. `stored` has all that its frames showed."""
     index, own = PointIndex(points.at_m), points[rows]
     causes = stored[rows]
     usual_error_m = usual_around(index, points.error_m, own.at_m)
     causes[own.error_m > np.fmax(VAGUE_ERROR * usual_error_m, VAGUE_CROWNS * own.crown_m)] = VAGUE
     causes[views[rows] < FAINT_VIEWS * usual_around(index, views, own.at_m)] = FAINT
+    if street and len(rows):
+        distance_m, near = index.nearest(own.at_m, STRETCH_TREES, STRETCH_M)
+        stretch_views = np.nanmedian(np.where(np.isfinite(distance_m), views[near], np.nan), axis=1)
+        causes[views[rows] < STRETCH_VIEWS * stretch_views] = FAINT
     return causes
 
 

@@ -28,7 +28,7 @@ from office.inventory import Texts
 from office.merge.sources import Source
 from office.point_index import PointIndex, TreePoints, from_ecef
 from office.unchanged_ground import look_the_same
-from office.weak_trees import causes_of, weaknesses
+from office.weak_trees import causes_of, street_surveys, weaknesses
 
 LEAST_DAYS = 7.0  # a tree that is not found again sooner than this was far likelier missed than felled
 _MARGIN_DEG = 0.001  # around a survey's coverage, for the offset between two maps
@@ -75,6 +75,7 @@ class Absences:
         ranked = sorted(maps, key=lambda each: each[0].rank)
         self._best_map = {key: (source, rows) for source, rows in ranked for key in source.frames}
         self._confirmed = [tree for (tree,) in merged.execute(_CONFIRMED)]
+        self._street = street_surveys(merged)
         self._first_day = np.full(len(trees), np.inf)
         np.minimum.at(self._first_day, observations.tree, observations.first_day)
 
@@ -165,9 +166,9 @@ class Absences:
             stored = causes_of(
                 dict(self._merged.execute(query, (source.number,))), of_map.landmark.astype(int)
             )
-            causes[own] = weaknesses(
-                self._observed[rows], of_map.views, stored, self._latest[trees[own]] - rows.start
-            )
+            latest = self._latest[trees[own]] - rows.start
+            street = not self._street.isdisjoint(source.frames)
+            causes[own] = weaknesses(self._observed[rows], of_map.views, stored, latest, street)
         causes[np.isin(trees, self._confirmed)] = None
         return causes
 

@@ -7,12 +7,15 @@ import numpy as np
 import pytest
 
 import treescout
+from edge.geometry.geodesy import positions_at
 from edge.inference.season import OUT_OF_SEASON, STILL_GREEN
 from edge.log.database import writing
 from edge.log.tiles import TileGrid, save_tile
 from edge.reconstruction.scene import Tile
 from office.compare import RegisterOptions, compare
 from office.merge import merge
+from office.point_index import TreePoints, to_ecef
+from office.weak_trees import FAINT, weaknesses
 from tests import surveys
 from tests.forests import ORIGIN, forest, logged, places_m, rows, rule
 from tests.office.test_compare import registered
@@ -177,3 +180,13 @@ def test_an_orthomosaic_ranks_by_its_date_and_is_not_overruled_in_silence_withou
     )
     assert result.trees["dead"] == dead
     assert ["o.db: with no date" in each for each in result.warnings] == [True] * (day is None)
+
+
+@pytest.mark.parametrize(("street", "views", "cause"), [(True, 9, None), (True, 5, FAINT), (False, 5, None)])
+def test_a_half_hidden_group_on_a_street_is_too_faint_to_be_gone_or_new(street, views, cause):
+    count, group = len(STREET), np.arange(20, 28)
+    points = TreePoints(to_ecef(positions_at(ORIGIN, STREET)), np.full(count, 2.5), np.full(count, 4.0))
+    seen = np.where(np.isin(np.arange(count), group), views, 10)
+    causes = weaknesses(points, seen, np.full(count, None, object), np.arange(count), street)
+    assert set(causes[group]) == {cause}
+    assert not np.delete(causes, group).any()
