@@ -23,6 +23,7 @@ from office.inventory import is_merged
 DEGREE_M = 111_320.0
 TRACK_DETAIL_M = 0.5
 CLEAR_VIEW_M = 10.0  # of travel: a street tree that shows for less, between others, is often missed
+SOLVED_VIEWS = 2  # with poses from the pictures, two rays do not meet by chance
 TRACK_GAP_M = 250.0  # a longer step between frames was not surveyed
 
 
@@ -109,7 +110,9 @@ def _survey_coverage(frames: Footprints, survey: Survey, crowns: Floats) -> Cove
     runs = np.split(path, np.flatnonzero(np.hypot(*np.diff(path, axis=0).T) > TRACK_GAP_M) + 1)
     track = shapely.MultiLineString([run for run in runs if not mosaic and np.ptp(run, axis=0).any()])
     occluders = np.column_stack([to_plane(crowns[:, :2]), crowns[:, 2]])
-    views = 1 if mosaic else _street_views(path) if survey.sensor == STREET.name else FEWEST_VIEWS
+    views = 1 if mosaic else SOLVED_VIEWS if frames.solved.mean() > 0.5 else FEWEST_VIEWS
+    if survey.sensor == STREET.name:
+        views = _street_views(path)
     area = covered_area(path, frames.yaw_deg, to_plane(frames.outlines), views, occluders, STREET_REACH_M)
     return _union(to_degrees(track.simplify(TRACK_DETAIL_M, preserve_topology=False)), to_degrees(area))
 

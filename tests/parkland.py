@@ -23,6 +23,7 @@ ORIGIN = (47.0, 8.0)
 PERIOD_M, PIXEL_M, SPACING_M = 256.0, 0.25, 16.0  # the ground repeats, but far beyond any picture
 CAMERA = Camera.from_fov(320, 240, 70)
 HEIGHT_M, SPEED_M_S = 55.0, 8.0
+PAVED_M = 32.0  # east and north of a grey patch in the lawn
 LABELS = [Label(name=grade, health=grade) for grade in GRADES]
 
 
@@ -40,6 +41,8 @@ def _ground():
             cv2.circle(up_m, centre, round(share * radius / PIXEL_M), height + radius * level, -1)
     noise = cv2.GaussianBlur(rng.normal(0, 150, (side, side)).astype(np.float32), (0, 0), 1.3)
     colours = noise[..., None] + np.where(up_m[..., None] > 0, (70, 120, 80), (100, 150, 130))
+    paved = (np.hypot(*(np.indices(up_m.shape) * PIXEL_M - PAVED_M)) < 3) & (up_m == 0)
+    colours[paved] = noise[paved, None] + 130
     return colours.clip(0, 255).astype(np.uint8), up_m, trees
 
 

@@ -16,7 +16,6 @@ from itertools import product
 
 import numpy as np
 
-from edge.arrays import Floats
 from edge.geometry.camera import Mount
 from edge.geometry.geodesy import positions_at
 from edge.geometry.pose import PosedFrame
@@ -24,7 +23,7 @@ from edge.geometry.rotations import yaw_pitch_roll
 from edge.inference.verdicts import sick_labels
 from edge.log.map_tables import MapTables
 from edge.log.observations import Record, RecordedFrame, Survey
-from edge.log.tiles import TileGrid, drop_tiles, read_grid, read_surface, save_tile
+from edge.log.tiles import TileGrid, drop_tiles, read_cells, read_grid, save_tile
 from edge.mapping.crowns import map_crowns
 from edge.mapping.evidence import Ground, heights_above, take_off_altitude_m
 from edge.mapping.grouping import MARGIN_M, SolvedSightings
@@ -257,12 +256,12 @@ class Flight:
     def _surface(self, column: int, row: int) -> Surface | None:
         """Of a region and the ring of tiles around it."""
         side, west, north = REGION_TILES + 2, REGION_TILES * column - 1, REGION_TILES * (row + 1)
-        up_m: Floats = np.full((side * CELLS, side * CELLS), np.nan, np.float32)
+        grids = np.full((2, side * CELLS, side * CELLS), np.nan, np.float32)
         for down, right in product(range(side), repeat=2):
-            tile_m = read_surface(self._database, self._survey.number, west + right, north - down)
-            if tile_m is not None:
-                up_m[down * CELLS : (down + 1) * CELLS, right * CELLS : (right + 1) * CELLS] = tile_m
-        return Surface(up_m, west * TILE_M, (north + 1) * TILE_M) if np.isfinite(up_m).any() else None
+            if cells := read_cells(self._database, self._survey.number, west + right, north - down):
+                grids[:, down * CELLS : (down + 1) * CELLS, right * CELLS : (right + 1) * CELLS] = cells
+        up_m, green = grids
+        return Surface(up_m, west * TILE_M, (north + 1) * TILE_M, green) if np.isfinite(up_m).any() else None
 
     def _solved_sightings(self, number: int) -> SolvedSightings:
         stored = self._record.recorded(self._tables.key(number))

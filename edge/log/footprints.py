@@ -48,6 +48,8 @@ class Footprints(Columns):
     yaw_deg: Floats
     cause: NDArray[np.object_]
     """Why the frame was lost, or None."""
+    solved: Mask
+    """Whether its pose was solved from the pictures."""
 
 
 def footprints(
@@ -66,6 +68,7 @@ def footprints(
     frames = np.array(rows, float).reshape(-1, 9)
     positions, aerial = frames[:, 2:4], survey.sensor not in ("street", "bearings")
     numbers, causes = frames[:, 0].astype(int), np.full(len(frames), None, object)
+    solved = frames[:, 8] > 0
     reach = np.full((len(frames), 1), BEARINGS_REACH_M) * np.exp(2j * np.pi * np.arange(_CORNERS) / _CORNERS)
     if survey.sensor != "bearings" and len(frames):
         lenses = _Lenses(database, frames[:, 1], frames[:, 4:7], aerial)
@@ -76,7 +79,6 @@ def footprints(
         boxes = sure_boxes(database, survey, numbers)
         causes = loss_causes(database, survey, numbers, boxes)
         lost = causes.astype(bool)
-        solved = frames[:, 8] > 0
         fit = _fit_to_trees(boxes[~solved[boxes.frame]], positions, lenses, lost)
         fit[solved] = np.nan
         scale = np.where(np.isnan(fit), scale, fit if aerial else scale * np.exp(1j * np.angle(fit)))
@@ -89,7 +91,7 @@ def footprints(
         start[:, 1], start[:, 0], 90 - np.angle(reach.ravel(), deg=True), abs(reach.ravel())
     )
     outlines = np.stack([latitude, longitude], -1).reshape(*reach.shape, 2)
-    return Footprints(numbers, positions, outlines, frames[:, 4], causes)
+    return Footprints(numbers, positions, outlines, frames[:, 4], causes, solved)
 
 
 def _window_footprints(frames: Mapping[int, PosedFrame]) -> Footprints:
@@ -99,7 +101,8 @@ def _window_footprints(frames: Mapping[int, PosedFrame]) -> Footprints:
     outlines = np.array([window.corners() for window in windows]).reshape(-1, 4, 2)
     causes = np.array([window.fault for window in windows], object)
     outlines[causes.astype(bool)] = np.nan
-    return Footprints(np.array(list(frames), int), poses[:, :2], outlines, poses[:, 2], causes)
+    numbers, solved = np.array(list(frames), int), np.zeros(len(windows), bool)
+    return Footprints(numbers, poses[:, :2], outlines, poses[:, 2], causes, solved)
 
 
 class _Lenses:

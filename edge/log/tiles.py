@@ -7,7 +7,9 @@ import cv2
 import numpy as np
 
 from edge.arrays import Floats, Image
+from edge.reconstruction.relief import greenness
 from edge.reconstruction.scene import Tile
+from edge.reconstruction.surface import CELLS
 
 JPEG_QUALITY = 80
 LEVEL_STEP_M = 0.05  # part of the log's format
@@ -77,6 +79,20 @@ def read_surface(database: sqlite3.Connection, survey: int, column: int, row: in
     """The tile's `up_m`. None if there is no such tile, or none of it was measured."""
     stored = database.execute(f"SELECT surface, lowest_m {_AT}", (survey, column, row)).fetchone()
     return decoded_levels(*stored) if stored and stored[0] else None
+
+
+def read_cells(
+    database: sqlite3.Connection, survey: int, column: int, row: int
+) -> tuple[Floats, Floats] | None:
+    """The level and the greenness of each of a tile's cells, with NaN where they are unknown."""
+    query = f"SELECT jpeg, merit, surface, lowest_m {_AT}"
+    if not (stored := database.execute(query, (survey, column, row)).fetchone()):
+        return None
+    jpeg, merit, surface, lowest_m = stored
+    colours = cv2.resize(decoded(jpeg, cv2.IMREAD_COLOR), (CELLS, CELLS), interpolation=cv2.INTER_AREA)
+    shown = cv2.resize(decoded(merit), (CELLS, CELLS), interpolation=cv2.INTER_NEAREST) > 0
+    up_m = decoded_levels(surface, lowest_m) if surface else np.full(shown.shape, np.nan)
+    return up_m, np.where(shown, greenness(colours), np.nan)
 
 
 def read_grid(database: sqlite3.Connection, survey: int) -> TileGrid | None:

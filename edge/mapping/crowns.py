@@ -21,17 +21,20 @@ from edge.mapping.grouping import (
     within,
 )
 from edge.mapping.landmarks import FRAME_BITS, VAGUEST_M, Landmarks
-from edge.reconstruction.relief import Surface
+from edge.reconstruction.relief import DOME_RADII_M, Surface
 
 # A crown's support is its mean score over the frames that show it, with a miss counting as zero.
 LEAST_SUPPORT, GLIMPSE_SUPPORT = 0.25, 0.03
 DOUBT = 1.0  # misses that every crown is charged with, so that one lucky box counts for less than several
-# Misses count only by this power for a crown that the surface shows too; and for a sick one, since detectors
-# miss those most, and a forester can least afford it.
+# Misses count only by this power for a crown that the surface shows too; for a sapling, which hardly shows
+# at a detector's scale; and for a sick one, which detectors miss most and a forester can least spare.
 FORGIVING_POWER = 0.4
 CUT_WEIGHT = 0.4  # of a frame whose edge cuts the crown, whether it boxed it or not
 STANDING_WORTH, FLAT_WORTH = 1.25, 0.4  # for a crown that stands above the ground, and one that lies on it
+SUMMIT_WORTH = 2.0  # for one that is a mound of its own
 FLAT_SICK_WORTH = 0.25  # bare soil, rocks and mulch look dead from every side
+GREEN_SHARE = 0.4  # of the usual crown's greenness: a flat place with less is a stain, a shadow or a drain
+LEAST_GREEN, FEWEST_GREEN = 0.05, 5  # if the usual crown is greyer, or so few show it, colour says nothing
 # A crown whose standard error is above this, and this many times the usual, lies far outside the flight's
 # ground. A sick one may be twice as vague.
 FRINGE_M, FRINGE_RATIO = 3.5, 3.0
@@ -41,23 +44,25 @@ TOP_REACH, AROUND = 0.7, 1.3  # within which its top lies, and at which its surr
 FLAT_M, STANDING_M = 1.0, 2.0  # its top above the ground
 LIFTED_M = (0.5, 10.0)  # its boxes' centre above the surface, for a bare crown. Higher, rays met by chance
 SMOOTH_M = 0.3  # a surface that is less rough is no foliage
-CLEAR_RIM = 0.6  # of a mound's rim, which lies under half its height
+SUMMIT_RING = 0.5  # of the ring around a mound of its own, which lies lower. One in a row touches two others
 SMALLEST_SEEN_M = 1.5  # the radius under which a crown may not show in the surface
 EVEN_CANOPY = 10  # well-boxed crowns that lie flat: so many are no mistake
 LOWEST_M, SQUATTEST = 1.2, 0.4  # a height under this, or this share, is a canopy's bump
 
 # Parts of a wide crown. Shares are of its radius.
-ONE_CROWN = 0.6  # centres this close are one tree
+ONE_CROWN = 0.75  # centres this close are one tree
 PART_REACH, PART_SIZE = 0.95, 0.6  # where a part may lie, and its largest radius
 WHOLE_LEAD = 0.5  # of a part's support, which the whole needs to take it in
-RIM_REACH, WEAK_PART = 1.4, 0.5  # a lump may lie so far out, if it has at most this share of its support
 LUMP_REACH, LUMP_SIZE = 1.15, 0.5  # the same for a lump of a dome in the surface
+RIM_REACH, RIM_SIZE = 1.2, 0.7  # the same for a lump on its rim, but the reach is of both their radii
+WEAK_SUPPORT = 0.5  # a crown with more is boxed too steadily to be such a lump
 SUMMIT_M = 2.0  # by which a tree of its own stands above most of what is around it
 
 
-def _support(
-    frames: Sequence[SolvedSightings], boxes: Boxes, crown: Ints, crowns: Crowns, forgiven: Mask
-) -> Floats:
+def _supports(
+    frames: Sequence[SolvedSightings], boxes: Boxes, crown: Ints, crowns: Crowns
+) -> tuple[Floats, Floats]:
+    """Each crown's support, and what that would be if its misses were forgiven."""
     scores, chances, steepest = np.zeros((3, len(crowns)))
     starts = np.searchsorted(boxes.frame, np.arange(len(frames) + 1))
     for frame, start, end in zip(frames, starts, starts[1:], strict=False):
@@ -70,9 +75,8 @@ def _support(
         weight *= np.where(cut, CUT_WEIGHT, 1.0)
         chances += weight * shown
         scores[boxed] += weight[boxed] * boxes.score[start:end]
-    chances = np.where(forgiven, steepest * (chances / steepest) ** FORGIVING_POWER, chances)
-    support: Floats = scores / (chances + DOUBT * np.sqrt(steepest))
-    return support
+    fewer, doubt = steepest * (chances / steepest) ** FORGIVING_POWER, DOUBT * np.sqrt(steepest)
+    return scores / (chances + doubt), scores / (fewer + doubt)
 
 
 @dataclass
@@ -84,23 +88,21 @@ class Relief(Columns):
     flat: Mask
     """It lies in a smooth surface: a lawn, a shadow, a puddle or a roof."""
     standing: Mask
-    distinct: Mask
-    """It is a mound of its own in the surface."""
+    summit: Mask
+    """It stands, and is a mound of its own in the surface."""
+    green: Floats
+    """Its greenness in the mosaic, as a share of the usual crown's."""
 
 
-def _relief(boxes: Boxes, crown: Ints, crowns: Crowns, surface: Surface | None) -> Relief:
+def _relief(boxes: Boxes, crown: Ints, crowns: Crowns, sick: Mask, surface: Surface | None) -> Relief:
     count = len(crowns)
-    top_m = ground_m = roughness_m = np.full(count, np.nan)
-    distinct = np.zeros(count, bool)
+    top_m = ground_m = roughness_m = ring = green = np.full(count, np.nan)
     if surface:
         top_m = surface.tops_m(crowns.centre_m, TOP_REACH * crowns.radius_m)
         ground_m = surface.ground_m(crowns.centre_m)
         roughness_m = surface.roughness_m(crowns.centre_m, AROUND * np.maximum(crowns.radius_m, 1.0))
-        waist_m = top_m - np.fmax(STANDING_M, (top_m - ground_m) / 2)
-        inner, outer = (
-            surface.clear_shares(crowns.centre_m, share * crowns.radius_m, waist_m) for share in (0.5, AROUND)
-        )
-        distinct = (outer > CLEAR_RIM) & (inner < 1 - CLEAR_RIM)
+        ring = surface.summit_shares(crowns.centre_m, crowns.radius_m)
+        green = _green_shares(surface.greens(crowns.centre_m, crowns.radius_m), (crowns.views > 2) & ~sick)
     by_rays = fit_crowns(replace(boxes, range_sigma_m=boxes.range_m), crown)
     lowest_m = by_rays.centre_m[:, 2] - np.sqrt(by_rays.covariance[:, 2, 2])
     # The surface passes under a bare or thin crown, but its boxes still move as something tall does.
@@ -113,18 +115,33 @@ def _relief(boxes: Boxes, crown: Ints, crowns: Crowns, surface: Surface | None) 
     trusted = lifted | (np.isnan(top_m) & (by_rays.covariance[:, 2, 2] < RANGE_SIGMA_M**2))
     top_m = np.where(trusted | np.isnan(top_m), boxed_top_m, top_m)
     ground_m = np.where(trusted | np.isfinite(roughness_m) | (top_m != boxed_top_m), ground_m, np.nan)
-    return Relief(
-        top_m, ground_m, smooth & ~lifted, lifted | (~smooth & (top_m - ground_m > STANDING_M)), distinct
-    )
+    standing = lifted | (~smooth & (top_m - ground_m > STANDING_M))
+    return Relief(top_m, ground_m, smooth & ~lifted, standing, standing & (ring > SUMMIT_RING), green)
 
 
-def _worth_by_relief(crowns: Crowns, support: Floats, relief: Relief, sick: Mask) -> Floats:
+def _green_shares(green: Floats, usual: Mask) -> Floats:
+    """Against the `usual` crowns', since cameras and haze differ. NaN if those are not green either."""
+    known = green[usual & np.isfinite(green)]
+    usual_green = float(np.median(known)) if len(known) >= FEWEST_GREEN else 0.0
+    return green / (usual_green if usual_green > LEAST_GREEN else math.nan)
+
+
+def _weighed_by_relief(crowns: Crowns, strict: Floats, lenient: Floats, relief: Relief, sick: Mask) -> Floats:
+    """The support that each crown is judged by, from the two of `_supports`."""
     large = crowns.radius_m > SMALLEST_SEEN_M
+    support = np.where((sick & ~relief.flat) | relief.summit, lenient, strict)
     sure = large & (support > LEAST_SUPPORT) & (crowns.views > 1)
     if np.count_nonzero(relief.flat & sure) >= max(np.count_nonzero(sure) / 2, EVEN_CANOPY):
-        return np.ones(len(crowns))  # the canopy itself is even, as a young plantation's is
-    cases = [relief.flat & sick, relief.flat & large, relief.standing]
-    return np.select(cases, [FLAT_SICK_WORTH, FLAT_WORTH, STANDING_WORTH], 1.0)
+        return support  # the canopy itself is even, as a young plantation's is
+    green, grey = relief.green >= GREEN_SHARE, relief.green < GREEN_SHARE
+    cases = [
+        (relief.flat & sick, FLAT_SICK_WORTH * support),
+        (relief.flat & (large | grey), FLAT_WORTH * support),
+        (relief.flat & green & (crowns.views > 1), lenient),  # a sapling
+        (relief.summit & ~sick & ~grey, SUMMIT_WORTH * support),
+        (relief.standing, STANDING_WORTH * support),
+    ]
+    return np.select([where for where, _ in cases], [then for _, then in cases], support)
 
 
 def _owners(crowns: Crowns, support: Floats, sick: Mask) -> Ints:
@@ -133,7 +150,7 @@ def _owners(crowns: Crowns, support: Floats, sick: Mask) -> Ints:
     A detector boxes a wide crown whole in one frame and in parts in the next, and now and then twice at once.
     """
     order = np.argsort(crowns.centre_m[:, 0], kind="stable")
-    east_m, reach_m = crowns.centre_m[order, 0], RIM_REACH * crowns.radius_m
+    east_m, reach_m = crowns.centre_m[order, 0], PART_REACH * crowns.radius_m
     first, end = (np.searchsorted(east_m, crowns.centre_m[:, 0] + side * reach_m) for side in (-1, 1))
     wide = np.repeat(np.arange(len(crowns)), end - first)
     other = order[np.arange(len(wide)) + np.repeat(end - np.cumsum(end - first), end - first)]
@@ -141,8 +158,7 @@ def _owners(crowns: Crowns, support: Floats, sick: Mask) -> Ints:
         np.linalg.norm(crowns.centre_m[wide, :2] - crowns.centre_m[other, :2], axis=1) / crowns.radius_m[wide]
     )
     size = crowns.radius_m[other] / crowns.radius_m[wide]
-    on_rim = (apart < RIM_REACH) & (size < LUMP_SIZE) & (support[other] < WEAK_PART * support[wide])
-    near = ((apart < PART_REACH) | on_rim) & (size <= 1) & (wide != other)
+    near = (apart < PART_REACH) & (size <= 1) & (wide != other)
     wide, other, apart, size = wide[near], other[near], apart[near], size[near]
 
     part = size < PART_SIZE
@@ -168,11 +184,11 @@ def _gathered_on_domes(
     owner: Ints, crowns: Crowns, relief: Relief, support: Floats, surface: Surface
 ) -> Ints:
     """New owners, with the lumps of each dome as one tree. If no box took in all of it, a lump is resized."""
-    summit = surface.clear_shares(crowns.centre_m, AROUND * crowns.radius_m, relief.top_m - SUMMIT_M) > 0.8
+    tall = surface.clear_shares(crowns.centre_m, AROUND * crowns.radius_m, relief.top_m - SUMMIT_M) > 0.8
     for centre_m, radius_m in zip(*surface.domes(), strict=True):
         apart, size = np.hypot(*(crowns.centre_m[:, :2] - centre_m).T) / radius_m, crowns.radius_m / radius_m
         trees = (owner == np.arange(len(owner))) & (support > 0)
-        lumps = np.flatnonzero(trees & (apart < LUMP_REACH) & (size < LUMP_SIZE) & ~summit)
+        lumps = np.flatnonzero(trees & (apart < LUMP_REACH) & (size < LUMP_SIZE) & ~tall)
         wholes = np.flatnonzero(trees & (apart < ONE_CROWN) & (size >= LUMP_SIZE))
         if len(wholes):
             tree = wholes[support[wholes].argmax()]
@@ -184,6 +200,23 @@ def _gathered_on_domes(
             continue
         owner = np.where(np.isin(owner, lumps), tree, owner)
     return owner
+
+
+def _with_rims(owner: Ints, crowns: Crowns, relief: Relief, support: Floats, sick: Mask) -> Ints:
+    """New owners, with each wide tree taking in the weak crowns that lean on it and have no mound.
+
+    Boxes of a whole wide crown fall short of its outer boughs, which are then boxed by themselves.
+    """
+    pooled, radius_m = np.bincount(owner, support, len(owner)), crowns.radius_m
+    weak = np.flatnonzero((pooled > 0) & (pooled < WEAK_SUPPORT) & ~relief.summit & ~relief.flat)
+    wide = np.flatnonzero((pooled >= LEAST_SUPPORT) & (radius_m > DOME_RADII_M[0]))
+    places_m, heir = crowns.centre_m @ (1, 1j, 0), np.arange(len(owner))
+    for tree in wide[np.argsort(-pooled[wide], kind="stable")].tolist():
+        lumps = abs(places_m[weak] - places_m[tree]) < RIM_REACH * (radius_m[weak] + radius_m[tree])
+        lumps &= (radius_m[weak] < RIM_SIZE * radius_m[tree]) & (pooled[weak] < pooled[tree])
+        lumps &= (sick[tree] | ~sick[weak]) & (heir[tree] == tree)
+        heir[weak[lumps]], weak = tree, weak[~lumps]
+    return heir[owner]
 
 
 def _glimpsed(crowns: Crowns, support: Floats, sure: Mask) -> Mask:
@@ -216,12 +249,12 @@ def map_crowns(
     crowns = fit_crowns(boxes, crown)
     votes = pooled_votes(boxes.votes, boxes.ray, crown, len(crowns))
     sick = 2 * votes[:, sick_labels].sum(1) > votes.sum(1)
-    relief = _relief(boxes, crown, crowns, surface)
-    support = _support(frames, boxes, crown, crowns, (sick & ~relief.flat) | relief.distinct)
-    support *= _worth_by_relief(crowns, support, relief, sick)
+    relief = _relief(boxes, crown, crowns, sick, surface)
+    support = _weighed_by_relief(crowns, *_supports(frames, boxes, crown, crowns), relief, sick)
     owner = _owners(crowns, support, sick)
     if surface:
         owner = _gathered_on_domes(owner, crowns, relief, np.where(sick, 0, support), surface)
+    owner = _with_rims(owner, crowns, relief, support, sick)
     support = np.bincount(owner, support, len(crowns))
     sure = support >= LEAST_SUPPORT
     if sure.any():
@@ -239,7 +272,7 @@ def map_crowns(
     )
     crowns, top_m = crowns[kept], relief.top_m[kept]
     trees, height_m = _landmarks(frames, boxes, own, tree, crowns), top_m - relief.ground_m[kept]
-    measured = (crowns.views > 1) | relief.distinct[kept]
+    measured = (crowns.views > 1) | relief.summit[kept]
     measured &= height_m > np.maximum(LOWEST_M, SQUATTEST * crowns.radius_m)
     trees.height_m[:] = np.where(measured, height_m, np.nan)
     glimpses = ~sure[kept]

@@ -7,7 +7,7 @@ from functools import cached_property
 import cv2
 import numpy as np
 
-from edge.arrays import Floats, Ints, Mask
+from edge.arrays import Floats, Image, Ints, Mask
 from edge.reconstruction.surface import CELL_M
 
 WIDEST_OBJECT_M = 40.0  # a patch of crowns or roofs that is wider is taken for a hill
@@ -24,8 +24,11 @@ DOME_CLEAR = (
 DOME_CAMBER, DOME_HEIGHT = 0.1, 0.8  # of its radius: its middle above its flanks, and its least height
 TOP_SHARE = 0.96  # the quantile that stands for a top
 LEAST_TOP, LEAST_PLANE = 0.35, 0.8  # of a circle, which must be known for its top and for its roughness
+RING, RING_STEP_M = 1.2, 2.0  # radii from a summit, at which the surface has fallen by at least this
+GREENER = 0.75  # the quantile that stands for a circle's colour: a sapling fills only a part of its own
 _TURNS = np.arange(48) + 0.5  # a sunflower's pattern spreads places evenly over a disc
 _DISC = np.sqrt(_TURNS / len(_TURNS))[:, None] * np.column_stack([np.cos(2.4 * _TURNS), np.sin(2.4 * _TURNS)])
+_RIM = _DISC / np.linalg.norm(_DISC, axis=1, keepdims=True)
 
 
 @dataclass(frozen=True)
@@ -35,6 +38,8 @@ class Surface:
     up_m: Floats
     west_m: float
     north_m: float
+    green: Floats | None = None
+    """The mosaic's `greenness` on the same grid."""
 
     def cells(self, east_north_m: Floats) -> tuple[Ints, Ints]:
         """Rows and columns. Places outside get the nearest cell's."""
@@ -59,9 +64,12 @@ class Surface:
         first = np.arange(len(rays)), (self.filled_m[cells] >= levels_m).argmax(1)
         return ranges_m[first], np.isfinite(self.up_m[cells[0][first], cells[1][first]])
 
-    def _levels_within(self, centres_m: Floats, radii_m: Floats) -> Floats:
+    def _cells_within(self, centres_m: Floats, radii_m: Floats) -> tuple[Ints, Ints]:
         """(N, samples), at the places of `_DISC` in each circle."""
-        return self.up_m[self.cells(centres_m[:, None, :2] + radii_m[:, None, None] * _DISC)]
+        return self.cells(centres_m[:, None, :2] + radii_m[:, None, None] * _DISC)
+
+    def _levels_within(self, centres_m: Floats, radii_m: Floats) -> Floats:
+        return self.up_m[self._cells_within(centres_m, radii_m)]
 
     def tops_m(self, centres_m: Floats, radii_m: Floats) -> Floats:
         """The highest level in each circle, but for a stray cell or two. NaN if it is mostly unknown."""
@@ -72,10 +80,23 @@ class Surface:
 
     def clear_shares(self, centres_m: Floats, radii_m: Floats, levels_m: Floats) -> Floats:
         """How much of each circle's rim is known to lie under that level."""
-        rim = _DISC / np.linalg.norm(_DISC, axis=1, keepdims=True)
-        rim_m = self.up_m[self.cells(centres_m[:, None, :2] + radii_m[:, None, None] * rim)]
+        rim_m = self.up_m[self.cells(centres_m[:, None, :2] + radii_m[:, None, None] * _RIM)]
         shares: Floats = (rim_m < levels_m[:, None]).mean(1)
         return shares
+
+    def summit_shares(self, centres_m: Floats, radii_m: Floats) -> Floats:
+        """How much of the ring just outside each circle lies under the circle's middle."""
+        middle_m = np.median(self.filled_m[self._cells_within(centres_m, radii_m / 2)], 1)
+        rim_m = self.filled_m[self.cells(centres_m[:, None, :2] + RING * radii_m[:, None, None] * _RIM)]
+        shares: Floats = (rim_m < middle_m[:, None] - RING_STEP_M).mean(1)
+        return shares
+
+    def greens(self, centres_m: Floats, radii_m: Floats) -> Floats:
+        """The greenness of each circle's greener part. NaN if the mosaic does not show all of it."""
+        if self.green is None:
+            return np.full(len(centres_m), np.nan)
+        greens: Floats = np.quantile(self.green[self._cells_within(centres_m, radii_m)], GREENER, 1)
+        return greens
 
     def roughness_m(self, centres_m: Floats, radii_m: Floats) -> Floats:
         """The root mean square by which the surface in each circle departs from a plane."""
@@ -131,6 +152,13 @@ class Surface:
             enough = share > LEAST_GROUND
             ground_m[enough] = opened_m[enough] + above_m[enough] / share[enough]
         return ground_m
+
+
+def greenness(colours: Image) -> Floats:
+    """The excess of green over red and blue, as a share of the brightness. It is 0 for any grey."""
+    blue, green, red = np.moveaxis(colours + np.float32(1), -1, 0)
+    excess: Floats = (2 * green - red - blue) / (red + green + blue)
+    return excess
 
 
 def filled(up_m: Floats) -> Floats:

@@ -7,10 +7,13 @@ import pytest
 
 import treescout
 from edge.geometry.camera import Camera
+from edge.geometry.geodesy import positions_at
 from edge.log import resuming, writer
+from edge.log.database import reading
 from edge.log.solving import NoTimeError
+from office.coverage import read_coverage
 from tests.forests import rows
-from tests.parkland import Flight, healthy, places_m, strips, trees_near
+from tests.parkland import ORIGIN, PAVED_M, Flight, healthy, places_m, strips, trees_near
 from tests.surveys import PowerCutError
 
 MIDDLE = np.array([33.0, 20.0])
@@ -74,6 +77,31 @@ def test_the_surface_sorts_out_a_poor_detectors_boxes(tmp_path):
     assert [(tree.health, tree.views) for tree in at(trees, snag[:2])] == [("dead", 1)]
     assert [tree.crown_m for tree in at(trees, wide[:2], wide[3])] == [pytest.approx(2 * wide[3], rel=0.2)]
     assert at(trees, lawn[:2]) == []
+
+
+def test_a_seldom_boxed_sapling_or_mound_is_a_tree_but_a_stain_and_a_lump_are_not(tmp_path):
+    shy, wide, *_ = sorted(trees_near(MIDDLE, 20).tolist(), key=lambda tree: tree[3])[::-1]
+    sapling, stain, wide = [32.0, 16.0, 0.7, 1.1], [PAVED_M, PAVED_M, 0.7, 1.1], [*wide[:3], 4.6]
+    lump = [wide[0], wide[1] + 4.7, wide[2] - 3, 2.6]
+
+    def detect(number, trees):
+        rest = trees[(trees[:, 0] != shy[0]) & (trees[:, 0] != wide[0])]
+        found = [(crown, 0.8, 0) for crown in [*rest.tolist(), wide]] + [(stain, 0.45, 0)]
+        found += [(shy, 0.5, 0)] * (number == 10) + [(sapling, 0.6, 0)] * (number in (3, 10, 11))
+        found += [(lump, 0.42, 0)]
+        return [np.array(column) for column in zip(*found, strict=True)]
+
+    trees = Flight(detect=detect).survey(tmp_path / "log.db")
+    assert [len(at(trees, each[:2])) for each in (shy, sapling, wide, stain, lump)] == [1, 1, 1, 0, 0]
+
+
+def test_ground_that_two_solved_frames_showed_is_searched(tmp_path):
+    Flight(strips(1, 5, step_m=24)).survey(tmp_path / "log.db")
+    along_m = np.column_stack([np.arange(5.0, 92), np.zeros(87)])
+    with reading(tmp_path / "log.db") as database:
+        coverage = read_coverage(database)
+    assert coverage.contains(positions_at(ORIGIN, along_m)).all()
+    assert not coverage.contains(positions_at(ORIGIN, np.array([[-15.0, 0]]))).any()
 
 
 def test_a_hover_places_its_trees_with_a_wider_error(park, tmp_path):

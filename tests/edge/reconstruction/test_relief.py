@@ -41,6 +41,13 @@ def test_a_pitched_roof_is_smooth_and_a_crown_is_not():
     assert roof_m < 0.1 < 0.5 < crown_m
 
 
+def test_a_tree_in_a_row_is_a_summit_and_a_bough_of_a_wide_crown_is_not():
+    row = np.max([mound(east, 20, 3, 9) for east in (14, 20, 26)], 0)
+    places_m = np.array([[20.0, 20.0], [64.0, 60.0]])
+    tree, bough = hillside(row, mound(60, 60, 10, 16)).summit_shares(places_m, np.array([3.0, 2.5]))
+    assert bough < 0.3 < 0.6 < tree
+
+
 def test_a_lone_oak_is_a_dome_but_a_building_and_a_small_tree_are_not():
     building = 9.0 * (abs(EAST - 70) < 9) * (abs(NORTH - 25) < 9)
     centres_m, radii_m = hillside(mound(30, 60, 10, 16), mound(70, 70, 3, 9), building, slope=0.02).domes()
