@@ -91,7 +91,7 @@ def strips(count=3, length=7, step_m=11.0, gap_m=20.0):
 
 
 def healthy(number, trees):
-    """The boxes that a faultless detector gives: crowns, scores and grades."""
+    """The boxes that a faultless detector gives: crowns, scores, and grades or votes."""
     return trees, np.full(len(trees), 0.8), np.zeros(len(trees), int)
 
 
@@ -116,6 +116,7 @@ class Flight:
             image = picture(position_m, rotation, self.lens)
             crowns, scores, grades = self.detect(number, trees_near(position_m[:2], 70))
             xyxy, whole = boxes_of(crowns, position_m, rotation, self.lens)
+            votes = grades if grades.ndim == 2 else np.eye(3)[grades]
             if number in self.blank:
                 image[:], whole[:] = 180, False
             ahead = np.array([np.sin(np.radians(yaw)), np.cos(np.radians(yaw))])
@@ -133,7 +134,7 @@ class Flight:
             features = find_features(cv2.cvtColor(image, cv2.COLOR_BGR2GRAY), VIDEO_EFFORT.features)
             yield (
                 PosedFrame(f"{self.seed}-{number}", str(number), pose, CAMERA, keyframe=True),
-                Sightings(scores[whole], np.eye(3)[grades[whole]], xyxy=rng.normal(xyxy[whole], 0.5)),
+                Sightings(scores[whole], votes[whole], xyxy=rng.normal(xyxy[whole], 0.5)),
                 None,
                 take_imagery(features, image, HEIGHT_M / CAMERA.fx, still=False),
             )

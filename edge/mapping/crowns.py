@@ -27,8 +27,9 @@ from edge.reconstruction.relief import DOME_RADII_M, Surface
 LEAST_SUPPORT, GLIMPSE_SUPPORT = 0.25, 0.03
 DOUBT = 1.0  # misses that every crown is charged with, so that one lucky box counts for less than several
 # Misses count only by this power for a crown that the surface shows too; for a sapling, which hardly shows
-# at a detector's scale; and for a sick one, which detectors miss most and a forester can least spare.
+# at a detector's scale; and for a plainly sick one, which detectors miss most and foresters want most.
 FORGIVING_POWER = 0.4
+PLAINLY_SICK = 0.8  # of its votes. A crown with fewer looks enough like a tree to be boxed as one
 CUT_WEIGHT = 0.4  # of a frame whose edge cuts the crown, whether it boxed it or not
 STANDING_WORTH, FLAT_WORTH = 1.25, 0.4  # for a crown that stands above the ground, and one that lies on it
 SUMMIT_WORTH = 2.0  # for one that is a mound of its own
@@ -126,10 +127,12 @@ def _green_shares(green: Floats, usual: Mask) -> Floats:
     return green / (usual_green if usual_green > LEAST_GREEN else math.nan)
 
 
-def _weighed_by_relief(crowns: Crowns, strict: Floats, lenient: Floats, relief: Relief, sick: Mask) -> Floats:
+def _weighed_by_relief(
+    crowns: Crowns, strict: Floats, lenient: Floats, relief: Relief, sickness: Floats
+) -> Floats:
     """The support that each crown is judged by, from the two of `_supports`."""
-    large = crowns.radius_m > SMALLEST_SEEN_M
-    support = np.where((sick & ~relief.flat) | relief.summit, lenient, strict)
+    large, sick = crowns.radius_m > SMALLEST_SEEN_M, sickness > 0.5
+    support = np.where(((sickness > PLAINLY_SICK) & ~relief.flat) | relief.summit, lenient, strict)
     sure = large & (support > LEAST_SUPPORT) & (crowns.views > 1)
     if np.count_nonzero(relief.flat & sure) >= max(np.count_nonzero(sure) / 2, EVEN_CANOPY):
         return support  # the canopy itself is even, as a young plantation's is
@@ -248,9 +251,10 @@ def map_crowns(
     boxes, crown = grouped
     crowns = fit_crowns(boxes, crown)
     votes = pooled_votes(boxes.votes, boxes.ray, crown, len(crowns))
-    sick = 2 * votes[:, sick_labels].sum(1) > votes.sum(1)
+    sickness = votes[:, sick_labels].sum(1) / (votes.sum(1) + 1e-9)
+    sick = sickness > 0.5
     relief = _relief(boxes, crown, crowns, sick, surface)
-    support = _weighed_by_relief(crowns, *_supports(frames, boxes, crown, crowns), relief, sick)
+    support = _weighed_by_relief(crowns, *_supports(frames, boxes, crown, crowns), relief, sickness)
     owner = _owners(crowns, support, sick)
     if surface:
         owner = _gathered_on_domes(owner, crowns, relief, np.where(sick, 0, support), surface)

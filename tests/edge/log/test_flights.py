@@ -95,6 +95,18 @@ def test_a_seldom_boxed_sapling_or_mound_is_a_tree_but_a_stain_and_a_lump_are_no
     assert [len(at(trees, each[:2])) for each in (shy, sapling, wide, stain, lump)] == [1, 1, 1, 0, 0]
 
 
+@pytest.mark.parametrize(("dead", "logged"), [(0.95, 1), (0.6, 0)])
+def test_two_boxes_make_a_sick_tree_only_if_it_looks_plainly_sick(tmp_path, dead, logged):
+    bare = [32.0, 16.0, 8.0, 2.0]  # the surface passes under it
+
+    def detect(number, trees):
+        found = [(crown, 0.8, (1, 0, 0)) for crown in trees.tolist()]
+        found += [(bare, 0.6, (1 - dead, 0, dead))] * (number in (9, 11))
+        return [np.array(column, float) for column in zip(*found, strict=True)]
+
+    assert len(at(Flight(detect=detect).survey(tmp_path / "log.db"), bare[:2])) == logged
+
+
 def test_ground_that_two_solved_frames_showed_is_searched(tmp_path):
     Flight(strips(1, 5, step_m=24)).survey(tmp_path / "log.db")
     along_m = np.column_stack([np.arange(5.0, 92), np.zeros(87)])
