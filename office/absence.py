@@ -27,6 +27,7 @@ from office.weak_trees import (
     DOUBLE_M,
     NEIGHBOURS,
     causes_of,
+    gps_error_m,
     read_weak_trees,
     street_surveys,
     usual_around,
@@ -108,9 +109,8 @@ class Search:
         return with_unverified(reasons, found_m, missed.at_m)
 
     def _aligned_error_m(self, error_m: Floats) -> Floats:
-        """Aligning two maps takes out the GPS's error, which is most of the best placed trees' error."""
-        gps_m = np.quantile(self.points.error_m, 0.1) if len(self.points) else 0
-        aligned_m: Floats = np.sqrt(np.maximum(error_m**2 - gps_m**2, 0))
+        """Aligning two maps takes out the GPS's error, so this is what is left."""
+        aligned_m: Floats = np.sqrt(np.maximum(error_m**2 - gps_error_m(self.points) ** 2, 0))
         return aligned_m
 
     def _may_have_moved(self, missed: TreePoints, unpaired: Mask) -> Mask:

@@ -26,6 +26,7 @@ NEIGHBOURS, NEIGHBOURS_M = 6, 40.0  # the trees that show what is usual at a pla
 FAINT_VIEWS = 0.45  # of the usual views: a tree with fewer is often a stray double, or half hidden
 # Half-hidden street trees stand in groups, so views are also held against the median of a longer stretch.
 STRETCH_TREES, STRETCH_M, STRETCH_VIEWS = 24, 300.0, 0.65
+STRETCH_ERROR = 1.15  # of the GPS's error: a tree that is placed better than this was seen well enough
 # A mean score under both this and that share of the map's median is so near the detector's threshold that
 # another flight misses the tree one time in three.
 FAINT_SCORE, FAINT_SCORE_SHARE = 0.6, 0.92
@@ -89,8 +90,14 @@ def weaknesses(points: TreePoints, views: Floats, stored: Texts, rows: Ints, str
     if street and len(rows):
         distance_m, near = index.nearest(own.at_m, STRETCH_TREES, STRETCH_M)
         stretch_views = np.nanmedian(np.where(np.isfinite(distance_m), views[near], np.nan), axis=1)
-        causes[views[rows] < STRETCH_VIEWS * stretch_views] = FAINT
+        loose = own.error_m > STRETCH_ERROR * gps_error_m(points)
+        causes[loose & (views[rows] < STRETCH_VIEWS * stretch_views)] = FAINT
     return causes
+
+
+def gps_error_m(points: TreePoints) -> float:
+    """The GPS's error, which is most of the best placed trees' error."""
+    return float(np.quantile(points.error_m, 0.1)) if len(points) else 0.0
 
 
 def usual_around(trees: PointIndex, values: Floats, at_m: Floats) -> Floats:

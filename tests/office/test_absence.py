@@ -182,11 +182,15 @@ def test_an_orthomosaic_ranks_by_its_date_and_is_not_overruled_in_silence_withou
     assert ["o.db: with no date" in each for each in result.warnings] == [True] * (day is None)
 
 
-@pytest.mark.parametrize(("street", "views", "cause"), [(True, 9, None), (True, 5, FAINT), (False, 5, None)])
-def test_a_half_hidden_group_on_a_street_is_too_faint_to_be_gone_or_new(street, views, cause):
-    count, group = len(STREET), np.arange(20, 28)
-    points = TreePoints(to_ecef(positions_at(ORIGIN, STREET)), np.full(count, 2.5), np.full(count, 4.0))
-    seen = np.where(np.isin(np.arange(count), group), views, 10)
-    causes = weaknesses(points, seen, np.full(count, None, object), np.arange(count), street)
+@pytest.mark.parametrize(
+    ("street", "views", "error_m", "cause"),
+    [(True, 5, 3.0, FAINT), (True, 9, 3.0, None), (True, 5, 2.6, None), (False, 5, 3.0, None)],
+)
+def test_a_half_hidden_group_on_a_street_is_too_faint_to_be_gone_or_new(street, views, error_m, cause):
+    trees = np.arange(len(STREET))
+    group = (trees >= 20) & (trees < 28)
+    at_m, crown_m = to_ecef(positions_at(ORIGIN, STREET)), np.full(len(trees), 4.0)
+    points = TreePoints(at_m, np.where(group, error_m, 2.5), crown_m)
+    causes = weaknesses(points, np.where(group, views, 10), np.full(len(trees), None, object), trees, street)
     assert set(causes[group]) == {cause}
-    assert not np.delete(causes, group).any()
+    assert not causes[~group].any()
