@@ -16,6 +16,7 @@ from itertools import product
 
 import numpy as np
 
+from edge.arrays import Floats, Mask
 from edge.geometry.camera import Mount
 from edge.geometry.geodesy import positions_at
 from edge.geometry.pose import PosedFrame
@@ -24,9 +25,9 @@ from edge.inference.verdicts import sick_labels
 from edge.log.map_tables import MapTables
 from edge.log.observations import Record, RecordedFrame, Survey
 from edge.log.tiles import TileGrid, drop_tiles, read_cells, read_grid, save_tile
-from edge.mapping.crowns import map_crowns
+from edge.mapping.crowns import MappedCrowns, map_crowns
 from edge.mapping.evidence import Ground, heights_above, take_off_altitude_m
-from edge.mapping.grouping import MARGIN_M, SolvedSightings
+from edge.mapping.grouping import MARGIN_M, SolvedSightings, within
 from edge.mapping.map import LandmarkMap
 from edge.mapping.sensors import AERIAL
 from edge.reconstruction.features import SHARES, Features
@@ -39,6 +40,7 @@ from edge.reconstruction.surface import CELLS, TILE_M
 from edge.reconstruction.ties import TieFinder
 
 REGION_TILES = 3  # each way: trees are placed a region at a time, so memory does not grow with the flight
+SEAM_M = 3.0  # by which two regions may disagree on where a crown is
 CACHED_FRAMES = 128
 FORMAT_2_PIXELS = 100_000  # of the pictures in which the tie points of format 2 were found
 _FEATURE = np.dtype([("xy", "<u2", 2), ("angle", "u1"), ("descriptor", "u1", 32), ("colour", "u1", 3)])
@@ -226,32 +228,50 @@ class Flight:
 
     def place_trees(self, tables: MapTables, ground: Ground | None) -> None:
         """Puts the flight's trees on the map, where they join those of earlier surveys."""
-        scene = Scene(self._tables, self.solver, np.arange(len(self.solver)))
-        sick = sick_labels(tables.labels)
-        on_map, side_m, origin = LandmarkMap(tables, AERIAL), REGION_TILES * TILE_M, self.grid.origin
+        on_map = LandmarkMap(tables, AERIAL)
+        (last,) = self._database.execute("SELECT coalesce(max(sighting), 0) FROM sightings").fetchone()
+        taken, beyond = np.zeros(last + 1, bool), []
+
+        def store(mapped: MappedCrowns) -> None:
+            """Leaves out the crowns that a neighbouring region has given already."""
+            shared = np.bincount(mapped.tree, taken[mapped.sighting]) / np.bincount(mapped.tree)
+            new = mapped.only((shared < 0.5) & ~tables.holds(mapped.trees.landmark.astype(int)))
+            if len(new.trees):
+                taken[new.sighting], joined = True, on_map.join(new.trees)
+                landmark = joined.present_ids(new.trees.landmark[new.tree].astype(int))
+                tables.store(joined, new.sighting, landmark, np.zeros(len(landmark), bool))
+
+        # Two regions may each put a crown just inside the other. It is added last, if neither kept it.
+        for mapped, bounds_m in self._regions(sick_labels(tables.labels), ground):
+            inside = within(mapped.top_m, bounds_m)
+            store(mapped.only(inside))
+            beyond.append(mapped.only(~inside & mapped.trees.confirmed))
+        for mapped in beyond:
+            store(mapped)
+
+    def _regions(self, sick: Mask, ground: Ground | None) -> Iterator[tuple[MappedCrowns, Floats]]:
+        """The crowns in and just beyond each region, and its west, south, east and north."""
+        scene, side_m = Scene(self._tables, self.solver, np.arange(len(self.solver))), REGION_TILES * TILE_M
         zero_m = take_off_altitude_m(self._sightings(0).frame.pose, ground)
         zero_m = self.solver.altitude_of_zero_m if zero_m is None else zero_m
         for column, row in scene.squares(side_m):
             self.heartbeat()
-            bounds_m = np.array([column, row, column + 1, row + 1]) * side_m
-            numbers = scene.frames_over(bounds_m + np.array([-1, -1, 1, 1]) * MARGIN_M)
-            frames = [self._sightings(number) for number in numbers.tolist()]
-            if not (mapped := map_crowns(frames, self._surface(column, row), bounds_m, sick)):
+            bounds_m, outwards = (
+                np.array([column, row, column + 1, row + 1]) * side_m,
+                np.array([-1, -1, 1, 1]),
+            )
+            frames = list(map(self._sightings, scene.frames_over(bounds_m + outwards * MARGIN_M).tolist()))
+            mapped = map_crowns(frames, self._surface(column, row), bounds_m + outwards * SEAM_M, sick)
+            if not mapped:
                 continue
             trees = mapped.trees
-            trees.latitude, trees.longitude = positions_at(origin, mapped.top_m).T
+            trees.latitude, trees.longitude = positions_at(self.grid.origin, mapped.top_m).T
             trees.top_altitude_m[:] = mapped.top_m[:, 2] + (math.nan if zero_m is None else zero_m)
             trees.survey[:] = self._survey.number
             if ground:
                 above_m = heights_above(ground, trees.positions, trees.top_altitude_m)
                 trees.height_m[:] = np.where(np.isnan(trees.height_m), above_m, trees.height_m)
-            new = ~tables.holds(
-                trees.landmark.astype(int)
-            )  # a crown on a border can be found from both sides
-            if new.any():
-                joined, member = on_map.join(trees[new]), new[mapped.tree]
-                landmark = joined.present_ids(trees.landmark[mapped.tree[member]].astype(int))
-                tables.store(joined, mapped.sighting[member], landmark, np.zeros(len(landmark), bool))
+            yield mapped, bounds_m
 
     def _surface(self, column: int, row: int) -> Surface | None:
         """Of a region and the ring of tiles around it."""

@@ -241,6 +241,11 @@ class MappedCrowns:
     tree: Ints
     """Each sighting's row."""
 
+    def only(self, kept: Mask) -> "MappedCrowns":
+        member = kept[self.tree]
+        tree = (kept.cumsum() - 1)[self.tree[member]]
+        return MappedCrowns(self.trees[kept], self.top_m[kept], self.sighting[member], tree)
+
 
 def map_crowns(
     frames: Sequence[SolvedSightings], surface: Surface | None, bounds_m: Floats, sick_labels: Mask

@@ -8,9 +8,11 @@ import pytest
 import treescout
 from edge.geometry.camera import Camera
 from edge.geometry.geodesy import positions_at
-from edge.log import resuming, writer
+from edge.log import flights, resuming, writer
 from edge.log.database import reading
 from edge.log.solving import NoTimeError
+from edge.mapping.crowns import map_crowns
+from edge.mapping.grouping import within
 from office.coverage import read_coverage
 from tests.forests import rows
 from tests.parkland import ORIGIN, PAVED_M, Flight, healthy, places_m, strips, trees_near
@@ -105,6 +107,22 @@ def test_two_boxes_make_a_sick_tree_only_if_it_looks_plainly_sick(tmp_path, dead
         return [np.array(column, float) for column in zip(*found, strict=True)]
 
     assert len(at(Flight(detect=detect).survey(tmp_path / "log.db"), bare[:2])) == logged
+
+
+@pytest.mark.parametrize("towards", [1, -1], ids=["each other", "themselves"])
+def test_a_tree_on_a_border_is_logged_once_when_two_regions_disagree(park, tmp_path, monkeypatch, towards):
+    def disagreeing(frames, surface, bounds_m, sick):
+        mapped = map_crowns(frames, surface, bounds_m + np.array([-9, -9, 9, 9]), sick)
+        if mapped:
+            row = abs(mapped.top_m[:, 1] - 6) < 6  # the border runs east from the first frame
+            mapped.top_m[row, 1] = towards * np.sign(-bounds_m[1::2].mean()) * 0.1
+        return mapped and mapped.only(within(mapped.top_m, bounds_m))
+
+    monkeypatch.setattr(flights, "map_crowns", disagreeing)
+    log = shutil.copy(park[0], tmp_path / "log.db")
+    treescout.locate(log)
+    assert rows(log, "SELECT count(*) - count(DISTINCT sighting) FROM members") == [(0,)]
+    assert len(treescout.read_trees(log)) == len(park[1])
 
 
 def test_ground_that_two_solved_frames_showed_is_searched(tmp_path):
