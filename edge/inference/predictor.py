@@ -20,7 +20,7 @@ from edge.geometry.pose import Pose, View
 from edge.inference.detections import Detections, Sightings, areas
 from edge.inference.detector import Detector
 from edge.inference.health import STREET_CROWN, HealthRater, upper_parts
-from edge.inference.model_folder import BUNDLED_NAMES, Label, Model, find_model
+from edge.inference.model_folder import Label, Model, find_model
 from edge.inference.photos import Photo, cut_photo, horizon_share
 from edge.inference.scaling import Size, search_scale, street_factor
 from edge.inference.season import is_leaf_off, leaf_off_votes, with_season_labels
@@ -86,6 +86,10 @@ class Predictor:
         self._context = np.array([bool(each.health) and each.species is None for each in classes])
         self._context &= any(label.health for label in rated)
         """The detector's classes that only weigh the health network's grades."""
+        self._needs_colour = self.view == "aerial" or (
+            self.rater is not None and self.rater.spec == find_model("street").manifest.health
+        )
+        """Colour is the evidence, unless a user has taught a street model from monochrome pictures."""
 
         names = " with ".join(dict.fromkeys([detector_model.name, self.name]))
         self.description = f"{names} ({self.detector.session.description})"
@@ -232,9 +236,7 @@ class Predictor:
         votes[:, :first] *= ~self._context
         if not self.rater or not wanted.any():
             return votes
-        # Colour is the evidence, and every crown of a monochrome picture would look dead. From a street, a
-        # user's own model may have learnt from such pictures.
-        if (self.view == "aerial" or self.name in BUNDLED_NAMES) and _is_monochrome(image):
+        if self._needs_colour and _is_monochrome(image):
             return votes
         labels, looks_sick = self.rater.spec.labels, (1 - looks_healthy[:, None]).clip(CONTEXT_FLOOR)
         weights = np.where(sick_labels(labels), looks_sick**CONTEXT_POWER, 1)

@@ -1,11 +1,12 @@
 """Plants cut-out trees on real streets, in leaf, discoloured, thinned and bare:  street_scenes.py DATA WORK
 
 WORK has the results of datasets.py, street_parks.py and street_health_crops.py. It gets the YOLO folders
-`planted` and `parks-PART`, and the crops of planted and of recoloured trees in crops/train.
+`planted`, `planted-tall` and `parks-PART`, and the crops of planted and of recoloured trees in crops/train.
 """
 
 import sys
 from collections.abc import Iterator
+from dataclasses import dataclass
 from pathlib import Path
 
 import cv2
@@ -20,10 +21,9 @@ from edge.inference.detections import areas
 from edge.inference.health import STREET_CROWN
 
 PLANTED = "Trees cut out of the training park photos, and planted in the training frames of Athens."
-ROUNDS, TRIES_A_FRAME = 6, 14
+TRIES_A_FRAME = 14
 GRADE_CHANCES = {"healthy": 0.36, "damaged": 0.3, "dead": 0.34}
-# As shares of a frame's height: the horizon in Athens, and a tree from far off to overhead.
-HORIZON, TREE_HEIGHTS = 0.6, (0.2, 1.0)
+HORIZON = 0.6  # of a frame's height, in Athens
 # A planted tree and another may hide this share of each other's box.
 MOST_HIDDEN = 0.3
 # A tree that changes its box by fewer grey levels cannot be seen against what is behind it.
@@ -38,6 +38,24 @@ THINNED, TURNED = (0.18, 0.45), (0.4, 1.3)
 LEAST_GREEN = 0.45
 
 random = np.random.default_rng(0)
+
+
+@dataclass(frozen=True)
+class Planting:
+    rounds: int
+    """How many times each frame is planted."""
+    height: tuple[float, float]
+    """Of the frame's."""
+    width: tuple[float, float]
+    crown: tuple[float, float]
+    below_horizon: tuple[float, float]
+    """These three are shares of the tree's height."""
+    raised_chance: float
+
+
+MIXED = Planting(6, (0.2, 1.0), (0.45, 1.1), (0.6, 0.85), (0.1, 0.3), raised_chance=0.65)
+# Slender trees on long trunks, often cut by the frame's top. Without them, boxes stop short of the ground.
+TALL = Planting(3, (0.3, 1.3), (0.3, 0.7), (0.45, 0.7), (0.18, 0.36), raised_chance=1)
 
 
 def between(low: float, high: float) -> float:
@@ -77,7 +95,8 @@ def over(front: Floats, back: Floats) -> Floats:
 
 
 class Nursery:
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, planting: Planting) -> None:
+        self.planting = planting
         self._cut_outs = {
             grade: [self._read(path) for path in sorted((folder / grade).iterdir())]
             for grade in GRADE_CHANCES
@@ -99,7 +118,10 @@ class Nursery:
 
     def _standard(self, grade: str, width: int, height: int) -> Floats:
         """A park tree's crown reaches the ground, so it is raised on the trunk of a bare one."""
-        tree, crown_px = np.zeros((height, width, 4), np.float32), round(height * random.uniform(0.6, 0.85))
+        tree, crown_px = (
+            np.zeros((height, width, 4), np.float32),
+            round(height * random.uniform(*self.planting.crown)),
+        )
         tree[height // 3 :, width // 4 : width // 4 + width // 2] = self._any(
             "dead", width // 2, height - height // 3
         )
@@ -121,7 +143,7 @@ class Nursery:
             bleached = tree[..., 3:] * np.array([150, 165, 175], np.float32)
             tree[..., :3] += random.uniform(-0.6, 0.7, 1).clip(0) * (bleached - tree[..., :3])
             return tree
-        shaped = self._standard if random.random() < 0.65 else self._any
+        shaped = self._standard if random.random() < self.planting.raised_chance else self._any
         if grade == "healthy" or (kind := random.random()) < 0.25:
             return shaped(grade, width, height)
         return (
@@ -138,12 +160,15 @@ def lit(tree: Floats, street: Image) -> Floats:
     return cv2.GaussianBlur(np.dstack([colour, tree[..., 3]]), (0, 0), between(0.3, 0.7))
 
 
-def free_place(scene: Scene) -> tuple[int, int, int, int] | None:
+def free_place(scene: Scene, planting: Planting) -> tuple[int, int, int, int] | None:
     """A box that stands on the ground. It may reach out of the frame."""
     rows, columns = scene.image.shape[:2]
-    height = rows * between(*TREE_HEIGHTS)
-    width = height * between(0.45, 1.1)
-    middle, foot = random.uniform(0.03, 0.97) * columns, HORIZON * rows + height * between(0.1, 0.3)
+    height = rows * between(*planting.height)
+    width = height * between(*planting.width)
+    middle, foot = (
+        random.uniform(0.03, 0.97) * columns,
+        HORIZON * rows + height * between(*planting.below_horizon),
+    )
     box = np.array([[middle - width / 2, foot - height, middle + width / 2, foot]])
     low, high = np.maximum(box, scene.xyxy)[:, :2], np.minimum(box, scene.xyxy)[:, 2:]
     if ((high - low).clip(0).prod(1) > MOST_HIDDEN * np.minimum(areas(box), areas(scene.xyxy))).any():
@@ -155,7 +180,7 @@ def free_place(scene: Scene) -> tuple[int, int, int, int] | None:
 def plant(scene: Scene, nursery: Nursery) -> Iterator[Crop]:
     """Adds trees to the scene, and gives their crops."""
     for attempt in range(TRIES_A_FRAME):
-        if not (box := free_place(scene)):
+        if not (box := free_place(scene, nursery.planting)):
             continue
         grade = str(random.choice(list(GRADE_CHANCES), p=list(GRADE_CHANCES.values())))
         left, top, right, bottom = seen = np.clip(box, 0, scene.image.shape[1::-1] * 2)
@@ -174,13 +199,14 @@ def plant(scene: Scene, nursery: Nursery) -> Iterator[Crop]:
         yield Crop(f"{scene.name}-{attempt}", pixels, grade)
 
 
-def planted_streets(work: Path) -> Iterator[Scene]:
-    nursery = Nursery(work / "cut-outs")
-    for number in range(ROUNDS):
+def planted_streets(work: Path, planting: Planting) -> Iterator[Scene]:
+    nursery = Nursery(work / "cut-outs", planting)
+    for number in range(planting.rounds):
         for scene in read_scenes(work / "athens-train"):
             scene.name += f"-{number}"
             if crops := list(plant(scene, nursery)):
-                write(iter(crops), {}, work / "crops/train/planted")
+                if planting is MIXED:
+                    write(iter(crops), {}, work / "crops/train/planted")
                 yield scene
 
 
@@ -198,12 +224,17 @@ def write_trees(folder: Path, scenes: Iterator[Scene], **description: float | st
 
 
 def main(data: Path, work: Path) -> None:
-    write_trees(work / "planted", planted_streets(work), background_weight=0.6, repeat=0.2, credit=PLANTED)
+    write_trees(
+        work / "planted", planted_streets(work, MIXED), background_weight=0.6, repeat=0.06, credit=PLANTED
+    )
     write(recoloured(work / "crops/train"), {}, work / "crops/train/recoloured")
+    write_trees(
+        work / "planted-tall", planted_streets(work, TALL), background_weight=0.6, repeat=0.2, credit=PLANTED
+    )
     for part in "train", "val", "test":
         photos = park_photos(data, part)
         scenes = (Scene(each.name, each.image, each.xyxy, np.zeros(len(each.xyxy), int)) for each in photos)
-        write_trees(work / f"parks-{part}", scenes, background_weight=0.4, repeat=0.4, credit=PARK)
+        write_trees(work / f"parks-{part}", scenes, background_weight=0.4, repeat=0.25, credit=PARK)
 
 
 if __name__ == "__main__":
