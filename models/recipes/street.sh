@@ -17,6 +17,22 @@ treescout train health "$crops"/* --val "$work/crops/val/athens" --val "$work/cr
     --repeat "$crops/orchard/healthy=0.5" --repeat "$crops/orchard/damaged=0.4" \
     --repeat "$crops/planted/damaged=0.5" --repeat "$crops/planted/dead=0.7" \
     --repeat "$crops/recoloured/damaged=0.4" --favour "$crops/athens/healthy=3" --favour "$crops/parks/healthy=2" \
+    --grade background=unrated --repeat "$crops/athens/background=0.5" \
     --disguise 1 --steps 2400 --learning-rate 0.0015 --out "$work/health.pt"
 treescout export "$work/health.pt" --out "$work/street"
 python "$benchmarks/health.py" "$work/street" "$work"/crops/test/*
+
+# An earlier detector, which knew only Athens and the orchard, is the start. The first stage learns whole and
+# bare trees. In the others that detector teaches, which wins back what the first forgets of Athens.
+git -C "$here/../.." archive 7e67133 models/street | tar -x -C "$work"
+train() {
+    treescout train detector "$work/athens-train" "$work/planted" "$work/parks-train" "$work/orchard" "$@" \
+        --val "$work/athens-val" --val "$work/parks-val" --no-freeze --crop-px 416 --batch 6
+}
+train --start "$earlier" --scale 1.4 --steps 1800 --learning-rate 0.0005 --out "$work/first.pt"
+train --start "$work/first.pt" --teacher "$earlier" --teacher-share 0.5 --scale 1.3 --steps 1600 \
+    --learning-rate 0.0003 --out "$work/second.pt"
+train "$work/planted-tall" --start "$work/second.pt" --teacher "$earlier" --teacher-share 0.6 --scale 1.3 \
+    --steps 2400 --learning-rate 0.0003 --seed 1 --out "$work/detector.pt"
+treescout export "$work/detector.pt" --out "$work/street"
+python "$benchmarks/detector.py" "$work/street" "$work/athens-test" "$work/parks-test" >"$work/street/measured.md"

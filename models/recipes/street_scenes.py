@@ -1,7 +1,8 @@
 """Plants cut-out trees on real streets, in leaf, discoloured, thinned and bare:  street_scenes.py DATA WORK
 
 WORK has the results of datasets.py, street_parks.py and street_health_crops.py. It gets the YOLO folders
-`planted`, `planted-tall` and `parks-PART`, and the crops of planted and of recoloured trees in crops/train.
+`planted`, `planted-tall` and `parks-PART`, and crops/train gets planted and recoloured trees,
+and backgrounds.
 """
 
 import sys
@@ -11,7 +12,7 @@ from pathlib import Path
 
 import cv2
 import numpy as np
-from aerial_health_crops import Crop, write
+from aerial_health_crops import Crop, unboxed, write
 from datasets import PARK
 from scenes import Scene, read_scenes, write_scenes
 from street_parks import park_photos
@@ -36,6 +37,8 @@ DYING = np.array(
 THINNED, TURNED = (0.18, 0.45), (0.4, 1.3)
 # Real crops are recoloured only if this share of the crown is plainly green.
 LEAST_GREEN = 0.45
+# Athens has unboxed trees. A patch that is greener or darker than this may be of one.
+BACKGROUND_GREEN, BACKGROUND_LEVEL = 0.12, 70
 
 random = np.random.default_rng(0)
 
@@ -218,6 +221,18 @@ def recoloured(crops: Path) -> Iterator[Crop]:
             yield Crop(path.stem, discoloured(pixels, leaves).clip(0, 255).astype(np.uint8), "damaged")
 
 
+def backgrounds(work: Path) -> Iterator[Crop]:
+    """Without these, a false box on a wall, a pole or the sky would be graded as a bare tree."""
+    for scene in read_scenes(work / "athens-train"):
+        above_road = scene.image[: round(1.2 * HORIZON * len(scene.image))]
+        for name, pixels in unboxed(above_road, scene.name, scene.xyxy, TRIES_A_FRAME, random):
+            if (
+                green_leaves(pixels.astype(np.float32)).mean() < BACKGROUND_GREEN
+                and pixels.mean() > BACKGROUND_LEVEL
+            ):
+                yield Crop(name, pixels, "background")
+
+
 def write_trees(folder: Path, scenes: Iterator[Scene], **description: float | str) -> None:
     write_scenes(folder, scenes, **description)
     (folder / "classes.txt").write_text("tree")
@@ -227,6 +242,7 @@ def main(data: Path, work: Path) -> None:
     write_trees(
         work / "planted", planted_streets(work, MIXED), background_weight=0.6, repeat=0.06, credit=PLANTED
     )
+    write(backgrounds(work), {}, work / "crops/train/athens")
     write(recoloured(work / "crops/train"), {}, work / "crops/train/recoloured")
     write_trees(
         work / "planted-tall", planted_streets(work, TALL), background_weight=0.6, repeat=0.2, credit=PLANTED

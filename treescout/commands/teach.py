@@ -68,10 +68,10 @@ def _advice(taught: "Taught") -> str:
         return f"{kept}. For its species, use it {use}" if lesson.taught else kept
     if trial and trial.worse_here:
         return f"It grades your examples worse than {base} does, so go on with {base}, or add examples"
-    if trial and trial.forgets:
-        return f"Elsewhere it does worse than {base}, so it suits only your examples' site: try --keep"
     if lesson.guesses:
         return "It tells your classes apart little better than a guess, so add examples before you use it"
+    if trial and trial.forgets:
+        return f"Elsewhere it does worse than {base}, so it suits only your examples' site: try --keep"
     if trial and trial.sick_kept is None:
         return f"{base} has no training crops to check it on, so compare the two at another site, {use}"
     return f"Use it {use}"
