@@ -197,7 +197,7 @@ def test_classes_that_it_cannot_tell_apart_are_not_recommended(tmp_path):
     folder_of(tmp_path / "alike", {"healthy": GREEN, "damaged": GREEN})
     assert "little better than a guess" in treescout("teach", "alike", "--model", "street").stderr
     folder_of(tmp_path / "unlike", {"healthy": GREEN, "damaged": RED})
-    assert "Use it" in treescout("teach", "unlike", "--model", "street").stderr
+    assert "Use it" in treescout("teach", "unlike", "--model", "street", "--keep").stderr
 
 
 def test_grades_that_would_make_it_forget_the_sick_are_withheld(tmp_path, dead, monkeypatch):
