@@ -153,7 +153,9 @@ class Run(ExitStack):
                 run_loop(source, predictor, writer, monitor)
             summary = writer.finish(self._started_s)
         why_unrated = [note for note in (advice, season_note(self._log.database)) if note]
-        if not why_unrated and summary.trees["unrated"] == sum(summary.trees.values()) > 0:
+        # Trees that were there already may be unrated because an earlier model gave no grades.
+        none_graded = summary.trees["unrated"] == sum(summary.trees.values())
+        if not why_unrated and none_graded and summary.new_trees > 0:
             why_unrated = [NEEDS_COLOUR]
         return replace(
             summary,

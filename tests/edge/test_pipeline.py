@@ -138,6 +138,7 @@ def test_a_real_drive_finds_its_row_of_trees(shared, tmp_path):
     summary = treescout.run(folder / "images", tmp_path / "log.db")
     assert summary.model.startswith("street")
     assert "Grades need pictures that are in colour" in summary.notes[-1]
+    assert summary.notes[-1] not in treescout.run(folder / "images", tmp_path / "log.db").notes
     assert scored(shared, folder / "truth.csv", tmp_path / "log.db")["recall"] >= 0.75
 
 
