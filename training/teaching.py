@@ -12,7 +12,7 @@ import numpy as np
 from edge.arrays import Floats, Image, Ints, Mask
 from edge.errors import InputError
 from edge.geometry.pose import View
-from edge.inference.health import class_distances, unit_rows
+from edge.inference.health import class_distances, is_monochrome, unit_rows
 from edge.inference.model_folder import HealthSpec, Label
 from edge.inference.verdicts import HEALTHS, NO_SPECIES, NOT_A_TREE, Health, is_species
 from training.datasets import plain
@@ -103,6 +103,7 @@ def learn(
     meanings = name_classes(examples, spec.labels, grades, species)
     references = {label: np.array(spec.references[label.name]) for label in spec.labels}
     temperatures, tallies, lone, trial, withheld = {}, {}, [], None, False
+    needs_colour = spec.needs_colour
     for of_species, field in (False, "temperature"), (True, "species_temperature"):
         chosen = [pair for pair in zip(examples, meanings, strict=True) if is_species(pair[1]) == of_species]
         taught = list(dict.fromkeys(label for _, label in chosen))
@@ -134,6 +135,8 @@ def learn(
         references = {
             label: rows for label, rows in references.items() if label not in known
         } | fit.references
+        graded = (each for each, (_, label) in zip(crops, chosen, strict=True) if label.health)
+        needs_colour &= not any(is_monochrome(np.concatenate(each)) for each in graded)
         if len(taught) > 1:
             temperatures[field] = temperature
         for n, label in enumerate(taught):
@@ -145,8 +148,9 @@ def learn(
     by_name = {label.name: as_written(rows) for label, rows in references.items()}
     if len(by_name) < len(references):
         raise InputError(examples[0].source, "gives a grade and a species of this model the same name")
+    changes = {"labels": list(references), "references": by_name, "needs_colour": needs_colour}
     return Lesson(
-        spec.model_copy(update={"labels": list(references), "references": by_name, **temperatures}),
+        spec.model_copy(update=changes | temperatures),
         tallies,
         [label for label in spec.labels if label in references and label not in tallies],
         [label for label in spec.labels if label.name not in by_name],

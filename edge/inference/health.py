@@ -19,9 +19,16 @@ from edge.inference.verdicts import is_species
 MAX_LINEAR_SHRINK = 2
 # The top share of a street box. Below it are the trunk, passers-by and number plates.
 STREET_CROWN = 0.6
+GREY_LEVELS = 3  # decoding and resizing leave a grey picture's channels this far apart
+GREY_SAMPLES = 64  # pixels along the shorter side that are enough to tell whether a picture has colour
 
 # Spreads the cost of a call, while the network's activations still fit a core's cache.
 BATCH = 32
+
+
+def is_monochrome(image: Image) -> bool:
+    step = max(min(image.shape[:2]) // GREY_SAMPLES, 1)
+    return bool(np.ptp(image[::step, ::step], axis=2).max() <= GREY_LEVELS)
 
 
 def upper_parts(xyxy: Floats, share: float) -> Floats:

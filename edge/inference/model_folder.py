@@ -129,6 +129,8 @@ class HealthSpec(Section):
     """A reference that is shorter than the embedding is compared with the embedding's first numbers."""
     rehearsal: HashedFile | None = None
     """Embeddings of some training crops, as a NumPy file. `teach` keeps the model from forgetting them."""
+    needs_colour: bool = False
+    """Its grades were learnt in colour only, so it gives none in a monochrome picture."""
 
     @model_validator(mode="after")
     def _references_fit_labels(self) -> "HealthSpec":

@@ -19,7 +19,7 @@ from edge.geometry.camera import Camera
 from edge.geometry.pose import Pose, View
 from edge.inference.detections import Detections, Sightings, areas
 from edge.inference.detector import Detector
-from edge.inference.health import STREET_CROWN, HealthRater, upper_parts
+from edge.inference.health import STREET_CROWN, HealthRater, is_monochrome, upper_parts
 from edge.inference.model_folder import Label, Model, find_model
 from edge.inference.photos import Photo, cut_photo, horizon_share
 from edge.inference.scaling import Size, search_scale, street_factor
@@ -33,8 +33,6 @@ DOUBTFUL: dict[View, float] = {"aerial": 0.7, "street": 0.85}
 FARTHEST_PX = 40  # a smaller street box, at the model's scale, blurs several trees far down the row
 MOST_BOXES = 2000  # a frame; past it, the best are kept. A closed forest from 120 m shows some 600
 FEWEST_NEIGHBOURS = 5  # crowns that tell how sick a stand is
-GREY_LEVELS = 3  # decoding and resizing leave a grey picture's channels this far apart
-GREY_SAMPLES = 64  # pixels along the shorter side that are enough to tell whether a picture has colour
 
 # For each sensitivity: the factor on the odds that a crown is sick, and the factor on a sick crown's score.
 LEANINGS: dict[Sensitivity, tuple[float, float]] = {"low": (0.25, 1), "normal": (1, 1.5), "high": (8, 2.2)}
@@ -86,10 +84,6 @@ class Predictor:
         self._context = np.array([bool(each.health) and each.species is None for each in classes])
         self._context &= any(label.health for label in rated)
         """The detector's classes that only weigh the health network's grades."""
-        self._needs_colour = self.view == "aerial" or (
-            self.rater is not None and self.rater.spec == find_model("street").manifest.health
-        )
-        """Colour is the evidence, unless a user has taught a street model from monochrome pictures."""
 
         names = " with ".join(dict.fromkeys([detector_model.name, self.name]))
         self.description = f"{names} ({self.detector.session.description})"
@@ -236,7 +230,8 @@ class Predictor:
         votes[:, :first] *= ~self._context
         if not self.rater or not wanted.any():
             return votes
-        if self._needs_colour and _is_monochrome(image):
+        # From above, colour is always the evidence: every crown of a monochrome picture would look dead.
+        if (self.view == "aerial" or self.rater.spec.needs_colour) and is_monochrome(image):
             return votes
         labels, looks_sick = self.rater.spec.labels, (1 - looks_healthy[:, None]).clip(CONTEXT_FLOOR)
         weights = np.where(sick_labels(labels), looks_sick**CONTEXT_POWER, 1)
@@ -292,8 +287,3 @@ def _weighed(votes: Floats, labels: Sequence[Label], weights: Floats) -> Floats:
 def _box_scale(image: Image, size: Size) -> Floats:
     """The factors that take a box from the pixels of `size` to those of the image."""
     return np.array([image.shape[1] / size[0], image.shape[0] / size[1]] * 2)
-
-
-def _is_monochrome(image: Image) -> bool:
-    step = max(min(image.shape[:2]) // GREY_SAMPLES, 1)
-    return bool(np.ptp(image[::step, ::step], axis=2).max() <= GREY_LEVELS)

@@ -17,6 +17,7 @@ def main(folder: Path) -> None:
     bundled = recipes.parent / exported.view
     before, health = read_manifest(bundled), exported.health
     assert health
+    health = health.model_copy(update={"needs_colour": True})
     for name in named_files(before.health) if before.health else ():
         (bundled / name).unlink()
     for name in named_files(health):

@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 from click.testing import CliRunner
 
-from edge.inference.detections import Detections
+from edge.inference.detections import Detections, Sightings
 from edge.inference.detector import Detector
 from edge.inference.health import HealthRater
 from edge.inference.model_folder import find_model
@@ -67,6 +67,23 @@ def test_a_folders_grades_replace_the_models(tmp_path, model, count):
     assert (said.health, said.label) == (["healthy", "damaged", "dead"], ["healthy", "rusty", "dead"])
     assert ("Dropped: high_damage, light_damage" in result.stderr) == (model == "aerial")
     assert find_model("taught").manifest.detector == find_model(model).manifest.detector
+
+
+@pytest.mark.parametrize(
+    ("classes", "graded"),
+    [
+        ({"Tilia": GREY, "Acer": (60, 60, 60)}, False),
+        ({"healthy": GREEN, "dead": RED}, False),
+        ({"healthy": (60, 60, 60), "dead": GREY}, True),
+    ],
+    ids=["species", "grades in colour", "grades in grey"],
+)
+def test_a_street_model_grades_monochrome_pictures_only_if_taught_from_them(tmp_path, classes, graded):
+    treescout("teach", folder_of(tmp_path / "crops", classes), "--model", "street")
+    predictor, box = Predictor("taught", provider="cpu"), np.array([[0.0, 0, 60, 60]])
+    seen = Sightings(np.ones(1), np.zeros((1, len(predictor.labels))), xyxy=box)
+    votes, _ = predictor.rate(crown(GREY, 99), (60, 60), seen, np.ones(1, bool))
+    assert (verdicts(votes, predictor.labels).health != ["unrated"]) == graded
 
 
 def test_kept_classes_are_taught_by_their_grade(tmp_path):
