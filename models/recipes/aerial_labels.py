@@ -28,7 +28,8 @@ from scenes import (
 
 from edge.arrays import Floats, Image, Ints
 from edge.inference.detections import Detections, intersection_over_union
-from edge.inference.detector import find_boxes
+from edge.inference.detector import Detector, find_boxes
+from edge.inference.model_folder import find_model
 from training.datasets import read_folder, read_picture, rescale
 from training.detector.saved import TILING
 
@@ -58,7 +59,7 @@ BARE_CROWNS = {
     "lidhem": [(68.5, 30, 75, 40), (82, 22, 87.5, 36), (87, 11, 92, 22), (29, 8, 33, 21), (89, 1, 93, 11)],
 }
 # The teacher's score at which a box is a tree, and below which it is background.
-SURE, DOUBTFUL = 0.33, 0.18
+SURE, DOUBTFUL = 0.26, 0.15
 # Huoditang's boxes were drawn with room around each crown.
 HUODITANG_BOX_SHARE = 0.85
 # A crown is taken for healthy down to this share of the median greenness of its picture's crowns.
@@ -67,23 +68,27 @@ LARCH_GRADES = np.array([UNKNOWN, HEALTHY, LIGHT_DAMAGE, HIGH_DAMAGE])
 
 
 class Teacher:
+    """The head on DINOv2 and the earlier detector make different mistakes, so their mean beats both."""
+
     def __init__(self, work: Path) -> None:
         self._backbone, self._head = Backbone(), Head().eval()
         self._head.load_state_dict(torch.load(work / "teacher.pt"))
+        self.earlier = Detector(find_model(work / "models/aerial"), "cpu")
 
     @torch.no_grad()
-    def cells(self, tiles: Image) -> list[Floats]:
+    def _cells(self, tiles: Image) -> list[Floats]:
         images = torch.from_numpy(tiles)
         cells = self._head(images, self._backbone(images).float())
-        return [
-            cells.xyxy.numpy(),
-            cells.tree_logits.sigmoid().numpy(),
-            cells.class_logits.softmax(-1).numpy(),
-        ]
+        xyxy, score, _ = self.earlier.session.run(tiles)
+        turned_xyxy, turned_score, _ = self.earlier.session.run(tiles[:, ::-1, ::-1].copy())
+        turned_xyxy = np.tile(tiles.shape[2:0:-1], 2) - np.roll(turned_xyxy[:, ::-1], 2, axis=2)
+        says = np.stack([cells.tree_logits.sigmoid().numpy() / 2, score / 4, turned_score[:, ::-1] / 4])
+        boxes, total = np.stack([cells.xyxy.numpy(), xyxy, turned_xyxy]), says.sum(0)
+        return [(boxes * (says / total)[..., None]).sum(0), total, np.ones_like(total)[..., None]]
 
     def __call__(self, image: Image, gsd_m: float, lowest: float = DOUBTFUL) -> Detections:
         scaled = rescale(image, *[gsd_m / SETTINGS.gsd_m] * 2)
-        found = find_boxes(self.cells, scaled, replace(TILING, tile_px=704, margin_px=48), lowest)
+        found = find_boxes(self._cells, scaled, replace(TILING, tile_px=640, margin_px=48), lowest)
         return replace(found, xyxy=found.xyxy * image.shape[1] / scaled.shape[1])
 
 
@@ -162,6 +167,15 @@ def graded(name: str, scene: Scene) -> Scene:
     return replace(scene, classes=classes)
 
 
+def completed(teacher: Teacher, scene: Scene) -> Scene:
+    """Where the earlier detector sees a crown that nobody boxed, the ground counts neither way."""
+    found, unsure = teacher.earlier(scene.image, SURE), np.zeros(scene.image.shape[:2], bool)
+    unboxed = (intersection_over_union(found.xyxy, scene.xyxy) < 0.1).all(1)
+    for left, top, right, bottom in found.xyxy[unboxed].astype(int).tolist():
+        unsure[top:bottom, left:right] = True
+    return replace(scene, ignored=unsure)
+
+
 def main(data: Path, work: Path) -> None:
     teacher, aerial = Teacher(work), data / "aerial"
     for name, patterns in PICTURES.items():
@@ -180,9 +194,10 @@ def main(data: Path, work: Path) -> None:
         *("yellowstone", "treeless", "parks", "woodlands"),
     ):
         description = read_folder(work / name).description.model_dump()
-        write_scenes(
-            work / f"graded-{name}", (graded(name, each) for each in read_scenes(work / name)), **description
-        )
+        scenes = (graded(name, each) for each in read_scenes(work / name))
+        if name == "neon-sites-train":
+            scenes = (completed(teacher, each) for each in scenes)
+        write_scenes(work / f"graded-{name}", scenes, **description)
 
 
 if __name__ == "__main__":

@@ -14,7 +14,7 @@ from pathlib import Path
 import cv2
 import numpy as np
 from aerial_health_crops import Crop, boxed, greenness, write
-from aerial_parks import colour, noise
+from aerial_parks import colour, noise, tight_box
 from aerial_woodlands import BENCHMARK_SITES
 from scenes import CLASSES, DEAD, HEALTHY, HIGH_DAMAGE, UNKNOWN, Scene, read_scenes, write_scenes
 
@@ -282,14 +282,14 @@ class Painter:
         self._regrade(number, DEAD)
 
     def add_snag(self) -> None:
-        side = self._side(15, 75)
+        side = self._side(14, 90)
         if (centre := self._place(side, on_ground=self._random.random() < 0.15)) is not None:
             self._note(centre, self._paste_bare(centre, side), DEAD)
 
     def add_real(self, grade: int) -> None:
         random = self._random
         pixels, mask = self._sick[grade][random.integers(len(self._sick[grade]))]
-        side = int(np.clip(max(mask.shape) * random.lognormal(-0.15, 0.35), 17, 130))
+        side = int(np.clip(max(mask.shape) * random.lognormal(-0.15, 0.35), 14, 130))
         if (centre := self._place(side, on_ground=random.random() < 0.15)) is None:
             return
         factor, turns = side / max(mask.shape), int(random.integers(4))
@@ -418,10 +418,9 @@ class Painter:
         ]
 
     def _note(self, centre: Floats, mask: Floats, grade: int) -> None:
-        left, top, width, height = cv2.boundingRect((cv2.blur(mask, (3, 3)) > 0.2).astype(np.uint8))
-        corner = centre - np.array(mask.shape[::-1]) / 2 + [left, top]
-        box = np.r_[corner, corner + np.array([width, height])].clip(0, SIDE_PX)
-        if (box[2:] - box[:2]).min() >= 5:
+        solid = cv2.blur(mask, (3, 3)) > 0.2
+        box = (tight_box(solid) + np.tile(centre - np.array(mask.shape[::-1]) / 2, 2)).clip(0, SIDE_PX)
+        if solid.any() and (box[2:] - box[:2]).min() >= 5:
             self._scene.xyxy = np.vstack([self._scene.xyxy, box])
             self._scene.classes = np.r_[self._scene.classes, grade]
             self._added.append(box)
