@@ -467,26 +467,30 @@ def painted_crops(scene: Scene, painter: Painter) -> Iterator[Crop]:
         yield Crop(name, pixels, painter.painted[line][1])
 
 
-def painted_scenes(data: Path, work: Path, share: float = 1) -> Iterator[Scene]:
+def backdrops(work: Path, counts: dict[str, int]) -> Iterator[tuple[Scene, Random]]:
+    """So many squares of each graded set, each with its own random numbers."""
     settings = Settings(gsd_m=GSD_M, crop_px=SIDE_PX, scale=1.3, colour=0, mosaic=0, mixup=0)
-    sick = real_sick_crowns(data, work)
-    foliage = real_green_crowns(work)
-    for name, count in SCENES.items():
+    for name, count in counts.items():
         sampler = CropSampler(
             load_examples(read_folder(work / f"graded-{name}"), settings, CLASSES), settings
         )
-        for number in range(round(count * share)):
+        for number in range(count):
             random = np.random.default_rng([number, len(name), count])
             crop = sampler.draw(random)
             # The grey corners of a turned crop are no place for a tree.
             corners = (crop.image == 128).all(2)
             ignored = (crop.background_weight == 0) | corners
             crop.image[corners] = 120  # a JPEG that ends in mid grey is taken for one that was cut off
-            scene = Scene(f"{name}-{number}", crop.image, crop.xyxy, crop.classes, ignored)
-            painter = Painter(random, scene, sick, foliage)
-            yield paint(painter, random, len(crop.xyxy))
-            if name != "neon-sites-train":  # its colours are not true
-                write(painted_crops(scene, painter), {}, work / "crops/symptoms")
+            yield Scene(f"{name}-{number}", crop.image, crop.xyxy, crop.classes, ignored), random
+
+
+def painted_scenes(data: Path, work: Path) -> Iterator[Scene]:
+    sick, foliage = real_sick_crowns(data, work), real_green_crowns(work)
+    for scene, random in backdrops(work, SCENES):
+        painter = Painter(random, scene, sick, foliage)
+        yield paint(painter, random, len(scene.xyxy))
+        if not scene.name.startswith("neon-sites"):  # its colours are not true
+            write(painted_crops(scene, painter), {}, work / "crops/symptoms")
 
 
 if __name__ == "__main__":

@@ -19,8 +19,6 @@ IOU_POWER = 3
 BEST_IOU_POWER = 0.5
 # A larger box has cells in proportion to its area, but their sum counts only in proportion to its side.
 FULL_WEIGHT_SIDE_PX = 48
-# A smaller one has too few cells to be noticed among the background, so each counts up to this many times.
-MOST_CELL_WEIGHT = 2.0
 # Below this score, a teacher's box is not of a tree.
 LEAST_TAUGHT_SCORE = 0.1
 # A teacher has missed a labelled tree if no box on it has this score times overlap.
@@ -44,9 +42,7 @@ def label_loss(cells: Cells, batch: Batch, settings: Settings, class_weights: Te
         )
         pair_target = alignment / best.clamp(min=TINY) * best_iou**BEST_IOU_POWER
         target = _largest(pair_target, batch.cell, len(xyxy))
-        pair_weight = _size_share(true_xyxy, MOST_CELL_WEIGHT)
-        tree_weight = _largest(pair_weight * (pair_target > 0), batch.cell, len(xyxy)).clamp(min=1)
-        weight = torch.where(target > 0, tree_weight, batch.background_weight.flatten())
+        weight = torch.where(target > 0, 1, batch.background_weight.flatten())
 
     trees = functional.binary_cross_entropy_with_logits(tree_logits, target, weight, reduction="sum")
     classes = functional.cross_entropy(
@@ -56,7 +52,7 @@ def label_loss(cells: Cells, batch: Batch, settings: Settings, class_weights: Te
         ignore_index=OTHER_CLASS,
         reduction="none",
     )
-    share = pair_target * pair_weight
+    share = pair_target * _size_share(true_xyxy)
     on_trees = settings.box_weight * (1 - giou) + settings.class_weight * classes
     return _total(trees, target, on_trees, share, len(batch.images))
 
@@ -107,8 +103,8 @@ def _area(sides: Tensor) -> Tensor:
     return sides[..., 0] * sides[..., 1]
 
 
-def _size_share(xyxy: Tensor, most: float = 1.0) -> Tensor:
-    return (FULL_WEIGHT_SIDE_PX / _area(xyxy[..., 2:] - xyxy[..., :2]).sqrt()).clamp(max=most)
+def _size_share(xyxy: Tensor) -> Tensor:
+    return (FULL_WEIGHT_SIDE_PX / _area(xyxy[..., 2:] - xyxy[..., :2]).sqrt()).clamp(max=1)
 
 
 def _overlap(first: Tensor, second: Tensor) -> tuple[Tensor, Tensor]:
