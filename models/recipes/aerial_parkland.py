@@ -1,7 +1,8 @@
-"""Plants old, wide broadleaves in real pictures: python aerial_broadleaves.py WORK
+"""Puts old broadleaves and park furniture into real pictures: python aerial_parkland.py WORK
 
-The real sets show wide crowns only in soft focus. In a drone's sharp picture each bough of an oak looks like
-a small tree, so these crowns are heaped up from small copies of one real crown, and boxed whole.
+The real sets show both only in soft focus. In a drone's sharp picture each bough of an oak looks like a small
+tree, and a lamp post like a dead one. So crowns are heaped up from small copies of one real crown and boxed
+whole, and posts, fixtures and stray shadows are drawn and left unboxed.
 """
 
 import sys
@@ -13,6 +14,7 @@ import numpy as np
 from aerial_parks import LEAST_VISIBLE, colour, noise, tight_box
 from aerial_symptoms import (
     CREDIT,
+    FINE,
     GSD_M,
     LUMA,
     SIDE_PX,
@@ -34,6 +36,7 @@ BOUGH_COVER = (1.3, 3)
 BOUGH_SHAPES = 4
 # Neighbours in a row stand this share of their two radii apart.
 SPACING = (0.7, 1.1)
+FURNITURE, FURNITURE_PX = (4, 20), (16, 64)
 
 
 def old_crown(random: Random, source: Patch, side: int, sun: Floats) -> Patch:
@@ -119,11 +122,56 @@ def planted(scene: Scene, random: Random, foliage: list[Patch]) -> Scene:
     return scene
 
 
-def planted_scenes(work: Path) -> Iterator[Scene]:
+def furniture(random: Random, side: int) -> Patch:
+    """A post with its head, or a few slabs and discs."""
+    between, size = random.uniform, side * FINE
+    layer, is_post = np.zeros((size, size, 4), np.float32), random.random() < 0.4
+    layer[..., :3] = paint = colour(between(0, 360), between(0, 0.15), between(60, 255))
+    centre, angle, reach = np.full(2, size / 2), between(0, 360), size / 5
+    if is_post:
+        lean = 0.35 * size * np.array([np.cos(np.radians(angle)), np.sin(np.radians(angle))])
+        ends = ((centre + way * lean).astype(int).tolist() for way in (-1, 1))
+        cv2.line(layer, *ends, [*paint.tolist(), 1], int(random.integers(2, 2 * FINE)))
+        centre, reach = centre + lean, size / 14
+    for _ in range(random.integers(1, 6)):
+        if random.random() < 0.4:
+            paint = colour(between(-170, 60) % 360, between(0, 0.85) ** 2, between(25, 255))
+        shape = (centre + random.normal(0, reach / 2, 2)).tolist(), between(0.3, 2.2, 2) * reach, angle
+        fill = [*(paint * between(0.7, 1.1)).tolist(), 1]
+        if random.random() < 0.3:
+            cv2.ellipse(layer, shape, fill, -1)
+        else:
+            cv2.fillConvexPoly(layer, cv2.boxPoints(shape).astype(np.int32), fill)
+    layer = cv2.resize(layer, (side, side), interpolation=cv2.INTER_AREA)
+    return layer[..., :3] * (1 + between(0, 0.12) * noise(random, layer.shape, 2))[..., None], layer[..., 3]
+
+
+def furnished(scene: Scene, random: Random) -> Scene:
+    image, shade = scene.image.astype(np.float32), random.uniform(0.3, 0.9)
+    throw = random.normal(0, 0.15, 2)
+    for _ in range(random.integers(*FURNITURE)):
+        side, centre = int(random.integers(*FURNITURE_PX)), random.uniform(0, SIDE_PX, 2)
+        if ((centre > scene.xyxy[:, :2]) & (centre < scene.xyxy[:, 2:])).all(1).any():
+            continue
+        if random.random() < 0.25:  # the shadow of a crown that is boxed elsewhere, or not at all
+            image *= (
+                1 - (1 - shade) * placed(blob(random, (side * 2 // 3,) * 2, 0.2, 0.25), centre)[..., None]
+            )
+            continue
+        pixels, mask = furniture(random, side)
+        image *= 1 - (1 - shade) * placed(mask, centre + throw * side)[..., None]
+        opacity = placed(mask, centre)
+        image += (placed(pixels, centre) - image) * opacity[..., None]
+        scene.ignored &= cv2.dilate(opacity, np.ones((9, 9))) == 0
+    scene.image = image.clip(0, 255).astype(np.uint8)
+    return scene
+
+
+def parkland(work: Path) -> Iterator[Scene]:
     foliage = real_green_crowns(work)
-    return (planted(scene, random, foliage) for scene, random in backdrops(work, SCENES))
+    return (furnished(planted(scene, random, foliage), random) for scene, random in backdrops(work, SCENES))
 
 
 if __name__ == "__main__":
     folder = Path(sys.argv[1])
-    write_scenes(folder / "broadleaves", planted_scenes(folder), gsd_m=GSD_M, credit=CREDIT)
+    write_scenes(folder / "parkland", parkland(folder), gsd_m=GSD_M, credit=CREDIT)
