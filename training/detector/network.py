@@ -17,15 +17,9 @@ SLIM_WIDTHS = {
 }
 
 
-class Residual(nn.Sequential):
-    def forward(self, maps: Tensor) -> Tensor:
-        change: Tensor = super().forward(maps)
-        return maps + change
-
-
 class DetectorNetwork(CellHead):
     def __init__(self, class_count: int, pretrained: bool = False, large: bool = False) -> None:
-        """A `large` one has a wider and deeper head, and sees further around each cell, for wide crowns."""
+        """A `large` one has a wider head, and sees further around each cell, for wide crowns."""
         width = LARGE_HEAD_CHANNELS if large else HEAD_CHANNELS
         super().__init__(width, class_count, STRIDE_PX)
         # With its own unbounded ReLU, a few activations pass 100, which makes INT8's steps coarse.
@@ -37,8 +31,7 @@ class DetectorNetwork(CellHead):
             self.from_32 = convolution(128, 96)
             self.from_16 = nn.Sequential(convolution(96, 64, 3), convolution(64, width))
         self.from_8 = convolution(64, width)
-        layers = [convolution(width, width, 3) for _ in range(4 if large else 3)]
-        self.head = nn.Sequential(*((Residual(*layers[:2]), Residual(*layers[2:])) if large else layers))
+        self.head = nn.Sequential(*(convolution(width, width, 3) for _ in range(3)))
         self.enlarge = nn.Upsample(scale_factor=2)
         # A checkpoint's optimiser state goes by the order of the parameters, with these last.
         for name in "reach", "logits":

@@ -13,7 +13,7 @@ from training.checkpoint import read_checkpoint
 from training.detector.cells import SIZE_MULTIPLE_PX, ScoringDetector, ScoringEnsemble
 from training.detector.csp import SIZES, CspNetwork
 from training.detector.network import SLIM_WIDTHS, DetectorNetwork
-from training.detector.settings import SHAPING, SLIMMED, Settings
+from training.detector.settings import SHAPING, Settings
 from training.detector.slimming import slim
 from training.detector.transformer import TransformerNetwork
 
@@ -28,7 +28,7 @@ def build_network(name: str, class_count: int, pretrained: bool = False) -> nn.M
     if name == "dinov2":
         return TransformerNetwork(class_count, pretrained)
     network = DetectorNetwork(class_count, pretrained, large=name == "large")
-    if name in SLIMMED:
+    if name == "slim":
         slim(network, SLIM_WIDTHS)
     return network
 
@@ -82,7 +82,7 @@ def saved_tiling(checkpoint: dict[str, Any]) -> Tiling:
 def describe_network(checkpoint: dict[str, Any]) -> tuple[str, str]:
     """For a model card: what the network is, and where its first weights came from."""
     settings = Settings(**checkpoint["settings"])
-    size = "small, slimmed" if settings.network in SLIMMED else "small"
+    size = "small, slimmed" if settings.network == "slim" else "small"
     head = "large " * (settings.network == "large")
     network = f"MobileNetV4 ({size}) with a {head}stride-8 anchor-free head"
     start = f"timm's `{BACKBONE}` (Apache-2.0, trained on ImageNet)" if settings.pretrained else "Random"

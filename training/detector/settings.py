@@ -8,8 +8,6 @@ if TYPE_CHECKING:
     from edge.geometry.pose import View
 
 NETWORKS = ("treescout", "slim", "large", *(f"yolov5{size}" for size in "nsmlx"), "yolov4-p5", "dinov2")
-# Those whose backbone has lost its least needed channels.
-SLIMMED = ("slim", "large")
 # The settings that make a network what it is, whatever its weights.
 SHAPING = ("view", "gsd_m", "frame_px", "network")
 # Those that do not change what is learnt.

@@ -21,7 +21,7 @@ from training.detector.data import OTHER_CLASS, Data, Example, load_examples, su
 from training.detector.loss import label_loss, teacher_loss, trusted_cells
 from training.detector.network import SLIM_WIDTHS, DetectorNetwork
 from training.detector.saved import TILING, build_network, check_alike, read_detector, saved_networks
-from training.detector.settings import HOW_RUN, SLIMMED, Settings
+from training.detector.settings import HOW_RUN, Settings
 from training.detector.slimming import slim
 from training.detector.start import read_start, start_from
 from training.detector.transformer import rate_factor
@@ -180,25 +180,19 @@ def _first_network(
     kind = settings.network
     if start:
         kind = start.settings["network"]
-    elif pretrained and kind in SLIMMED:
+    elif pretrained and kind == "slim":
         kind = "treescout"  # the shape that ImageNet's weights have
-    slimming = kind == "treescout" and settings.network in SLIMMED
-    growing = kind in ("treescout", "slim") and settings.network == "large"
-    if kind != settings.network and not (slimming or growing):
+    slimming = (kind, settings.network) == ("treescout", "slim")
+    if kind != settings.network and not slimming:
         raise InputError(Path(str(settings.start)), f"is a {kind} network, not a {settings.network} one")
     network = build_network(kind, len(names), pretrained)
     sides_px = np.concatenate([np.sqrt(areas(example.xyxy)) / example.zoom for example in examples])
-    usual_px = max(float(np.median(sides_px)), 1.0)
     for head in heads(network):
-        head.start_boxes_at(usual_px)
+        head.start_boxes_at(max(float(np.median(sides_px)), 1.0))
     if start:
         start_from(start, network, names, samples)
     if slimming:
         slim(network, SLIM_WIDTHS, samples)
-    if growing:  # the backbone is kept, under a new head
-        backbone, network = network.get_submodule("stages"), build_network("large", len(names))
-        network.set_submodule("stages", backbone)
-        heads(network)[0].start_boxes_at(usual_px)
     if settings.freeze and (settings.pretrained or settings.start) and isinstance(network, DetectorNetwork):
         network.freeze_first_layers()
     return network
