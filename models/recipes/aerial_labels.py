@@ -2,7 +2,7 @@
 
 The teacher of aerial_teacher.py draws the boxes, and ground where it is unsure counts neither way. A box's
 grade is its publisher's, or `healthy` if its crown is not much less green than its picture's others, or else
-unknown. Each folder NAME becomes graded-NAME.
+unknown. The boxes of aerial_box_labels.csv overrule both. Each folder NAME becomes graded-NAME.
 """
 
 import sys
@@ -13,9 +13,10 @@ from pathlib import Path
 import cv2
 import numpy as np
 import torch
-from aerial_health_crops import boxed, greenness
+from aerial_health_crops import boxed, greenness, reviewed_boxes
 from aerial_teacher import SETTINGS, Backbone, Head
 from scenes import (
+    CLASSES,
     DEAD,
     HEALTHY,
     HIGH_DAMAGE,
@@ -53,13 +54,9 @@ PICTURES = {
         "orthomosaics/oam_orchard_10cm.tif": 0.08,
     },
 }
-# Bare spruces and birches, model-labelled by eye, in hundredths of the picture's sides.
-BARE_CROWNS = {
-    "backsjon": [(48, 65, 58, 74), (43, 70, 51, 78), (62, 56, 71, 66), (57, 82, 66, 92), (84, 83, 95, 93)],
-    "lidhem": [(68.5, 30, 75, 40), (82, 22, 87.5, 36), (87, 11, 92, 22), (29, 8, 33, 21), (89, 1, 93, 11)],
-}
 # The teacher's score at which a box is a tree, and below which it is background.
 SURE, DOUBTFUL = 0.26, 0.15
+SAME_CROWN_IOU = 0.2
 # Huoditang's boxes were drawn with room around each crown.
 HUODITANG_BOX_SHARE = 0.85
 # A crown is taken for healthy down to this share of the median greenness of its picture's crowns.
@@ -117,10 +114,27 @@ def remembered(teacher: Teacher, work: Path, name: str, image: Image, gsd_m: flo
     return found[found.score >= DOUBTFUL]
 
 
-def with_sick(name: str, image: Image, found: Detections, sick: Floats, grades: Ints) -> Scene:
-    """The teacher's boxes, but for those on crowns that are known to be sick."""
-    others = taught(name, image, found[(intersection_over_union(found.xyxy, sick) < 0.2).all(1)])
-    return replace(others, xyxy=np.vstack([sick, others.xyxy]), classes=np.r_[grades, others.classes])
+def overruled(scene: Scene, xyxy: Floats, classes: Ints) -> Scene:
+    """These boxes take the place of any that are on the same crowns."""
+    kept = (intersection_over_union(scene.xyxy, xyxy) < SAME_CROWN_IOU).all(1)
+    return replace(
+        scene, xyxy=np.vstack([xyxy, scene.xyxy[kept]]), classes=np.r_[classes, scene.classes[kept]]
+    )
+
+
+def corrected(scene: Scene) -> Scene:
+    """The teacher takes huts, rocks and gaps in the canopy for trees, and misses many dead ones."""
+    xyxy, labels = reviewed_boxes(scene)
+    centres = (scene.xyxy[:, None, :2] + scene.xyxy[:, None, 2:]) / 2
+    no_tree = np.isin(labels, ["?", "ground"])
+    kept = ~((centres > xyxy[no_tree, :2]) & (centres < xyxy[no_tree, 2:])).all(2).any(1)
+    for label in "?", "ground":
+        for left, top, right, bottom in xyxy[labels == label].astype(int).tolist():
+            scene.ignored[top:bottom, left:right] = label == "?"
+    grades = np.array([CLASSES.index(each) for each in labels[~no_tree]], int)
+    return overruled(
+        replace(scene, xyxy=scene.xyxy[kept], classes=scene.classes[kept]), xyxy[~no_tree], grades
+    )
 
 
 def unlabelled(teacher: Teacher, aerial: Path, work: Path, patterns: dict[str, float]) -> Iterator[Scene]:
@@ -128,16 +142,13 @@ def unlabelled(teacher: Teacher, aerial: Path, work: Path, patterns: dict[str, f
     for pattern, gsd_m in patterns.items():
         for path in sorted(aerial.glob(pattern)):
             image = rescale(read_picture(path), gsd_m / 0.1, gsd_m / 0.1)
-            bare = [box for place, boxes in BARE_CROWNS.items() if place in path.name for box in boxes]
-            sick = np.reshape(bare, (-1, 4)) / 100 * np.tile(image.shape[1::-1], 2)
-            found = remembered(teacher, work, path.stem, image, 0.1)
-            scene = with_sick(path.stem, image, found, sick, np.full(len(sick), DEAD))
+            scene = taught(path.stem, image, remembered(teacher, work, path.stem, image, 0.1))
             if "garfield" in pattern:  # the teacher misses its bare crowns, so only lawn is background
                 _, green, red = cv2.split(cv2.blur(image, (15, 15)))
                 scene.ignored |= cv2.dilate((red > green).astype(np.uint8), np.ones((15, 15))) > 0
             if "lidhem" in path.name:  # its pale crowns are pines in the sun
                 scene.classes[scene.classes == UNKNOWN] = HEALTHY
-            yield scene
+            yield corrected(scene)
 
 
 def huoditang(teacher: Teacher, work: Path) -> Iterator[Scene]:
@@ -151,7 +162,7 @@ def huoditang(teacher: Teacher, work: Path) -> Iterator[Scene]:
             yield Scene(own.name, own.image, sick, grades, np.ones(own.image.shape[:2], bool))
             continue
         found = remembered(teacher, work, own.name, own.image, gsd_m)
-        yield with_sick(own.name, own.image, found, sick, grades)
+        yield corrected(overruled(taught(own.name, own.image, found), sick, grades))
 
 
 def graded(name: str, scene: Scene) -> Scene:
