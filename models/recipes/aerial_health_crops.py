@@ -1,7 +1,7 @@
 """Cut the aerial health model's crops:  aerial_health_crops.py DATA WORK
 
 DATA holds the `aerial/` data sets. WORK has the folders of aerial_labels.py, and gets crops/SOURCE/CLASS.
-A crop takes its class from aerial_health_labels.csv or aerial_box_labels.csv (both model-labelled from contact
+A crop takes its class from aerial_health_labels.csv or aerial_box_labels.csv (model-labelled from contact
 sheets) where they list it, and otherwise from its publisher's label and the rules here.
 """
 
@@ -235,7 +235,7 @@ def main(data: Path, work: Path) -> None:
         ("parks", 0),
     ):
         write(green_crowns(work / f"graded-{name}", ground_tries), {}, work / "crops" / f"{name}-green")
-    for name in "drones", "conifers", "huoditang", "neon-tiles":
+    for name in "drones", "conifers", "huoditang", "neon-tiles", "treeless":
         write(reviewed(work / f"graded-{name}"), {}, work / "crops/reviewed")
 
 

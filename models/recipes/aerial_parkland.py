@@ -11,6 +11,7 @@ from pathlib import Path
 
 import cv2
 import numpy as np
+from aerial_health_crops import Crop, boxed, write
 from aerial_parks import LEAST_VISIBLE, colour, noise, tight_box
 from aerial_symptoms import (
     CREDIT,
@@ -146,13 +147,15 @@ def furniture(random: Random, side: int) -> Patch:
     return layer[..., :3] * (1 + between(0, 0.12) * noise(random, layer.shape, 2))[..., None], layer[..., 3]
 
 
-def furnished(scene: Scene, random: Random) -> Scene:
+def furnish(scene: Scene, random: Random) -> Floats:
+    """Changes the scene, and gives the boxes of what it added."""
     image, shade = scene.image.astype(np.float32), random.uniform(0.3, 0.9)
-    throw = random.normal(0, 0.15, 2)
+    throw, boxes = random.normal(0, 0.15, 2), []
     for _ in range(random.integers(*FURNITURE)):
         side, centre = int(random.integers(*FURNITURE_PX)), random.uniform(0, SIDE_PX, 2)
         if ((centre > scene.xyxy[:, :2]) & (centre < scene.xyxy[:, 2:])).all(1).any():
             continue
+        boxes.append(np.r_[centre - side / 2, centre + side / 2])
         if random.random() < 0.25:  # the shadow of a crown that is boxed elsewhere, or not at all
             image *= (
                 1 - (1 - shade) * placed(blob(random, (side * 2 // 3,) * 2, 0.2, 0.25), centre)[..., None]
@@ -164,12 +167,19 @@ def furnished(scene: Scene, random: Random) -> Scene:
         image += (placed(pixels, centre) - image) * opacity[..., None]
         scene.ignored &= cv2.dilate(opacity, np.ones((9, 9))) == 0
     scene.image = image.clip(0, 255).astype(np.uint8)
-    return scene
+    return np.reshape(boxes, (-1, 4))
 
 
 def parkland(work: Path) -> Iterator[Scene]:
     foliage = real_green_crowns(work)
-    return (furnished(planted(scene, random, foliage), random) for scene, random in backdrops(work, SCENES))
+    for scene, random in backdrops(work, SCENES):
+        added = furnish(planted(scene, random, foliage), random)
+        yield scene
+        if not scene.name.startswith("neon"):  # there the furniture lies on foliage
+            crops = (
+                Crop(name, pixels, "ground") for _, name, pixels in boxed(scene.image, scene.name, added[:3])
+            )
+            write(crops, {}, work / "crops/parkland")
 
 
 if __name__ == "__main__":
