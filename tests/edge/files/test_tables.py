@@ -25,3 +25,11 @@ def test_one_accent_far_down_a_long_file(tmp_path):
     path.write_bytes(("name,lat,lon\n" + "Oak,52.1,1.1\n" * 5000 + "Björk,52.1,1.1\n").encode("cp1252"))
     names = [name for table in stream_table(path, {"name": ("name",)}) for name in table.texts("name")]
     assert names == ["Oak"] * 5000 + ["Björk"]
+
+
+@pytest.mark.parametrize("ruled", ["```", "---,---,---", "=========="])
+def test_a_ruled_line_is_no_row(tmp_path, ruled):
+    path, wanted = tmp_path / "a.csv", {"name": ("name",)}
+    path.write_text(f"name,lat,lon\n{ruled}\nOak,52.1,1.1\n{ruled}\n")
+    assert read_table(path, wanted)[0].texts("name") == ["Oak"]
+    assert next(stream_table(path, wanted)).texts("name") == ["Oak"]
