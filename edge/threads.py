@@ -66,7 +66,7 @@ def map_in_order(
 ) -> Generator[Result, None, None]:
     """`map` on every core. The order is kept, so that the same input always gives the same ids."""
     pending: deque[Future[Result]] = deque()
-    pool = ThreadPoolExecutor(WORKERS, "worker")
+    pool = ThreadPoolExecutor(WORKERS, "detect")
     try:
         for item in items:
             pending.append(pool.submit(work, item))

@@ -38,14 +38,12 @@ from edge.reconstruction.relief import Surface
 from edge.reconstruction.scene import Scene, Tile
 from edge.reconstruction.surface import CELLS, TILE_M
 from edge.reconstruction.ties import TieFinder
-from edge.threads import map_in_order
 
 REGION_TILES = 3  # each way: trees are placed a region at a time, so memory does not grow with the flight
 SEAM_M = 3.0  # by which two regions may disagree on where a crown is
 CACHED_FRAMES = 128
 FORMAT_2_PIXELS = 100_000  # of the pictures in which the tie points of format 2 were found
 _FEATURE = np.dtype([("xy", "<u2", 2), ("angle", "u1"), ("descriptor", "u1", 32), ("colour", "u1", 3)])
-_Region = tuple[list[SolvedSightings], Surface | None, Floats]
 
 
 class FlightTables:
@@ -208,9 +206,9 @@ class Flight:
         scene = Scene(
             self._tables, self.solver, np.setdiff1d(np.arange(len(self.solver)), list(self._faulty))
         )
-        for column, row, tile in scene.tiles():
+        for column, row in scene.squares(TILE_M):
             self.heartbeat()
-            if tile.merit.any():
+            if tile := scene.make_tile(column, row):
                 yield column, row, tile
 
     def save_tiles(self) -> None:
@@ -256,19 +254,14 @@ class Flight:
         scene, side_m = Scene(self._tables, self.solver, np.arange(len(self.solver))), REGION_TILES * TILE_M
         zero_m = take_off_altitude_m(self._sightings(0).frame.pose, ground)
         zero_m = self.solver.altitude_of_zero_m if zero_m is None else zero_m
-        outwards = np.array([-1, -1, 1, 1])
-
-        def read(column: int, row: int) -> _Region:
-            bounds_m = np.array([column, row, column + 1, row + 1]) * side_m
-            frames = list(map(self._sightings, scene.frames_over(bounds_m + outwards * MARGIN_M).tolist()))
-            return frames, self._surface(column, row), bounds_m
-
-        def map_region(region: _Region) -> tuple[MappedCrowns | None, Floats]:
-            frames, surface, bounds_m = region
-            return map_crowns(frames, surface, bounds_m + outwards * SEAM_M, sick), bounds_m
-
-        for mapped, bounds_m in map_in_order(map_region, (read(*each) for each in scene.squares(side_m))):
+        for column, row in scene.squares(side_m):
             self.heartbeat()
+            bounds_m, outwards = (
+                np.array([column, row, column + 1, row + 1]) * side_m,
+                np.array([-1, -1, 1, 1]),
+            )
+            frames = list(map(self._sightings, scene.frames_over(bounds_m + outwards * MARGIN_M).tolist()))
+            mapped = map_crowns(frames, self._surface(column, row), bounds_m + outwards * SEAM_M, sick)
             if not mapped:
                 continue
             trees = mapped.trees

@@ -1,10 +1,8 @@
 """A solved flight's ground: which frames show each part of it, and its surface and mosaic."""
 
-from collections.abc import Iterator
-from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cached_property, lru_cache, partial
-from typing import NamedTuple, Protocol
+from typing import Protocol
 
 import numpy as np
 
@@ -14,7 +12,6 @@ from edge.reconstruction.mosaic import paint_tile
 from edge.reconstruction.placement import SolvedFrame, Ties
 from edge.reconstruction.poses import PoseSolver
 from edge.reconstruction.surface import CELLS, TILE_M, SolvedPicture, measure_tile
-from edge.threads import WORKERS, map_in_order
 
 MOST_PICTURES = 160  # of one tile, nearest first: a hover or an orbit would otherwise make it slow
 CACHED_PICTURES = 48
@@ -44,27 +41,6 @@ class Tile:
     """NaN where the surface could not be measured."""
 
 
-class _TilePlan(NamedTuple):
-    column: int
-    row: int
-    tied: list[SolvedPicture]
-    loose: list[SolvedPicture]
-    """Those that keep their logged poses. They are used only where there is no other."""
-    around: list[list[tuple[Future[Floats], float]]]
-    """The surface and rough level of this tile and its eight neighbours, from the north-west."""
-
-
-def _painted(plan: _TilePlan) -> tuple[int, int, Tile]:
-    column, row, tied, loose, around = plan
-    surfaces_m = [[up_m.result() for up_m, _ in line] for line in around]
-    around_m, levels_m = np.block(surfaces_m), np.array([[level_m for _, level_m in line] for line in around])
-    colours, merit = paint_tile(column, row, tied or loose, around_m, levels_m)
-    if tied and loose and not merit.all():
-        more_colours, more_merit = paint_tile(column, row, loose, around_m, levels_m)
-        colours[merit == 0], merit = more_colours[merit == 0], np.maximum(merit, more_merit > 0)
-    return column, row, Tile(colours, merit, surfaces_m[1][1])
-
-
 class Scene:
     """The frames as they are solved at one moment."""
 
@@ -74,6 +50,7 @@ class Scene:
         self.solved = lru_cache(4 * MOST_PICTURES)(solver.solved)
         self._bounds_m = np.array([solver.solved(each).bounds_m for each in numbers.tolist()]).reshape(-1, 4)
         self._pictures = lru_cache(CACHED_PICTURES)(self._picture)
+        self._surfaces = lru_cache(CACHED_SURFACES)(self._surface)
         self._points_m = lru_cache(MOST_PICTURES)(solver.points_m)
 
     def squares(self, side_m: float) -> list[tuple[int, int]]:
@@ -93,22 +70,21 @@ class Scene:
         frames: Ints = self._numbers[over.all(1)]
         return frames
 
-    def tiles(self) -> Iterator[tuple[int, int, Tile]]:
-        """Each with its column and row. Only this thread reads the store, and others do the arithmetic."""
-        with ThreadPoolExecutor(WORKERS, "surface") as pool:
-            surfaces = lru_cache(CACHED_SURFACES)(partial(self._surface, pool))
-            plans = (
-                _TilePlan(
-                    column,
-                    row,
-                    [picture for each, picture in pictures.items() if self.solved(each).ranged],
-                    [picture for each, picture in pictures.items() if not self.solved(each).ranged],
-                    [[surfaces(column + right, row + up) for right in (-1, 0, 1)] for up in (1, 0, -1)],
-                )
-                for column, row in self.squares(TILE_M)
-                if (pictures := self._pictures_over(column, row))
-            )
-            yield from map_in_order(_painted, plans)
+    def make_tile(self, column: int, row: int) -> Tile | None:
+        """None if no picture shows any of it."""
+        if not (pictures := self._pictures_over(column, row)):
+            return None
+        around = [[self._surfaces(column + right, row + up) for right in (-1, 0, 1)] for up in (1, 0, -1)]
+        around_m = np.block([[up_m for up_m, _ in line] for line in around])
+        levels_m = np.array([[level_m for _, level_m in line] for line in around])
+        # A picture that keeps its logged pose is used only where there is no other.
+        tied = [picture for each, picture in pictures.items() if self.solved(each).ranged]
+        loose = [picture for each, picture in pictures.items() if not self.solved(each).ranged]
+        colours, merit = paint_tile(column, row, tied or loose, around_m, levels_m)
+        if tied and loose and not merit.all():
+            more_colours, more_merit = paint_tile(column, row, loose, around_m, levels_m)
+            colours[merit == 0], merit = more_colours[merit == 0], np.maximum(merit, more_merit > 0)
+        return Tile(colours, merit, around[1][1][0]) if merit.any() else None
 
     def _pictures_over(self, column: int, row: int) -> dict[int, SolvedPicture]:
         """By their frames' numbers, nearest first."""
@@ -118,20 +94,21 @@ class Scene:
         nearest = numbers[np.argsort(apart_m, kind="stable")[:MOST_PICTURES]].tolist()
         return {each: picture for each in nearest if (picture := self._pictures(each))}
 
-    def _surface(self, pool: Executor, column: int, row: int) -> tuple[Future[Floats], float]:
+    def _surface(self, column: int, row: int) -> tuple[Floats, float]:
         """A tile's surface, and a rough level for where that is not measured."""
         middle_m, pictures = (np.array([column, row]) + 0.5) * TILE_M, self._pictures_over(column, row)
         placement = self._solver.placement(next(iter(pictures or self._solver.nearest(middle_m, 1))))
         level_m = placement.position_m[2] - placement.drop_m
-        measure = partial(np.full, (CELLS, CELLS), np.nan, np.float32)
+        up_m = np.full((CELLS, CELLS), np.nan, np.float32)
         tied = [each for each in pictures if self.solved(each).ranged]
         if len(heights_m := self._heights_near(middle_m, tied[:LEVEL_FRAMES])):
             low_m, level_m, high_m = np.percentile(heights_m, [2, 50, 99])
             ceiling_m = low_m + NEAREST_SHARE * max(placement.position_m[2] - low_m, 1.0)
             high_m = min(max(high_m + ABOVE_POINTS_M, low_m + TALL_TREE_M), max(ceiling_m, high_m))
-            views = [pictures[each] for each in tied]
-            measure = partial(measure_tile, column, row, views, low_m - BELOW_POINTS_M, high_m)
-        return pool.submit(measure), level_m
+            up_m = measure_tile(
+                column, row, [pictures[each] for each in tied], low_m - BELOW_POINTS_M, high_m
+            )
+        return up_m, level_m
 
     @cached_property
     def _usual_gain(self) -> Floats:
