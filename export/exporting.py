@@ -27,7 +27,7 @@ from export.folder import add_part, build_engines, check_room, part_of
 from export.foreign import foreign_detector, foreign_health
 from export.graphs import read_onnx
 from export.network import Network, blamed_on
-from export.parity import Outcome, Trial, compare, parity_table, run_trial, tolerance_fault
+from export.parity import Outcome, ParityTrial, compare, parity_table, run_trial, tolerance_fault
 from export.precision import GROUP_PX, simplified, to_fp16, to_int8, to_tensorrt_int8, with_fast_stems
 from export.request import ExportRequest, with_meanings
 from export.samples import DRAWING_PX, crowns_of, draw_crops, draw_stand
@@ -210,7 +210,7 @@ def _calibration_batches(network: Network) -> list[Image]:
     return [np.stack([samples[(start + n) % len(samples)] for n in range(size)]) for start in starts]
 
 
-def _self_test_pixels(network: Network, source: Trial | None) -> Image:
+def _self_test_pixels(network: Network, source: ParityTrial | None) -> Image:
     """The input of the self-test: drawn crowns that look like those in the user's samples."""
     spec = network.spec
     if isinstance(spec, HealthSpec):

@@ -44,7 +44,7 @@ TOLERANCES: dict[Precision, Tolerance] = {
 
 
 @dataclass(frozen=True)
-class Trial:
+class ParityTrial:
     """What a network made of the samples."""
 
     results: list[Any]
@@ -63,7 +63,7 @@ class Outcome:
     """Why the file was left out."""
 
 
-def run_trial(run: Run, spec: DetectorSpec | HealthSpec, samples: Sequence[Image]) -> Trial:
+def run_trial(run: Run, spec: DetectorSpec | HealthSpec, samples: Sequence[Image]) -> ParityTrial:
     """Runs a network over the samples, and times it."""
     if isinstance(spec, HealthSpec):
         starts = range(0, len(samples), CROPS_A_CALL)
@@ -77,7 +77,7 @@ def run_trial(run: Run, spec: DetectorSpec | HealthSpec, samples: Sequence[Image
     return _timed(lambda image: find_boxes(rounded, image, tiling_of(spec), spec.threshold), samples)
 
 
-def compare(source: Trial, exported: Trial, spec: DetectorSpec | HealthSpec) -> Parity:
+def compare(source: ParityTrial, exported: ParityTrial, spec: DetectorSpec | HealthSpec) -> Parity:
     speed_up = round(source.seconds / exported.seconds, 2)
     if isinstance(spec, HealthSpec):
         before, after = (_rating_codes(np.concatenate(trial.results), spec) for trial in (source, exported))
@@ -114,14 +114,14 @@ def tolerance_fault(parity: Parity, precision: Precision, share: float | None = 
     return None
 
 
-def _timed(work: Callable[[Image], Any], items: Sequence[Image]) -> Trial:
+def _timed(work: Callable[[Image], Any], items: Sequence[Image]) -> ParityTrial:
     def one(item: Image) -> tuple[Any, float]:
         start = time.thread_time()
         return work(item), time.thread_time() - start
 
     with ThreadPoolExecutor(min(os.cpu_count() or 1, MOST_THREADS)) as pool:
         results, seconds = zip(*pool.map(one, items), strict=True)
-    return Trial(list(results), max(statistics.median(seconds), 1e-6))
+    return ParityTrial(list(results), max(statistics.median(seconds), 1e-6))
 
 
 def _paired(old: Detections, new: Detections) -> tuple[Detections, Detections]:

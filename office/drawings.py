@@ -21,7 +21,7 @@ from edge.files.atomic import free_name, refuse_occupied, writes_to
 from edge.geometry.geodesy import offsets_m
 from edge.log.database import reading
 from edge.log.lost_frames import read_losses
-from edge.log.marks import FrameMarks, Trees, read_marked_trees
+from edge.log.marks import FrameMarks, MarkedTrees, read_marked_trees
 from edge.log.mosaic import LogMosaic, whole_mosaic
 from edge.log.observations import Record, Survey
 from edge.log.summary import Progress
@@ -54,7 +54,7 @@ class _Sheet(NamedTuple):
     name: str
     image: Image | Callable[[], Image]
     """A photo is decoded by the thread that draws it."""
-    trees: Trees
+    trees: MarkedTrees
     xyxy: Floats
     """In shares of the picture's width and height."""
     caption: str = ""
@@ -128,7 +128,7 @@ def _missing(name: str, survey: Survey, source: Path | None, found: int, frames:
     return f"{frames - found:,} of the {frames:,} frames of {name} {where}"
 
 
-def _map_sheets(trees: Trees, mosaic: LogMosaic) -> Iterator[_Sheet]:
+def _map_sheets(trees: MarkedTrees, mosaic: LogMosaic) -> Iterator[_Sheet]:
     """Squares of the mosaic with north at the top, named by their row and column."""
     if not mosaic:
         return

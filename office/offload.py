@@ -119,7 +119,7 @@ def log_files(log: Path) -> list[Path]:
     return [path for ending in ("", "-wal", "-journal") if (path := beside(log, ending)).exists()]
 
 
-class Drive:
+class OffloadDrive:
     """A drive or folder that holds snapshots of logs, in a sub-folder for each unit."""
 
     def __init__(self, root: Path, unit: str) -> None:
@@ -252,7 +252,7 @@ class Drive:
 
 
 @contextmanager
-def opened_drive(root: Path, unit: str) -> Iterator[Drive]:
+def opened_drive(root: Path, unit: str) -> Iterator[OffloadDrive]:
     """Locks the drive against a second offload."""
     # Making an absent drive's folder would fill the unit's own disk.
     if not (root.exists() or (root.parent.is_dir() and not _is_unmounted(root))):
@@ -262,7 +262,7 @@ def opened_drive(root: Path, unit: str) -> Iterator[Drive]:
     try:
         with sole_writer(root / MANIFEST, 0):
             shutil.rmtree(root / INCOMING, ignore_errors=True)  # what an interrupted offload left
-            yield Drive(root, unit)
+            yield OffloadDrive(root, unit)
     except LogInUseError as error:
         raise InputError(root, "another offload is writing to it") from error
 
@@ -335,7 +335,7 @@ def verify(drive: Path) -> dict[Path, str | None]:
     return {drive / entry.file: entry.fault(drive) for entry in read_manifest(drive).logs}
 
 
-def _offload_one(log: Path, drive: Drive, remove: bool) -> OffloadedLog:
+def _offload_one(log: Path, drive: OffloadDrive, remove: bool) -> OffloadedLog:
     with suppress(DamagedLogError), reading(log):
         pass  # folds in the journal that a power cut left, which would otherwise change the hash later
     source_sha256 = None if being_written(log) else sha256(*log_files(log))
@@ -347,7 +347,7 @@ def _offload_one(log: Path, drive: Drive, remove: bool) -> OffloadedLog:
     return OffloadedLog(log, drive.root / entry.file, entry.trees, new, removed)
 
 
-def _remove(log: Path, entry: ManifestEntry, drive: Drive) -> bool:
+def _remove(log: Path, entry: ManifestEntry, drive: OffloadDrive) -> bool:
     """Holds the writer's lock, so that no survey can add to the log between the last check and removal."""
     with suppress(LogInUseError), named_faults(log), sole_writer(log, 0):
         unchanged = log_files(log) == [log] and sha256(log) == entry.source_sha256

@@ -16,7 +16,7 @@ from edge.geometry.geodesy import offsets_m
 from edge.geometry.map_window import ORTHOMOSAIC
 from edge.geometry.pose import PosedFrame
 from edge.inference.photos import MARGIN, WIDE_PX, Photo, cut_photo
-from edge.log.marks import FrameMarks, Trees
+from edge.log.marks import FrameMarks, MarkedTrees
 from edge.log.mosaic import LogMosaic
 from edge.log.observations import Record, Survey, numbers_of
 from edge.log.photos import TreePhoto
@@ -95,7 +95,7 @@ class Originals:
         cameras = numbers_of(database.execute(query, (survey.number,)))
         nearest = np.argsort(np.hypot(*offsets_m(tuple(position), cameras[:, 1:]).T))[:NEAREST_FRAMES]
         nameless = np.array([""], object)
-        tree = Trees(nameless, nameless, np.array([-1]), position[None], np.array([crown_m]))
+        tree = MarkedTrees(nameless, nameless, np.array([-1]), position[None], np.array([crown_m]))
         marks = FrameMarks(database, survey, tree)
         for number in cameras[nearest, 0].astype(int).tolist():
             for xyxy in marks.projected(number).xyxy:

@@ -16,7 +16,7 @@ from edge.inference.health import class_distances, is_monochrome, unit_rows
 from edge.inference.model_folder import HealthSpec, Label
 from edge.inference.verdicts import HEALTHS, NO_SPECIES, NOT_A_TREE, Health, is_species
 from training.datasets import plain
-from training.health.examples import Examples, Tally, graded_label, refuse_strangers
+from training.health.examples import ClassTally, Examples, graded_label, refuse_strangers
 from training.health.references import TINY, as_written, fit_references, fit_temperature
 
 # Each example is also shown turned and mirrored, until there are about this many crops.
@@ -65,7 +65,7 @@ class Lesson:
     """The taught network's spec, and what became of each class."""
 
     spec: HealthSpec
-    taught: dict[Label, Tally]
+    taught: dict[Label, ClassTally]
     """How many of each class's examples were right when left out of the fit."""
     kept: list[Label]
     """The model's own classes that it still has."""
@@ -140,7 +140,7 @@ def learn(
         if len(taught) > 1:
             temperatures[field] = temperature
         for n, label in enumerate(taught):
-            tallies[label] = Tally(label.name, int(right[number == n].sum()), int((number == n).sum()))
+            tallies[label] = ClassTally(label.name, int(right[number == n].sum()), int((number == n).sum()))
     for each, label in lone:
         if not (each.view and (tallies or withheld)):  # a reviewer may name one species in passing
             kind = "species" if is_species(label) else "grade"

@@ -33,7 +33,7 @@ CRS_REACH_DEG = 15.0  # beyond a grid's stated area: Norway uses one UTM zone fo
 
 
 @dataclass(frozen=True)
-class Features:
+class GisFeatures:
     shapes: Shapes | None
     crs: CRS | None
     fields: dict[str, NDArray[Any]]
@@ -62,7 +62,7 @@ def far_grid_warnings(crs: CRS | None, positions: Floats) -> list[str]:
     return [] if near.any() else [f"--crs: {crs.name} is meant for another part of the world than this log"]
 
 
-def read_features(path: Path, layer: str | None = None) -> Features:
+def read_features(path: Path, layer: str | None = None) -> GisFeatures:
     """The named layer, or else the only one that has geometry."""
     with _opening(path):
         layer, source = _chosen_layer(path, layer)
@@ -87,7 +87,7 @@ def read_features(path: Path, layer: str | None = None) -> Features:
         shapes = None if wkb is None else shapely.from_wkb(wkb, on_invalid="ignore")
     broken = 0 if shapes is None else int((shapely.is_missing(shapes) & wkb.astype(bool)).sum())
     fields = dict(zip(about["fields"], columns, strict=True)) | ({} if key in ("", "fid") else {key: keys})
-    return Features(shapes, crs if known else None, fields, broken)
+    return GisFeatures(shapes, crs if known else None, fields, broken)
 
 
 def _refuse_skipped_features(path: Path, source: Path | str, wkb: NDArray[Any]) -> None:
@@ -127,7 +127,7 @@ def _in_archive(path: Path, name: str) -> str:
     return f"/vsizip/{{{path.absolute()}}}/{member}"
 
 
-def read_layers(path: Path, layer: str | None = None) -> dict[str, Features]:
+def read_layers(path: Path, layer: str | None = None) -> dict[str, GisFeatures]:
     """The named layer, or else all that have geometry, by name."""
     with _opening(path):
         names = [layer] if layer else [name for name, kind, _ in _layers(path) if kind]

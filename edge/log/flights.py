@@ -35,7 +35,7 @@ from edge.reconstruction.imagery import Imagery
 from edge.reconstruction.placement import NO_TIES, Placement, Ties
 from edge.reconstruction.poses import PoseSolver
 from edge.reconstruction.relief import Surface
-from edge.reconstruction.scene import Scene, Tile
+from edge.reconstruction.scene import FlightScene, MosaicTile
 from edge.reconstruction.surface import CELLS, TILE_M
 from edge.reconstruction.ties import TieFinder
 
@@ -201,9 +201,9 @@ class Flight:
     def has_tiles(self) -> bool:
         return read_grid(self._database, self._survey.number) is not None
 
-    def tiles(self) -> Iterator[tuple[int, int, Tile]]:
+    def tiles(self) -> Iterator[tuple[int, int, MosaicTile]]:
         """Made from the imagery, with the poses as they now are."""
-        scene = Scene(
+        scene = FlightScene(
             self._tables, self.solver, np.setdiff1d(np.arange(len(self.solver)), list(self._faulty))
         )
         for column, row in scene.squares(TILE_M):
@@ -251,7 +251,10 @@ class Flight:
 
     def _regions(self, sick: Mask, ground: Ground | None) -> Iterator[tuple[MappedCrowns, Floats]]:
         """The crowns in and just beyond each region, and its west, south, east and north."""
-        scene, side_m = Scene(self._tables, self.solver, np.arange(len(self.solver))), REGION_TILES * TILE_M
+        scene, side_m = (
+            FlightScene(self._tables, self.solver, np.arange(len(self.solver))),
+            REGION_TILES * TILE_M,
+        )
         zero_m = take_off_altitude_m(self._sightings(0).frame.pose, ground)
         zero_m = self.solver.altitude_of_zero_m if zero_m is None else zero_m
         for column, row in scene.squares(side_m):
@@ -336,7 +339,9 @@ class Flight:
         )
 
 
-def pending_tiles(database: sqlite3.Connection, survey: Survey) -> Iterator[tuple[TileGrid, int, int, Tile]]:
+def pending_tiles(
+    database: sqlite3.Connection, survey: Survey
+) -> Iterator[tuple[TileGrid, int, int, MosaicTile]]:
     """The tiles of a flight that was cut short, made from its imagery. The log is only read."""
     flight = Flight(database, survey)
     if flight.has_imagery and not (survey.solved_by and flight.has_tiles):

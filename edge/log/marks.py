@@ -25,7 +25,7 @@ FOLDED = 1e-3  # between unit rays. A lens model folds rays from far outside the
 
 
 @dataclass
-class Trees(Columns):
+class MarkedTrees(Columns):
     """The log's trees, after people's corrections."""
 
     tree_id: NDArray[np.object_]
@@ -40,25 +40,25 @@ class Marks(Columns):
     """The trees in one picture."""
 
     tree: Ints
-    """Its row in `Trees`."""
+    """Its row in `MarkedTrees`."""
     xyxy: Floats
     detected: Mask
     """False where the detector missed it in this picture, and the box is projected from the map."""
 
 
-def read_marked_trees(database: sqlite3.Connection) -> Trees:
+def read_marked_trees(database: sqlite3.Connection) -> MarkedTrees:
     query = (
         "SELECT tree_id, health, landmark, latitude, longitude, coalesce(crown_m, ?) FROM trees ORDER BY 3"
     )
     rows = np.array(database.execute(query, (USUAL_CROWN_M,)).fetchall(), object).reshape(-1, 6)
     numbers = rows[:, 3:].astype(float)
-    return Trees(rows[:, 0], rows[:, 1], rows[:, 2].astype(np.int64), numbers[:, :2], numbers[:, 2])
+    return MarkedTrees(rows[:, 0], rows[:, 1], rows[:, 2].astype(np.int64), numbers[:, :2], numbers[:, 2])
 
 
 class FrameMarks:
     """Finds the trees in each frame of one survey, in the pixels of its camera."""
 
-    def __init__(self, database: sqlite3.Connection, survey: Survey, trees: Trees) -> None:
+    def __init__(self, database: sqlite3.Connection, survey: Survey, trees: MarkedTrees) -> None:
         self._database, self._survey, self._trees = database, survey, trees
         self._grid = read_grid(database, survey.number)
         self._places_m = offsets_m(self._grid.origin, trees.positions) if self._grid else np.zeros((0, 2))

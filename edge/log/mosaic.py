@@ -57,7 +57,7 @@ class _StoredTile:
 
 
 @dataclass(frozen=True)
-class _Placement:
+class _TileInPicture:
     """Where a tile falls in a picture."""
 
     part: tuple[slice, slice]
@@ -199,7 +199,7 @@ class LogMosaic:
             levels_m[placement.part][wins] = up_m
         return levels_m
 
-    def _winners(self, corners_px: Floats, size: Size) -> Iterator[tuple[_StoredTile, _Placement, Mask]]:
+    def _winners(self, corners_px: Floats, size: Size) -> Iterator[tuple[_StoredTile, _TileInPicture, Mask]]:
         """The tiles in the picture, each with the pixels in which it beats those before it."""
         best = np.zeros(size[::-1], np.int32)
         lows = np.floor(corners_px.min(1)).clip(0, size)
@@ -212,7 +212,7 @@ class LogMosaic:
             tile, (top_left, top_right, _, bottom_left) = self._tiles[number], corners_px[number]
             (left, top), (right, bottom) = lows[number].astype(int), highs[number].astype(int)
             affine = np.column_stack([top_right - top_left, bottom_left - top_left, top_left - (left, top)])
-            placement = _Placement(np.s_[top:bottom, left:right], affine)
+            placement = _TileInPicture(np.s_[top:bottom, left:right], affine)
             so_far = best[placement.part]
             if so_far.min() >> 8 > tile.visit or not (stored := tile.read("merit")):
                 continue

@@ -10,7 +10,7 @@ from dataclasses import astuple
 from typing import Any, NamedTuple
 
 from edge.inference.photos import Photo
-from edge.log.placements import Placement, added_id, placement_of
+from edge.log.placements import TreePlacement, added_id, placement_of
 from edge.mapping.landmarks import VISIT_S
 
 MOST_VIEWS = 3
@@ -104,7 +104,7 @@ def _placed_views(database: sqlite3.Connection, landmark: int) -> list[Any]:
     return database.execute(query, astuple(placement)).fetchall()
 
 
-def add_place_photos(database: sqlite3.Connection, placement: Placement, photos: Sequence[Photo]) -> None:
+def add_place_photos(database: sqlite3.Connection, placement: TreePlacement, photos: Sequence[Photo]) -> None:
     """`photos` begin with the best."""
     database.executemany(
         "INSERT OR IGNORE INTO place_photos VALUES (?,?,?,?,?,?,?,?,?,?)",

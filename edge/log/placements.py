@@ -25,7 +25,7 @@ DEGREE_M = 110_000  # of latitude, at least
 
 
 @dataclass(frozen=True, slots=True)
-class Placement:
+class TreePlacement:
     """Where a person put a tree. An empty one gives back the map's position, or takes an added tree away."""
 
     latitude: float | None = None
@@ -48,7 +48,7 @@ def added_id(landmark: int) -> str:
     return f"{ADDED}{landmark - FIRST_LANDMARK:012}"
 
 
-def place(database: sqlite3.Connection, tree_id: str, placement: Placement) -> None:
+def place(database: sqlite3.Connection, tree_id: str, placement: TreePlacement) -> None:
     survey: tuple[object, ...] = (None, None, None)
     if not tree_id.startswith(ADDED):
         last_seen(database, tree_id)
@@ -57,8 +57,8 @@ def place(database: sqlite3.Connection, tree_id: str, placement: Placement) -> N
     add_correction(database, "placements", tree_id, *astuple(placement), *survey)
 
 
-def placement_of(database: sqlite3.Connection, tree_id: str) -> Placement:
-    return Placement(*latest_correction(database, "placements", tree_id, "latitude, longitude, crown_m"))
+def placement_of(database: sqlite3.Connection, tree_id: str) -> TreePlacement:
+    return TreePlacement(*latest_correction(database, "placements", tree_id, "latitude, longitude, crown_m"))
 
 
 def mark_duplicate(database: sqlite3.Connection, tree_id: str, same_as: str | None) -> None:

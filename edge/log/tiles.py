@@ -8,7 +8,7 @@ import numpy as np
 
 from edge.arrays import Floats, Image
 from edge.reconstruction.relief import greenness
-from edge.reconstruction.scene import Tile
+from edge.reconstruction.scene import MosaicTile
 from edge.reconstruction.surface import CELLS
 
 JPEG_QUALITY = 80
@@ -33,11 +33,11 @@ class Patch:
     grid: TileGrid
     column: int
     row: int
-    tile: Tile
+    tile: MosaicTile
 
 
 def save_tile(
-    database: sqlite3.Connection, survey: int, grid: TileGrid, column: int, row: int, tile: Tile
+    database: sqlite3.Connection, survey: int, grid: TileGrid, column: int, row: int, tile: MosaicTile
 ) -> None:
     """Replaces the tile. Log one of the survey's frames first, since the mosaic takes its time."""
     moved = (*grid.origin, grid.altitude_of_zero_m, survey)

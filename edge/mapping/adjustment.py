@@ -60,7 +60,7 @@ NO_BIAS = MountBias((), np.zeros(0), np.zeros((0, 0)))
 
 
 @dataclass(frozen=True)
-class Adjusted:
+class AdjustedWindow:
     corrections: Floats
     """For each frame: a turn about the world's axes, then a shift if positions are adjusted."""
     state: Floats
@@ -98,7 +98,7 @@ def adjust(
     bias: MountBias,
     pose_noise: Sequence[GaussMarkov],
     noise: BoxNoise,
-) -> Adjusted:
+) -> AdjustedWindow:
     """`frame` and `track` are each sighting's rows. Every track has a sighting, and at most one a frame."""
     size, pose_terms = corrections.size, corrections.shape[1]
     effect: Floats = np.zeros((len(observations), pose_terms, len(bias.mean)))
@@ -127,13 +127,15 @@ def adjust(
     by_pose = reduced.tree_by_pose[:, :2].reshape(-1, size)
     pose_variance = ((by_pose @ covariance[:size, :size]) * by_pose).reshape(len(state), -1).sum(1) / 2
     swelling = _swelling(reduced, origins[frame], track, state, tracks) if noise.street_boxes else (0.0, 0.0)
-    return Adjusted(corrections, state, reduced.covariance, pose_variance, posterior, reduced.error, swelling)
+    return AdjustedWindow(
+        corrections, state, reduced.covariance, pose_variance, posterior, reduced.error, swelling
+    )
 
 
 def _swelling(
     reduced: ReducedSystem, origins_m: Floats, track: Ints, state: Floats, tracks: Tracks
 ) -> tuple[float, float]:
-    """As in `Adjusted`.
+    """As in `AdjustedWindow`.
 
     A wrong range explains most of such an error, so only what the trees' own terms cannot absorb counts.
     """

@@ -11,7 +11,7 @@ import numpy as np
 
 from edge.arrays import Floats, Ints, Mask, stacked
 from edge.geometry.rotations import from_rotation_vectors
-from edge.mapping.adjustment import NO_BIAS, Adjusted, adjust
+from edge.mapping.adjustment import NO_BIAS, AdjustedWindow, adjust
 from edge.mapping.association import Association, associate, reassociate
 from edge.mapping.measurement import Edges, Observation, bearing_edges, residuals
 from edge.mapping.sensors import AERIAL, BEARINGS, STREET, BoxNoise, GaussMarkov, Sensor
@@ -262,7 +262,7 @@ class Tracker:
         frame = np.repeat(np.arange(len(self.frames)), [len(tracked.track) for tracked in self.frames])
         return frame, np.searchsorted(self.tracks.track, np.concatenate([each.track for each in self.frames]))
 
-    def _solve(self) -> Adjusted:
+    def _solve(self) -> AdjustedWindow:
         frames, tracks = self.frames, self.tracks
         adjusted = adjust(
             [tracked.observation for tracked in frames],

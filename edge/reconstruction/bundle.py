@@ -70,7 +70,7 @@ class Cameras(Columns):
 
 
 @dataclass(frozen=True)
-class Observations:
+class TieObservations:
     """For A anchors, each with K partner frames and M tie points, padded."""
 
     anchor: Ints
@@ -127,7 +127,7 @@ def corrected(points: Floats, terms: Floats) -> Floats:
 def adjust(
     cameras: Cameras,
     held: Mask,
-    observations: Observations,
+    observations: TieObservations,
     terms: Floats,
     belief: Calibration | None,
     tilt_sigma_rad: float,
@@ -167,7 +167,9 @@ def adjust(
 class _TieEquations:
     """The tie points' depths, and their normal equations with those depths eliminated."""
 
-    def __init__(self, observations: Observations, cameras: Cameras, terms: Floats, free_lens: bool) -> None:
+    def __init__(
+        self, observations: TieObservations, cameras: Cameras, terms: Floats, free_lens: bool
+    ) -> None:
         self._observed, self._lens_terms = observations, LENS.stop if free_lens else 0
         self._size = 6 * len(cameras) + TERMS + 1  # the last column holds the gradient
         anchors, partners = observations.partner.shape
@@ -344,7 +346,7 @@ def _add_priors(
     system[shared:, shared:] += products[:, 6:, 6:].sum(0)
 
 
-def triangulate(cameras: Cameras, observations: Observations, terms: Floats) -> Floats:
+def triangulate(cameras: Cameras, observations: TieObservations, terms: Floats) -> Floats:
     """The tie points for poses that stay as they are, as in `Adjusted.points_m`."""
     ties = _TieEquations(observations, cameras, terms, False)
     ties.step(np.zeros(len(ties.reduced(cameras, terms)) - 1))

@@ -40,7 +40,7 @@ class PicturePair:
 
 
 @dataclass(frozen=True)
-class _Fit:
+class _RigidFit:
     support: float = 0.0
     drop_m: float = 0.0
     rows: Floats | None = None
@@ -70,21 +70,23 @@ def measure_pitch_deg(pairs: Sequence[PicturePair]) -> float | None:
     return float(PITCHES_DEG[best]) if aerial else None
 
 
-def _rigid_fit(was: Floats, now: Floats, pitch_deg: float, base_m: float) -> _Fit:
+def _rigid_fit(was: Floats, now: Floats, pitch_deg: float, base_m: float) -> _RigidFit:
     rotation = world_from_camera(0, pitch_deg, 0)
     before, after = on_level_ground(was, rotation), on_level_ground(now, rotation)
     steep = np.isfinite(before[:, 0] + after[:, 0])
     if steep.sum() < FEWEST_MATCHES:
-        return _Fit()
+        return _RigidFit()
     before, after, was, now = before[steep], after[steep], was[steep], now[steep]
     slack = SIMILARITY_SLACK / max(-math.sin(math.radians(pitch_deg)), 0.3)
     matrix, inliers = cv2.estimateAffinePartial2D(before, after, ransacReprojThreshold=slack)
     if matrix is None or inliers.sum() < FEWEST_MATCHES:
-        return _Fit()
+        return _RigidFit()
     # A change of scale would hide much of a wrong pitch, and a surveying drone holds its height.
     turned = before @ matrix[:, :2].T / math.hypot(*matrix[:, 0])
     shift = np.median((after - turned)[inliers.ravel() > 0], 0)
     rays = np.column_stack([turned + shift, np.full(len(turned), -1.0)]) @ rotation
     misfit = np.linalg.norm(rays[:, :2] / np.maximum(rays[:, 2:], 1e-3) - now, axis=1) / MISFIT_RAD
     drop_m = base_m / max(math.hypot(*shift), 1e-3)
-    return _Fit(float((1 / (1 + misfit**2)).sum()), drop_m, np.r_[was[misfit < 3, 1], now[misfit < 3, 1]])
+    return _RigidFit(
+        float((1 / (1 + misfit**2)).sum()), drop_m, np.r_[was[misfit < 3, 1], now[misfit < 3, 1]]
+    )

@@ -17,7 +17,7 @@ from edge.geometry.geodesy import offsets_m
 from edge.geometry.pose import Pose, PosedFrame
 from edge.geometry.rotations import about_vertical, from_rotation_vectors, world_from_camera
 from edge.reconstruction import bundle
-from edge.reconstruction.bundle import LAG, LENS, MOUNT, Adjusted, Calibration, Cameras, Observations
+from edge.reconstruction.bundle import LAG, LENS, MOUNT, Adjusted, Calibration, Cameras, TieObservations
 from edge.reconstruction.features import fit_similarity, image_points, on_level_ground
 from edge.reconstruction.placement import Placement, SolvedFrame, Ties, centres_m, measured_camera
 
@@ -302,7 +302,7 @@ class PoseSolver:
 
     # The adjustment.
 
-    def _observations(self, anchors: Ints) -> tuple[Ints, Observations]:
+    def _observations(self, anchors: Ints) -> tuple[Ints, TieObservations]:
         """Also returns the frames that are involved, to whose rows the observations refer."""
         tied = [self._points(each) for each in anchors.tolist()]
         partners, points = np.max([each.seen.shape for each in tied], 0)
@@ -315,7 +315,7 @@ class PoseSolver:
             xy[row, : slots + 1, :, :count] = each.points.swapaxes(1, 2)
         involved, noise = np.union1d(anchors, partner), np.array([each.noise for each in tied])
         rows = np.searchsorted(involved, anchors), np.searchsorted(involved, partner)
-        return involved, Observations(*rows, xy[:, 0], xy[:, 1:], seen, noise)
+        return involved, TieObservations(*rows, xy[:, 0], xy[:, 1:], seen, noise)
 
     def _adjust(
         self, window: Ints, rounds: int, belief: Calibration | None = None, done: Mask | None = None
@@ -359,7 +359,7 @@ class PoseSolver:
         roughness = np.median(np.hypot(off_m[:, 0], off_m[:, 1]) / stated_m)
         self._gps_roughness = float(np.clip(roughness, 1, ROUGHEST_GPS))
 
-    def _keep(self, involved: Ints, moving: Mask, observations: Observations, adjusted: Adjusted) -> None:
+    def _keep(self, involved: Ints, moving: Mask, observations: TieObservations, adjusted: Adjusted) -> None:
         rows, after, moved = self._rows, adjusted.cameras, involved[moving]
         rows.position_m[moved] = after.position_m[moving]
         rows.world_from_camera[moved] = after.world_from_camera[moving]

@@ -33,7 +33,7 @@ class FlightStore(Protocol):
 
 
 @dataclass(frozen=True)
-class Tile:
+class MosaicTile:
     colours: Image
     merit: Image
     """0 where no picture shows the ground. Of two flights' pixels, that with more is the better."""
@@ -41,7 +41,7 @@ class Tile:
     """NaN where the surface could not be measured."""
 
 
-class Scene:
+class FlightScene:
     """The frames as they are solved at one moment."""
 
     def __init__(self, store: FlightStore, solver: PoseSolver, numbers: Ints) -> None:
@@ -70,7 +70,7 @@ class Scene:
         frames: Ints = self._numbers[over.all(1)]
         return frames
 
-    def make_tile(self, column: int, row: int) -> Tile | None:
+    def make_tile(self, column: int, row: int) -> MosaicTile | None:
         """None if no picture shows any of it."""
         if not (pictures := self._pictures_over(column, row)):
             return None
@@ -84,7 +84,7 @@ class Scene:
         if tied and loose and not merit.all():
             more_colours, more_merit = paint_tile(column, row, loose, around_m, levels_m)
             colours[merit == 0], merit = more_colours[merit == 0], np.maximum(merit, more_merit > 0)
-        return Tile(colours, merit, around[1][1][0]) if merit.any() else None
+        return MosaicTile(colours, merit, around[1][1][0]) if merit.any() else None
 
     def _pictures_over(self, column: int, row: int) -> dict[int, SolvedPicture]:
         """By their frames' numbers, nearest first."""

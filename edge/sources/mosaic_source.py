@@ -32,7 +32,7 @@ from edge.log.tiles import Patch, TileGrid
 from edge.log.writer import LoggedFrames, RatedFrame
 from edge.mapping.sensors import SURE_SCORE
 from edge.reconstruction.mosaic import PIXELS
-from edge.reconstruction.scene import Tile
+from edge.reconstruction.scene import MosaicTile
 from edge.reconstruction.surface import CELLS, TILE_M
 from edge.settings import Settings
 from edge.sources.frame import SearchedWindow, SourceInfo
@@ -250,7 +250,7 @@ def _patches(image: Image, known: Mask, corners: Floats, grid: TileGrid) -> Iter
         shown = cv2.warpPerspective(merit, matrix, size, flags=cv2.INTER_NEAREST)
         if shown.any():
             colours = cv2.warpPerspective(image, matrix, size, borderMode=cv2.BORDER_REPLICATE)
-            yield Patch(grid, x, -y - 1, Tile(colours, shown, NO_SURFACE))
+            yield Patch(grid, x, -y - 1, MosaicTile(colours, shown, NO_SURFACE))
 
 
 class _CellGrid:

@@ -263,7 +263,7 @@ def _read_body(url: str, response: urllib3.BaseHTTPResponse, most_bytes: int) ->
 
 
 @dataclass
-class Search:
+class CatalogueSearch:
     """Lists the pictures in a box, through a STAC API's search."""
 
     client: Client
@@ -440,7 +440,9 @@ def _find(request: DownloadRequest, client: Client) -> tuple[list[CatalogueItem]
     until = f"{request.until}T23:59:59Z" if request.until else ".."
     if request.since and request.until and request.since > request.until:
         raise TreeScoutError("--since is later than --until")
-    search = Search(client, request.server, f"{since}/{until}" if request.since or request.until else None)
+    search = CatalogueSearch(
+        client, request.server, f"{since}/{until}" if request.since or request.until else None
+    )
     found = {}
     for picture in filter(holds, search.pictures(box)):
         found[picture.id] = picture

@@ -15,7 +15,7 @@ from edge.sources.devices import TIMED_FRAMES, Devices, LiveCamera, running
 from edge.sources.live import TRIAL_FRAMES, time_detector
 from edge.unit.config import UnitConfig
 from edge.unit.findings import disk_findings, provider_finding, rate_finding, source_findings
-from edge.unit.status import Finding, Report, RunningUnit, fetch_report, page_address, settings_digest
+from edge.unit.status import Finding, RunningUnit, StatusReport, fetch_report, page_address, settings_digest
 
 POLL_S = 0.1
 RATE_S = 1.5  # the frame rate is measured over this long
@@ -51,7 +51,7 @@ def check(config: UnitConfig, wait_s: float) -> list[Finding]:
     ]
 
 
-def _running_survey(config: UnitConfig, wait_s: float) -> Report | None:
+def _running_survey(config: UnitConfig, wait_s: float) -> StatusReport | None:
     """The report of a survey that is writing to this unit's log, after up to `wait_s` for it to be ready."""
     until_s = time.monotonic() + wait_s
     while True:

@@ -25,7 +25,7 @@ NOTHING_YET = "Nothing covered yet"
 
 
 @dataclass(frozen=True)
-class Coverage:
+class LiveCoverage:
     """In metres east and north of the origin."""
 
     origin: tuple[float, float]
@@ -87,7 +87,7 @@ class CoverageReader:
 
     def read(
         self, database: sqlite3.Connection, here: tuple[float, float] | None, utc_s: float | None
-    ) -> Coverage | None:
+    ) -> LiveCoverage | None:
         """None if nothing says where the unit is."""
         query = "SELECT latitude, longitude, time_s FROM frames ORDER BY frame DESC LIMIT 1"
         newest = database.execute(query).fetchone()
@@ -104,8 +104,8 @@ class CoverageReader:
         if self._view == "street":
             usable = [offsets_m(origin, frames.positions[frames.usable]) for frames in cameras]
             stretches = sorted(street_gaps(track, usable), key=lambda gap: -gap.length)
-            return Coverage(origin, False, lines, gaps=stretches)
-        day = Coverage(origin, True, lines)
+            return LiveCoverage(origin, False, lines, gaps=stretches)
+        day = LiveCoverage(origin, True, lines)
         if any(map(len, cameras)):
             frames = self._footprints(database, int(stacked(cameras).frame.min()))
             covered, gaps = _from_the_air(origin, frames, [each.frame for each in cameras], routes)
@@ -166,7 +166,7 @@ def _from_the_air(
     return list(shapely.get_parts(covered)), aerial_gaps(covered, paths, routes, width_m, ahead_m)
 
 
-def _at_this_site(day: Coverage, here: shapely.Point) -> Coverage:
+def _at_this_site(day: LiveCoverage, here: shapely.Point) -> LiveCoverage:
     """Leaves out the flights at other places."""
     reaches = shapely.buffer(shapely.envelope([here, *day.covered, *day.gaps]), SITE_M / 2, quad_segs=2)
     site = next(each for each in shapely.get_parts(shapely.union_all(reaches)) if each.contains(here))

@@ -24,7 +24,7 @@ from edge.log.observations import Record
 from edge.log.tiles import Patch, TileGrid, decoded, paint_over
 from edge.reconstruction.mosaic import paint_tile
 from edge.reconstruction.placement import Placement, SolvedFrame
-from edge.reconstruction.scene import Tile
+from edge.reconstruction.scene import MosaicTile
 from edge.reconstruction.surface import CELLS, TILE_M, SolvedPicture
 from edge.unit.throttling import Worker
 from edge.web_map import webp_tile
@@ -84,7 +84,7 @@ class FlightPreview:
         colours, merit = paint_tile(column, row, pictures, _UNMEASURED_M, np.full((3, 3), level_m))
         if merit.any():
             # A picture that keeps its logged pose is used only where there is no other.
-            tile = Tile(colours, merit if tied else np.minimum(merit, 1), np.full((1, 1), np.nan))
+            tile = MosaicTile(colours, merit if tied else np.minimum(merit, 1), np.full((1, 1), np.nan))
             paint_over(self.database, 1, Patch(grid, column, row, tile))
 
 

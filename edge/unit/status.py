@@ -71,7 +71,7 @@ def verdict_of(findings: Sequence[Finding]) -> Verdict:
     return Verdict("go", "GO", ())
 
 
-class Report(BaseModel):
+class StatusReport(BaseModel):
     unit: str
     """The computer's name."""
     state: Literal["starting", "surveying", "stopped"]
@@ -138,7 +138,7 @@ def page_address(where: StatusConfig) -> str:
     return f"{url}?token={where.token.get_secret_value()}" if where.token else url
 
 
-def fetch_report(address: str, brief: bool = False) -> Report:
+def fetch_report(address: str, brief: bool = False) -> StatusReport:
     """Fetches a unit's report. `address` is that of its page, with the token if it has one."""
     try:
         url = urlsplit(address if "//" in address else f"//{address}")
@@ -152,7 +152,7 @@ def fetch_report(address: str, brief: bool = False) -> Report:
             if response.status == HTTPStatus.UNAUTHORIZED:
                 cause = "has another token" if token else "needs its token"
                 raise TreeScoutError(f"{where} {cause}: give its own unit.toml as --config, or ?token=")
-            return Report.model_validate_json(response.read(MOST_BYTES))
+            return StatusReport.model_validate_json(response.read(MOST_BYTES))
     except TimeoutError as error:
         raise TreeScoutError(f"no answer from {where}: its survey has frozen, or is out of reach") from error
     except OSError as error:

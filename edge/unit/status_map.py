@@ -16,7 +16,7 @@ from edge.inference.verdicts import HEALTHS
 from edge.log.database import reading
 from edge.log.observations import numbers_of
 from edge.log.photos import crown_photo
-from edge.unit.coverage import NOTHING_YET, Coverage, CoverageReader
+from edge.unit.coverage import NOTHING_YET, CoverageReader, LiveCoverage
 from edge.unit.mosaic import MosaicTiles
 from edge.unit.status import RunningUnit
 from edge.unit.throttling import ThrottledCache
@@ -38,7 +38,7 @@ class StatusMap:
 
     def __init__(self) -> None:
         self._unit: RunningUnit | None = None
-        self._grounds: ThrottledCache[tuple[Coverage | None, dict[str, Any]]] = ThrottledCache(1.0)
+        self._grounds: ThrottledCache[tuple[LiveCoverage | None, dict[str, Any]]] = ThrottledCache(1.0)
         self._trees: ThrottledCache[Floats] = ThrottledCache(1.0)
         self._lists: ThrottledCache[dict[str, Any]] = ThrottledCache(1.0)
 
@@ -63,7 +63,7 @@ class StatusMap:
         return {route: once_running(endpoint) for route, endpoint in endpoints.items()}
 
     def figures(self) -> dict[str, Any]:
-        """The fields of a `Report` that come from the log."""
+        """The fields of a `StatusReport` that come from the log."""
         try:
             urgency, (coverage, _) = self._tree_places()[:, 2], self._ground()
         except InputError:  # the verdict is still worth having
@@ -85,8 +85,8 @@ class StatusMap:
         with reading(self._unit.config.log) as database:
             return read(database)
 
-    def _ground(self) -> tuple[Coverage | None, dict[str, Any]]:
-        def read(database: sqlite3.Connection) -> tuple[Coverage | None, dict[str, Any]]:
+    def _ground(self) -> tuple[LiveCoverage | None, dict[str, Any]]:
+        def read(database: sqlite3.Connection) -> tuple[LiveCoverage | None, dict[str, Any]]:
             assert self._unit
             now = self._unit.snapshot()
             coverage = self._reader.read(database, now.fix.position, now.utc_s)
@@ -127,7 +127,7 @@ def _numbers(request: Request, *names: str) -> list[float]:
     raise TreeScoutError(f"give {', '.join(names)} as numbers")
 
 
-def shapes(coverage: Coverage) -> dict[str, Any]:
+def shapes(coverage: LiveCoverage) -> dict[str, Any]:
     """Each as a list of lines or rings of latitude and longitude."""
 
     def lines(geometry: shapely.Polygon | shapely.LineString) -> list[list[list[float]]]:

@@ -17,7 +17,7 @@ from edge.inference.scaling import resized
 from edge.sources.state import CameraState, Snapshot
 from edge.unit import findings, paths
 from edge.unit.config import UnitConfig
-from edge.unit.status import Finding, Report, RunningUnit, settings_digest
+from edge.unit.status import Finding, RunningUnit, StatusReport, settings_digest
 from edge.unit.status_map import StatusMap
 from edge.unit.throttling import ThrottledCache
 from edge.unit.web import Endpoint, Request, Response, as_json, as_text, static
@@ -44,7 +44,7 @@ class StatusPage:
         self._stopped: str | None = None
         self._watchdogs: dict[str, findings.PhotoWatchdog] = {}
         self._map = StatusMap()
-        self._reports: ThrottledCache[Report] = ThrottledCache(0.25)
+        self._reports: ThrottledCache[StatusReport] = ThrottledCache(0.25)
         self._pictures: ThrottledCache[tuple[bytes, float] | None] = ThrottledCache(0.5)
 
     def watch(self, unit: RunningUnit) -> None:
@@ -77,20 +77,20 @@ class StatusPage:
             **self._map.routes(),
         }
 
-    def _report(self, brief: bool) -> Report:
+    def _report(self, brief: bool) -> StatusReport:
         unit = self._unit
         if self._stopped:
             stopped = Finding("Survey", "no-go", f"stopped: {self._stopped}", f"Stopped: {self._stopped}")
-            return Report(**self._identity, state="stopped", findings=[stopped])
+            return StatusReport(**self._identity, state="stopped", findings=[stopped])
         if unit is None:
-            return Report(**self._identity, state="starting", findings=[STARTING])
+            return StatusReport(**self._identity, state="starting", findings=[STARTING])
         report = self._reports.get(None, lambda: self._surveying(unit))
         return report if brief else report.model_copy(update=self._map.figures())
 
-    def _surveying(self, unit: RunningUnit) -> Report:
+    def _surveying(self, unit: RunningUnit) -> StatusReport:
         now, now_s = unit.snapshot(), time.monotonic()
         stalled_s = now_s - now.progress_s
-        return Report(
+        return StatusReport(
             **self._identity,
             state="surveying",
             stalled=stalled_s > STALLED_S,

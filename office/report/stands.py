@@ -10,7 +10,7 @@ import shapely
 from edge.arrays import Floats, Ints
 from edge.errors import InputError
 from edge.files.cells import cell_text
-from edge.files.gis import Features, Shapes, read_layers, reprojected
+from edge.files.gis import GisFeatures, Shapes, read_layers, reprojected
 from edge.files.tables import find_columns
 from edge.inference.verdicts import Health
 from office.coverage import Coverage, hectares
@@ -61,7 +61,7 @@ def read_stands(path: Path, layer: str | None, heading: str | None) -> dict[str,
     return {name: each[0] if len(each) == 1 else shapely.union_all(each) for name, each in parts.items()}
 
 
-def _names(path: Path, features: Features, heading: str | None) -> dict[int, str]:
+def _names(path: Path, features: GisFeatures, heading: str | None) -> dict[int, str]:
     """By row. Some columns are passed over, since KML has a Name even where it is empty."""
     filled = {
         name: column for name, column in features.fields.items() if any(map(cell_text, column.tolist()))
@@ -110,7 +110,7 @@ def read_roads(path: Path, ground: Floats) -> Shapes:
     raise InputError(path, "holds no lines, so it shows no roads")
 
 
-def _parts(path: Path, features: Features, dimensions: int) -> tuple[Shapes, Ints]:
+def _parts(path: Path, features: GisFeatures, dimensions: int) -> tuple[Shapes, Ints]:
     """A layer's single lines or polygons, and the row of each."""
     if features.broken:
         raise InputError(

@@ -20,7 +20,7 @@ from edge.log.photos import MOST_VIEWS
 from edge.unit.web import Endpoint, Request, Response, as_json, as_text, serving, static
 from office.inventory import HEALTH_COLOURS
 from office.review import trees
-from office.review.actions import Action, Review, Step
+from office.review.actions import Action, Review, SavedAction
 
 PAGE = Path(__file__).with_name("page")
 CACHED_TILES = 2000  # about 10 kB each
@@ -140,7 +140,7 @@ class _Page:
         asked = _parsed(_Undo, request)
         return self._changes(asked, self._review.undo(asked.step))
 
-    def _changes(self, since: _Since, step: Step | None = None) -> Response:
+    def _changes(self, since: _Since, step: SavedAction | None = None) -> Response:
         """The trees that have changed since the page last asked, whoever changed them. At first, all."""
         with reading(self._log) as database:
             database.execute("BEGIN")  # one state of it

@@ -17,7 +17,7 @@ from edge.inference.model_folder import GRADES
 from edge.inference.verdicts import Health
 from edge.log.database import reading, writing
 from edge.log.photos import MOST_VIEWS, TreePhoto, add_place_photos, photo_sightings
-from edge.log.placements import ADDED, Placement, mark_duplicate, new_tree_id, place, placement_of
+from edge.log.placements import ADDED, TreePlacement, mark_duplicate, new_tree_id, place, placement_of
 from edge.log.trees import Ruling, correct, last_seen, latest_correction, present_id, ruling_of
 from office.originals import Originals, mosaic_photos
 from office.review.trees import MOST_CHANGED, Row, Status, read_rows
@@ -78,12 +78,12 @@ class Said:
     """All that people have said of one tree."""
 
     ruling: Ruling
-    placement: Placement
+    placement: TreePlacement
     same_as: str | None
 
 
 @dataclass(frozen=True)
-class Step:
+class SavedAction:
     """An action that was saved."""
 
     text: str
@@ -100,21 +100,21 @@ class Review:
 
     def __init__(self, log: Path) -> None:
         self.log, self._originals, self._lock = log, Originals(log), threading.Lock()
-        self.steps: dict[int, Step] = {}
+        self.steps: dict[int, SavedAction] = {}
         """Those that can be undone, by a number that is never used twice."""
         self._saved = 0
 
-    def act(self, action: Action) -> Step:
+    def act(self, action: Action) -> SavedAction:
         with self._lock:
             with writing(self.log) as database:
                 text, after = self._plan(database, action, _as_shown(database, action.trees))
-                step = Step(text, {tree_id: _said_of(database, tree_id) for tree_id in after}, after)
+                step = SavedAction(text, {tree_id: _said_of(database, tree_id) for tree_id in after}, after)
                 _save(database, step.before, after)
             self._saved += 1
             self.steps[self._saved] = step
         return step
 
-    def undo(self, number: int) -> Step:
+    def undo(self, number: int) -> SavedAction:
         """`number` is that of the last step that the page knows, so that it undoes nothing unseen."""
         with self._lock:
             if not self.steps:
@@ -146,7 +146,7 @@ class Review:
 
     def _plan(self, database: sqlite3.Connection, action: Action, trees: list[Row]) -> Plan:
         if isinstance(action, Clear):
-            cleared = {tree.tree_id: Said(Ruling(), Placement(), None) for tree in trees}
+            cleared = {tree.tree_id: Said(Ruling(), TreePlacement(), None) for tree in trees}
             removed = len(trees) == 1 and trees[0].tree_id.startswith(ADDED)
             return f"{_named(trees)}: {'removed' if removed else 'corrections cleared'}", cleared
         if merged := [tree for tree in trees if tree.status == "merged"]:
@@ -161,7 +161,7 @@ class Review:
             )
         return text, said
 
-    def _photograph(self, database: sqlite3.Connection, placement: Placement, was: Row | None) -> None:
+    def _photograph(self, database: sqlite3.Connection, placement: TreePlacement, was: Row | None) -> None:
         """The survey's own photos beat the mosaic's for as long as the tree stays on its first crown."""
         latitude, longitude, crown_m = astuple(placement)
         position = np.array([latitude, longitude])
@@ -240,7 +240,7 @@ def _judgement(action: Judge, healths: set[Health]) -> str:
 
 
 def _put(database: sqlite3.Connection, action: Put, trees: list[Row]) -> Plan:
-    placement = Placement(round(action.latitude, 7), round(action.longitude, 7), round(action.crown_m, 2))
+    placement = TreePlacement(round(action.latitude, 7), round(action.longitude, 7), round(action.crown_m, 2))
     tree_id = trees[0].tree_id if trees else new_tree_id()
     said = {tree_id: replace(_said_of(database, tree_id), placement=placement)}
     crown = f"a crown of {action.crown_m:.1f} m"
@@ -261,7 +261,7 @@ def _merged(database: sqlite3.Connection, kept: Row, other: Row) -> Plan:
     if database.execute(days, [last_seen(database, each.tree_id) for each in (other, kept)]).fetchone()[0]:
         kept, other, apart_m = other, kept, -apart_m  # so that the later survey's health and photos stay
     own, duplicate = (_said_of(database, each.tree_id) for each in (kept, other))
-    if own.placement == Placement() and kept.crown_m and other.crown_m:
+    if own.placement == TreePlacement() and kept.crown_m and other.crown_m:
         widths_m = kept.crown_m, other.crown_m
         share = other.crown_m**2 / math.hypot(*widths_m) ** 2
         ((latitude, longitude),) = positions_at(
@@ -269,7 +269,9 @@ def _merged(database: sqlite3.Connection, kept: Row, other: Row) -> Plan:
         ).tolist()
         around_m = max(np.hypot(*apart_m) + sum(widths_m) / 2, *widths_m)
         crown_m = min(math.hypot(*widths_m), float(around_m))
-        own = replace(own, placement=Placement(round(latitude, 7), round(longitude, 7), round(crown_m, 2)))
+        own = replace(
+            own, placement=TreePlacement(round(latitude, 7), round(longitude, 7), round(crown_m, 2))
+        )
     own = replace(own, ruling=replace(own.ruling, species=own.ruling.species or duplicate.ruling.species))
     text = f"Merged {other.tree_id} ({other.health}) into {kept.tree_id} ({kept.health})"
     return text, {kept.tree_id: own, other.tree_id: replace(duplicate, same_as=kept.tree_id)}

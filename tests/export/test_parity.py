@@ -3,7 +3,7 @@ import pytest
 
 from edge.inference.detections import Detections
 from edge.inference.model_folder import Label, Parity, find_model
-from export.parity import Trial, compare, tolerance_fault
+from export.parity import ParityTrial, compare, tolerance_fault
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 
@@ -16,8 +16,8 @@ def boxes(*rows):
 def test_differences_are_counted_in_trees():
     labels = [Label(name="ok", health="healthy"), *(Label(name=name, health="damaged") for name in "ab")]
     spec = find_model("street").manifest.detector.model_copy(update={"labels": labels})
-    source = Trial([boxes(), boxes((0, 0), (20, 1), (40, 1), (60, 0))], 3.0)
-    exported = Trial([boxes((0, 0)), boxes((80, 0), (40, 2), (23, 0), (0, 0))], 2.0)
+    source = ParityTrial([boxes(), boxes((0, 0), (20, 1), (40, 1), (60, 0))], 3.0)
+    exported = ParityTrial([boxes((0, 0)), boxes((80, 0), (40, 2), (23, 0), (0, 0))], 2.0)
     expected = Parity(trees=4, lost=1, gained=2, regraded=1, shift_px=0.5, shift_share=0.05, speed_up=1.5)
     assert compare(source, exported, spec) == expected
 

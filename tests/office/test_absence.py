@@ -11,7 +11,7 @@ from edge.geometry.geodesy import positions_at
 from edge.inference.season import OUT_OF_SEASON, STILL_GREEN
 from edge.log.database import writing
 from edge.log.tiles import TileGrid, save_tile
-from edge.reconstruction.scene import Tile
+from edge.reconstruction.scene import MosaicTile
 from office.compare import RegisterOptions, compare
 from office.merge import merge
 from office.point_index import TreePoints, to_ecef
@@ -124,7 +124,7 @@ def with_mosaic(log, trees, brightness):
     picture = cv2.resize(np.random.default_rng(0).uniform(90, 150, (32, 32, 3)), (256, 256))
     for east, north in trees:
         cv2.circle(picture, (round(4 * east), round(256 - 4 * north)), 8, (30, 60, 40), cv2.FILLED)
-    tile = Tile(
+    tile = MosaicTile(
         (picture * brightness).astype(np.uint8), np.ones((256, 256), np.uint8), np.full((128, 128), np.nan)
     )
     with writing(log) as database:

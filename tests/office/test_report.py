@@ -12,10 +12,10 @@ import treescout
 from edge.geometry.geodesy import positions_at
 from edge.log.database import reading, writing
 from edge.log.mosaic import LogMosaic
-from edge.log.placements import Placement, new_tree_id, place
+from edge.log.placements import TreePlacement, new_tree_id, place
 from edge.log.tiles import TileGrid, save_tile
 from edge.log.trees import Ruling, correct
-from edge.reconstruction.scene import Tile
+from edge.reconstruction.scene import MosaicTile
 from office.inventory import HEALTH_COLOURS, Rating, read_inventory
 from office.report import pictures
 from office.report.work_list import WIDEST_M, grade_texts, work_list
@@ -59,7 +59,7 @@ def change(log, *statements):
 
 
 def with_mosaic(log, side=2, origin=ORIGIN):
-    tile = Tile(
+    tile = MosaicTile(
         np.full((256, 256, 3), list(bytes.fromhex(GROUND[1:]))[::-1], np.uint8),
         np.full((256, 256), 255, np.uint8),
         np.full((128, 128), np.nan),
@@ -357,7 +357,7 @@ def test_a_few_rated_trees_do_not_speak_for_many_unrated_ones(page, tmp_path):
 def test_a_tree_that_a_person_added_is_on_the_work_list(page, tmp_path):
     log, tree_id = logged(tmp_path / "a.db", [(0, 40)]), new_tree_id()
     with writing(log) as database:
-        place(database, tree_id, Placement(*ORIGIN, 5.0))
+        place(database, tree_id, TreePlacement(*ORIGIN, 5.0))
         correct(database, tree_id, Ruling("confirmed", "dead"))
     page.goto(report(log).as_uri())
     assert all(each in find(page, tree_id) for each in ("Tree 1.1", "dead, confirmed by a person", "5.0 m"))

@@ -156,7 +156,7 @@ class Crops:
 
 
 @dataclass(frozen=True)
-class Tally:
+class ClassTally:
     """How many of a class folder's validation crops got one of the classes that it names."""
 
     name: str

@@ -16,9 +16,9 @@ from training.checkpoint import read_checkpoint, write_checkpoint
 from training.detector.train import curves_path
 from training.health.augment import Augmenter, Draws, folder_factors, held_px
 from training.health.examples import (
+    ClassTally,
     Crops,
     Examples,
-    Tally,
     hold_out,
     name_labels,
     one_view,
@@ -60,7 +60,7 @@ def train_health(
     settings: Settings,
     on_step: Callable[[Learner], None],
     resume: bool = False,
-) -> list[Tally]:
+) -> list[ClassTally]:
     """On a CPU the same data and settings give the same weights, resumed or not."""
     if out.exists() and not resume:
         raise InputError(out, "already exists: continue it with --resume, or choose another --out")
@@ -205,10 +205,10 @@ def _resumable(out: Path, about: dict[str, Any]) -> dict[str, Any]:
     return earlier
 
 
-def _tally(checks: Crops, right: Mask, examples: Sequence[Examples]) -> list[Tally]:
+def _tally(checks: Crops, right: Mask, examples: Sequence[Examples]) -> list[ClassTally]:
     members = {n: checks.folder == n for n in np.unique(checks.folder)}
     return [
-        Tally(_name(examples[n]), int(right[inside].sum()), int(inside.sum()))
+        ClassTally(_name(examples[n]), int(right[inside].sum()), int(inside.sum()))
         for n, inside in members.items()
     ]
 

@@ -14,7 +14,7 @@ from treescout.commands.check import print_findings, print_verdict
 from treescout.commands.reporting import trees_line
 
 if TYPE_CHECKING:
-    from edge.unit.status import Report
+    from edge.unit.status import StatusReport
 
 
 @click.command()
@@ -38,7 +38,7 @@ def status(address: str | None, config: Path | None, as_json: bool) -> None:
     sys.exit(report.verdict.grade == "no-go")
 
 
-def _print(report: "Report", address: str) -> None:
+def _print(report: "StatusReport", address: str) -> None:
     surveying = report.state == "surveying"
     running = f" for {timedelta(seconds=round(report.running_s))}" if surveying else ""
     print_verdict(report.verdict)

@@ -8,7 +8,7 @@ import treescout
 from edge.geometry.geodesy import positions_at
 from edge.log.database import reading, writing
 from edge.log.photos import placed_crowns
-from edge.log.placements import Placement, mark_duplicate, new_tree_id, place
+from edge.log.placements import TreePlacement, mark_duplicate, new_tree_id, place
 from edge.log.trees import Ruling, all_trees, correct
 from office.merge import merge
 from office.review.actions import Clear, Review, Shown
@@ -19,7 +19,7 @@ from tests.surveys import drive
 def put(log, east_m, north_m, tree_id=None):
     tree_id = tree_id or new_tree_id()
     with writing(log) as database:
-        place(database, tree_id, Placement(*positions_at(ORIGIN, np.array([[east_m, north_m]]))[0], 4.0))
+        place(database, tree_id, TreePlacement(*positions_at(ORIGIN, np.array([[east_m, north_m]]))[0], 4.0))
     return tree_id
 
 
@@ -38,8 +38,8 @@ def test_added_moved_and_merged_trees_outlive_solving_again_and_merging_and_can_
     moved, kept, duplicate = list(before)[:3]
     added, there = new_tree_id(), before[moved]
     with writing(log) as database:
-        place(database, added, Placement(there.latitude + 1e-5, there.longitude, 3.0))
-        place(database, moved, Placement(there.latitude - 1e-5, there.longitude, 9.0))
+        place(database, added, TreePlacement(there.latitude + 1e-5, there.longitude, 3.0))
+        place(database, moved, TreePlacement(there.latitude - 1e-5, there.longitude, 9.0))
     join(log, duplicate, kept)
     rule(log, added, "confirmed", "dead")
     treescout.locate(log)
@@ -49,8 +49,8 @@ def test_added_moved_and_merged_trees_outlive_solving_again_and_merging_and_can_
         assert (trees[added].health, trees[added].views, trees[added].error_m) == ("dead", 0, there.error_m)
         assert (trees[moved].latitude, trees[moved].crown_m) == (there.latitude - 1e-5, 9.0)
     with writing(log) as database:
-        place(database, added, Placement())
-        place(database, moved, Placement())
+        place(database, added, TreePlacement())
+        place(database, moved, TreePlacement())
     join(log, duplicate, None)
     assert listed(log).keys() == before.keys()
     assert listed(log)[moved].latitude == pytest.approx(there.latitude, abs=1e-6)
@@ -62,7 +62,7 @@ def test_an_added_tree_that_solving_finds_is_listed_once_with_its_grade(tmp_path
     missed = max(before.values(), key=lambda tree: tree.views)
     with writing(log) as database:
         database.execute("DELETE FROM mapped_trees WHERE tree_id = ?", (missed.tree_id,))
-        place(database, added, Placement(missed.latitude, missed.longitude, 3.0))
+        place(database, added, TreePlacement(missed.latitude, missed.longitude, 3.0))
     rule(log, added, "confirmed", "damaged", "Tilia")
     treescout.locate(log)
     after = listed(log)
@@ -174,7 +174,7 @@ def test_reading_the_trees_takes_steps_in_proportion_to_the_corrections(tmp_path
         with writing(log) as database:
             for n in range(1, side**2):
                 correct(database, f"a-{n}", Ruling("confirmed"))
-                place(database, f"a-{n}", Placement(*ORIGIN))
+                place(database, f"a-{n}", TreePlacement(*ORIGIN))
                 mark_duplicate(database, f"a-{n}", "a-0" if n % 2 else None)
             database.execute("INSERT INTO assets SELECT tree_id, 'r', '', 'A', '', '' FROM mapped_trees")
             database.set_progress_handler(lambda: next(counted) < 0, 100)
