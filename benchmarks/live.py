@@ -40,9 +40,9 @@ def unit(options, pipe):
         def report():
             last = None
             while True:
-                if (look := sources.cameras[0].look) is not last:
-                    last = look
-                    pipe.send((look.moment_s, look.delay_s))
+                if (last_detected := sources.cameras[0].last_detected) is not last:
+                    last = last_detected
+                    pipe.send((last_detected.moment_s, last_detected.delay_s))
                 time.sleep(0.02)
 
         threading.Thread(target=report, daemon=True).start()

@@ -30,7 +30,7 @@ from edge.mapping.evidence import Ground, heights_above, take_off_altitude_m
 from edge.mapping.grouping import MARGIN_M, SolvedSightings, within
 from edge.mapping.map import LandmarkMap
 from edge.mapping.sensors import AERIAL
-from edge.reconstruction.features import SHARES, Features
+from edge.reconstruction.features import XY_SCALE, Features
 from edge.reconstruction.imagery import Imagery
 from edge.reconstruction.placement import NO_TIES, Placement, Ties
 from edge.reconstruction.poses import PoseSolver
@@ -83,9 +83,9 @@ class FlightTables:
         if not (number and frame and frame.camera and frame.motion and frame.motion.ties):
             return NO_TIES
         size = frame.camera.width, frame.camera.height
-        xy = np.reshape(frame.motion.ties, (-1, 2, 2)).swapaxes(0, 1)[::-1] / size * SHARES
+        xy = np.reshape(frame.motion.ties, (-1, 2, 2)).swapaxes(0, 1)[::-1] / size * XY_SCALE
         width = min(math.sqrt(FORMAT_2_PIXELS * size[0] / size[1]), size[0])
-        return Ties((number - 1,), xy.clip(1, SHARES - 1).astype(np.uint16), 1 / width)
+        return Ties((number - 1,), xy.clip(1, XY_SCALE - 1).astype(np.uint16), 1 / width)
 
     def save_imagery(self, key: str, imagery: Imagery) -> None:
         packed, features = np.empty(len(imagery.features), _FEATURE), imagery.features

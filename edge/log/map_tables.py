@@ -286,11 +286,14 @@ def _sql_list(numbers: Sequence[int]) -> str:
 
 @dataclass(frozen=True)
 class Bookmark:
-    """Where a survey stood at its last commit. unfinished.sql describes the fields."""
+    """Where a survey stood at its last commit: a row of the table in unfinished.sql."""
 
     after_frame: int
+    """To resume, the mapper is given the frames above this number again."""
     apart: bool = False
+    """Some of its frames were mapped out of order, so the log must be solved again when the survey ends."""
     memory: Any = None
+    """From `Mapper.memory`."""
     in_view: InView | None = None
 
 

@@ -71,8 +71,8 @@ class AdjustedWindow:
     bias: MountBias
     error: Floats
     """(N, 4): each sighting's, in standard deviations; zero for an edge that says nothing."""
-    swelling: tuple[float, float]
-    """How far `BoxNoise.swelling` is out, and the information of that."""
+    size_bias: tuple[float, float]
+    """From `_size_bias`."""
 
 
 @dataclass(frozen=True)
@@ -126,16 +126,18 @@ def adjust(
     posterior = MountBias(bias.cameras, solved[size:], np.linalg.inv(covariance[size:, size:]))
     by_pose = reduced.tree_by_pose[:, :2].reshape(-1, size)
     pose_variance = ((by_pose @ covariance[:size, :size]) * by_pose).reshape(len(state), -1).sum(1) / 2
-    swelling = _swelling(reduced, origins[frame], track, state, tracks) if noise.street_boxes else (0.0, 0.0)
+    size_bias = (
+        _size_bias(reduced, origins[frame], track, state, tracks) if noise.street_boxes else (0.0, 0.0)
+    )
     return AdjustedWindow(
-        corrections, state, reduced.covariance, pose_variance, posterior, reduced.error, swelling
+        corrections, state, reduced.covariance, pose_variance, posterior, reduced.error, size_bias
     )
 
 
-def _swelling(
+def _size_bias(
     reduced: ReducedSystem, origins_m: Floats, track: Ints, state: Floats, tracks: Tracks
 ) -> tuple[float, float]:
-    """As in `AdjustedWindow`.
+    """How far `BoxNoise.size_bias` is out, and the information (inverse variance) of that estimate.
 
     A wrong range explains most of such an error, so only what the trees' own terms cannot absorb counts.
     """
@@ -166,7 +168,7 @@ def _eliminate_trees(
     origins_m = origins_m + corrections[:, 3:] if pose_terms > 3 else origins_m
     if noise.street_boxes:
         rotated = rotated.sized_by(state[track], origins_m[frame])
-        rotated = rotated.swollen(state[track], origins_m[frame], noise.swelling)
+        rotated = rotated.with_size_bias(state[track], origins_m[frame], noise.size_bias)
     error, jacobian = residuals(rotated, state[track], origins_m[frame], noise.scale)
     rows = np.concatenate([jacobian[..., :5], error[..., None], pose_jacobian(jacobian, pose_terms)], 2)
     rows /= np.sqrt(1 + (error / OUTLIER_SIGMAS) ** 2)[..., None]

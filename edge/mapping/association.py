@@ -46,7 +46,7 @@ def associate(
     step = np.zeros(len(pose_covariance))
     if not len(sighting):
         return Association(sighting, track, step, 0.0)
-    paired = edges[sighting].swollen(tracks.state[track], origin_m, noise.swelling)
+    paired = edges[sighting].with_size_bias(tracks.state[track], origin_m, noise.size_bias)
     error, jacobian = residuals(paired, tracks.state[track], origin_m, noise.scale)
     by_tree, by_pose = jacobian[..., :5], pose_jacobian(jacobian, len(step))
     shared = by_tree @ tracks.inflated_covariance(track, noise.range_slack)
@@ -120,7 +120,7 @@ def reassociate(
         return own
     mine, as_drawn, state = track == own[sighting], edges[sighting], tracks.state[track]
     paired = as_drawn.sized_by(state, origin_m[sighting]) if noise.street_boxes else as_drawn
-    paired = paired.swollen(state, origin_m[sighting], noise.swelling)
+    paired = paired.with_size_bias(state, origin_m[sighting], noise.size_bias)
     error, jacobian = residuals(paired, state, origin_m[sighting], noise.scale)
     rows = np.concatenate([jacobian[..., :5], error[..., None]], 2)
     by_tree, error = np.split(with_size_discounted(rows, paired.cut, noise.size_discount), [5], 2)

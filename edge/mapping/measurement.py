@@ -73,7 +73,7 @@ class Edges(Columns):
         """Whether the uppermost edge is the tree's own, whichever way up the camera is."""
         return np.asarray(~self.cut[np.arange(len(self)), self.plane[..., 2].argmin(1)])
 
-    def swollen(self, state: Floats, origin_m: Floats, power: float) -> "Edges":
+    def with_size_bias(self, state: Floats, origin_m: Floats, power: float) -> "Edges":
         """For a detector that draws a tree too large by its range to this power."""
         if not power:
             return self

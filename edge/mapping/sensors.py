@@ -20,8 +20,8 @@ MEDIAN_SIGMAS = 0.6745  # the median size of a standard normal error
 NOISE_SCALES = (0.6, 2.5)  # the range within which the sightings' measured noise is believed
 PERSISTENT = 0.35  # the correlation of consecutive errors of size from which they count as one error
 PERSISTENCE_VIEWS = 6  # the fit to a shorter track absorbs whatever its errors have in common
-SWELLING_SIGMA, MOST_SWELLING = 0.1, 0.3  # before it is measured, and the most that is believed
-SWELLING_MEMORY = 0.95  # the share of its evidence that lasts from one adjustment to the next
+SIZE_BIAS_SIGMA, MOST_SIZE_BIAS = 0.1, 0.3  # before it is measured, and the most that is believed
+SIZE_BIAS_MEMORY = 0.95  # the share of its evidence that lasts from one adjustment to the next
 SIZE_DISCOUNT = 0.5  # for errors that persist
 RANGE_SLACKS = (0.05, 0.12)  # for errors that do not and that do: boxes far down a row mislead
 
@@ -86,30 +86,30 @@ class BoxNoise:
     persistence: float = 1.0
     """How far a street box's errors repeat from frame to frame, from 0 to 1. Errors that do never average
     away: a detector that draws a near tree too small and a far one too large stretches its range."""
-    swelling_evidence: tuple[float, float] = (0.0, 0.0)
-    """For `swelling`: the sum of its measurements by their information, and the sum of that."""
+    size_bias_evidence: tuple[float, float] = (0.0, 0.0)
+    """The information-weighted sum of the measurements of `size_bias`, and their total information."""
 
     @property
-    def swelling(self) -> float:
-        """The power of its range by which a street tree's box is too large."""
-        weighted, information = self.swelling_evidence
-        return min(max(weighted / (information + SWELLING_SIGMA**-2), -MOST_SWELLING), MOST_SWELLING)
+    def size_bias(self) -> float:
+        """A street tree's box is too large in proportion to its range raised to this power."""
+        weighted, information = self.size_bias_evidence
+        return min(max(weighted / (information + SIZE_BIAS_SIGMA**-2), -MOST_SIZE_BIAS), MOST_SIZE_BIAS)
 
-    def with_swelling(self, step: float, information: float) -> "BoxNoise":
-        """Takes an adjustment's measurement of how far `swelling` is out."""
-        new = (self.swelling + step) * information, information
-        weighted, information = (SWELLING_MEMORY * np.array(self.swelling_evidence) + new).tolist()
-        return replace(self, swelling_evidence=(weighted, information))
+    def with_size_bias_step(self, step: float, information: float) -> "BoxNoise":
+        """Takes an adjustment's measurement of how far `size_bias` is out."""
+        new = (self.size_bias + step) * information, information
+        weighted, information = (SIZE_BIAS_MEMORY * np.array(self.size_bias_evidence) + new).tolist()
+        return replace(self, size_bias_evidence=(weighted, information))
 
     @property
     def size_discount(self) -> float:
         """The share of an error in a box's size that is ignored."""
-        return self.street_boxes * SIZE_DISCOUNT * self.persistence
+        return SIZE_DISCOUNT * self.persistence if self.street_boxes else 0.0
 
     @property
     def range_slack(self) -> float:
         """The share of a track's range that is added to its uncertainty each frame."""
-        return self.street_boxes * float(np.interp(self.persistence, (0, 1), RANGE_SLACKS))
+        return float(np.interp(self.persistence, (0, 1), RANGE_SLACKS)) if self.street_boxes else 0.0
 
     def measured(self, error: Floats, track: Ints, fitted_views: float) -> "BoxNoise":
         """Moved towards what an adjustment left. `error` is (N, 4), in time order, and 0 where unknown.

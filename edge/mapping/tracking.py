@@ -227,7 +227,9 @@ class Tracker:
     def _update(self, row: Ints, observation: Observation) -> None:
         """One Kalman step for each track."""
         tracks = self.tracks
-        edges = observation.edges.swollen(tracks.state[row], observation.origin_m, self.noise.swelling)
+        edges = observation.edges.with_size_bias(
+            tracks.state[row], observation.origin_m, self.noise.size_bias
+        )
         error, jacobian = residuals(edges, tracks.state[row], observation.origin_m, self.noise.scale)
         before = tracks.inflated_covariance(row, self.noise.range_slack)
         shared = jacobian[..., :5] @ before
@@ -252,9 +254,9 @@ class Tracker:
         share = min(share, self.sensor.stride / self.sensor.window)
         self._bias_prior = self._bias_prior.towards(adjusted.bias, share, MOUNT_DRIFT_RAD)
         fitted_views = 2.0 if self.sensor is BEARINGS else 1.25
-        self.noise = self.noise.measured(adjusted.error, self._sightings()[1], fitted_views).with_swelling(
-            *adjusted.swelling
-        )
+        self.noise = self.noise.measured(
+            adjusted.error, self._sightings()[1], fitted_views
+        ).with_size_bias_step(*adjusted.size_bias)
         self._measure_pose_noise(adjusted.corrections)
 
     def _sightings(self) -> tuple[Ints, Ints]:

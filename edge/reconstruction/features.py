@@ -21,7 +21,7 @@ CONTRAST_RADIUS_PX = (
 )
 FAINTEST_CONTRAST = 3.0  # grey levels: less is noise, which must not be amplified into features
 CORNER_CONTRAST = 35  # in the evened picture, whose mean deviation is 32 grey levels
-SHARES = 65536  # of a picture's width or height, in which features are placed whatever its size
+XY_SCALE = 65536  # `Features.xy` runs from 0 to this across a picture of any size, and so fits 16 bits
 STEEP_ENOUGH = math.sin(math.radians(15))  # flatter rays meet the ground too far away to be placed
 
 DISTINCT = 0.9  # a match must be this much nearer than the runner-up
@@ -91,7 +91,7 @@ def find_features(grey: Image, count: int) -> Features:
     step = PYRAMID_STEP ** found[:, 2:3]
     shares = (found[:, :2] / step + 0.5) / np.rint(np.array(grey.shape[::-1]) / step)
     angle = (found[:, 3] * 256 / 360).astype(int).astype(np.uint8)
-    features = Features(np.rint(shares * SHARES).astype(np.uint16), angle, descriptors)
+    features = Features(np.rint(shares * XY_SCALE).astype(np.uint16), angle, descriptors)
     return features[np.lexsort((features.xy[:, 0], features.xy[:, 1], -found[:, 4]))[:count]]
 
 
@@ -104,7 +104,7 @@ def _evened(grey: Image) -> Image:
 
 def image_points(xy: Floats, camera: Camera) -> Floats:
     """Normalised coordinates of `Features.xy`. NaN far from the axis of a very wide lens."""
-    rays = camera.unproject(xy * (np.array([camera.width, camera.height]) / SHARES))
+    rays = camera.unproject(xy * (np.array([camera.width, camera.height]) / XY_SCALE))
     points: Floats = rays[..., :2] / np.where(rays[..., 2:] > 0.35, rays[..., 2:], np.nan)
     return points
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from edge.arrays import Image, Ints
 from edge.errors import TreeScoutError
-from edge.reconstruction.features import PHOTO_EFFORT, SHARES, VIDEO_EFFORT, Effort, Features
+from edge.reconstruction.features import PHOTO_EFFORT, VIDEO_EFFORT, XY_SCALE, Effort, Features
 
 PIXEL_M = 0.25  # of the thumbnails, and of the mosaic that is made from them
 THUMBNAIL_PIXELS = (20_000, 1_000_000)  # however low or high the drone flies
@@ -46,7 +46,7 @@ def take_imagery(features: Features, colour: Image, gsd_m: float, still: bool) -
     while colour.shape[1] >= 1.7 * size[0]:  # halving is much quicker than averaging by any other factor
         colour = cv2.resize(colour, None, fx=0.5, fy=0.5) if min(colour.shape[:2]) > 1 else colour[:, ::2]
     small = cv2.resize(colour, size)
-    column, row = (features.xy * (np.array(size) / SHARES)).astype(int).T
+    column, row = (features.xy * (np.array(size) / XY_SCALE)).astype(int).T
     colours = cv2.blur(small, (COLOUR_PX, COLOUR_PX))[row, column]
     jpeg = cv2.imencode(".jpg", small, (cv2.IMWRITE_JPEG_QUALITY, JPEG_QUALITY))[1].tobytes()
     return Imagery(features, colours, jpeg, still)

@@ -15,7 +15,7 @@ import numpy as np
 from edge.arrays import Floats, Image, Ints
 from edge.geometry.camera import Camera
 from edge.geometry.rotations import world_from_camera
-from edge.reconstruction.features import SHARES, image_points
+from edge.reconstruction.features import XY_SCALE, image_points
 
 # SIFT, since a house grows by half between two photos, and ORB then loses it.
 FEATURES, FEATURE_CONTRAST, DISTINCT = 1200, 0.02, 0.8
@@ -51,7 +51,7 @@ def find_keypoints(grey: Image, camera: Camera) -> Keypoints:
     pixel, half_view_rad = camera.width / grey.shape[1] / camera.fx, math.atan(camera.width / 2 / camera.fx)
     if not found:
         return Keypoints(np.zeros((0, 2)), np.zeros((0, 128), np.float32), pixel, half_view_rad)
-    points = image_points((np.array([each.pt for each in found]) + 0.5) / grey.shape[::-1] * SHARES, camera)
+    points = image_points((np.array([each.pt for each in found]) + 0.5) / grey.shape[::-1] * XY_SCALE, camera)
     known = np.isfinite(points[:, 0])
     return Keypoints(points[known], descriptors[known], pixel, half_view_rad)
 

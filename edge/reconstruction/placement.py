@@ -10,7 +10,7 @@ from edge.arrays import Floats, Ints
 from edge.geometry.camera import Camera, Mount
 from edge.geometry.rotations import about_vertical
 from edge.reconstruction.bundle import corrected
-from edge.reconstruction.features import SHARES, Similarity, image_points, on_level_ground
+from edge.reconstruction.features import XY_SCALE, Similarity, image_points, on_level_ground
 
 SHALLOWEST_DIP = 0.35  # the sine of 20°: nearer the horizon, crowns hide one another
 _BORDER = np.array([[0, 0], [0.5, 0], [1, 0], [1, 0.5], [1, 1], [0.5, 1], [0, 1], [0, 0.5]])
@@ -110,7 +110,7 @@ def measured_camera(stated: Camera, lens_terms: tuple[float, ...]) -> Camera:
     # Each radius in the picture, out to its corner, against the corrected direction's.
     bent = np.linspace(0.02, 1, 30) * math.hypot(stated.width / stated.fx, stated.height / stated.fy) / 2
     pixels = np.column_stack([stated.cx + bent * stated.fx, np.full(len(bent), stated.cy)])
-    points = image_points(pixels / (stated.width, stated.height) * SHARES, radial)
+    points = image_points(pixels / (stated.width, stated.height) * XY_SCALE, radial)
     known = np.isfinite(points[:, 0])
     radius = corrected(points[known].T, np.array([scale, second, fourth, 0, 0, 0]))[0]
     powers = (np.arctan(radius) if fisheye else radius)[:, None] ** np.array([1, 3, 5, 7])

@@ -12,7 +12,7 @@ from edge.geometry.camera import Camera
 from edge.geometry.pose import PosedFrame
 from edge.reconstruction.features import (
     POSE_SLACK,
-    SHARES,
+    XY_SCALE,
     Features,
     Grounded,
     fit_similarity,
@@ -36,7 +36,7 @@ MOST_GAIN = 2.0
 DARKEST_LEVEL = 4.0  # added to colours, so that noise in the shadows makes no wild ratios
 CACHED_FRAMES = 32
 SPREAD_CELLS = 6  # tie points are taken in turn from this many rows and columns of the picture
-_GRID = np.stack(np.meshgrid(*[np.linspace(0.1, 0.9, 5)] * 2), -1).reshape(-1, 2) * SHARES
+_GRID = np.stack(np.meshgrid(*[np.linspace(0.1, 0.9, 5)] * 2), -1).reshape(-1, 2) * XY_SCALE
 
 Matches = tuple[Ints, Ints]
 """Rows of the new frame's features, and of the same ones in an earlier frame."""
@@ -139,7 +139,7 @@ def _spread(features: Features, pairs: list[tuple[_Prepared, Matches]], most: in
     for slot, (old, (ours, theirs)) in enumerate(pairs, 1):
         xy[slot, ours] = old.features.xy[theirs]
     seen = xy[1:, :, 0] > 0
-    cell = (features.xy.astype(int) * SPREAD_CELLS // SHARES) @ (1, SPREAD_CELLS)
+    cell = (features.xy.astype(int) * SPREAD_CELLS // XY_SCALE) @ (1, SPREAD_CELLS)
     views, turn = seen.sum(0), np.full(len(features), np.inf)
     for rows in map(np.flatnonzero, seen):
         rows = rows[np.lexsort((-views[rows], cell[rows]))]

@@ -61,9 +61,9 @@ class Autopilot(Receiver):
             self._version_1 = message.get_msgbuf()[0] == dialect.PROTOCOL_MARKER_V1
             if kind == "GPS_RAW_INT" and message.satellites_visible != UNKNOWN_SATELLITES:
                 self._satellites = message.satellites_visible
-        for trail, aim in (self.aims, reading), (self.airframe, airframe_reading):
+        for buffer, aim in (self.aims, reading), (self.airframe, airframe_reading):
             if isinstance(aim, Aim):
-                trail.add(Angles(self._clock.update(aim.boot_s, arrived_s), *aim[1:]))
+                buffer.add(Angles(self._clock.update(aim.boot_s, arrived_s), *aim[1:]))
         if isinstance(reading, Position):
             moment_s = self._clock.update(reading.boot_s, arrived_s)
             fix = Fix(moment_s, *reading[1:5], reading.accuracy_m, reading.heading_deg)
@@ -107,10 +107,12 @@ class Autopilot(Receiver):
 
     def _needs_request(self, now_s: float, waited_s: float) -> bool:
         """Whether to request the rates again: soon if the autopilot is silent, later if it is only slow."""
-        trails = self.fixes, self.airframe
+        buffers = self.fixes, self.airframe
         if waited_s < REQUEST_S:
-            return waited_s >= SILENT_S and not any(trail.count_since(now_s - SILENT_S) for trail in trails)
-        fewest = min(trail.count_since(now_s - REQUEST_S) for trail in trails)
+            return waited_s >= SILENT_S and not any(
+                buffer.count_since(now_s - SILENT_S) for buffer in buffers
+            )
+        fewest = min(buffer.count_since(now_s - REQUEST_S) for buffer in buffers)
         return fewest < ENOUGH_HZ * REQUEST_S or self.utc_s(now_s) is None
 
     def _request_rates(self, mav: Any, target: tuple[int, int]) -> None:

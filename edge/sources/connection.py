@@ -166,8 +166,8 @@ class CameraFeed(Connection):
     DRIVER_STAMPS = False
     """Whether its timestamps are usually the kernel's monotonic time of capture."""
 
-    def __init__(self, name: str, news: threading.Event) -> None:
-        """`news` is set whenever a frame arrives."""
+    def __init__(self, name: str, frame_arrived: threading.Event) -> None:
+        """`frame_arrived` is set whenever a frame arrives."""
         super().__init__(name)
         self.newest: Capture | None = None
         self.faults: deque[str] = deque(maxlen=100)
@@ -175,7 +175,7 @@ class CameraFeed(Connection):
         self._unreadable: Unreadable | None = None
         self._waiting: deque[Capture] = deque()
         self._dropped = 0
-        self._news, self._lock = news, threading.Lock()
+        self._frame_arrived, self._lock = frame_arrived, threading.Lock()
 
     @property
     def unreadable(self) -> Unreadable | None:
@@ -204,7 +204,7 @@ class CameraFeed(Connection):
                 self._dropped += 1
         self.newest = info, picture
         self._count_arrival(info.arrived_s)
-        self._news.set()
+        self._frame_arrived.set()
 
     def _count_dropped(self, count: int) -> None:
         with self._lock:

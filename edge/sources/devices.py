@@ -208,8 +208,7 @@ class LiveCamera:
     feed: CameraFeed
     georeferencer: Georeferencer
     used: int = 0
-    look: DetectedFrame | None = None
-    """The last frame that the detector saw."""
+    last_detected: DetectedFrame | None = None
     detect_s: deque[float] = field(default_factory=lambda: deque(maxlen=TIMED_FRAMES))
     """How long the latest frames took to scale and detect."""
 
@@ -222,7 +221,7 @@ class LiveCamera:
             feed.rate_hz,
             feed.age_s,
             used=self.used,
-            look=self.look,
+            last_detected=self.last_detected,
             unreadable=feed.unreadable,
             detect_s=statistics.median_low(self.detect_s.copy()) if self.detect_s else None,
         )
@@ -251,14 +250,14 @@ class Devices(Generic[Config]):
 
     def __init__(self, config: Config) -> None:
         self.config = config
-        self.news = threading.Event()
+        self.frame_arrived = threading.Event()
         """Set whenever a camera delivers a frame."""
         self.receiver = _receiver(config)
         has_angles = config.telemetry is None or config.telemetry.kind == "mavlink"
         self.cameras = []
         for name, camera in config.cameras.items():
             georeferencer = Georeferencer(name, camera, self.receiver, has_angles)
-            feed = _feed(camera, georeferencer.calibrated, self.news)
+            feed = _feed(camera, georeferencer.calibrated, self.frame_arrived)
             self.cameras.append(LiveCamera(name, feed, georeferencer))
         self.view = self._view()
         self.started_s = time.monotonic()
@@ -352,9 +351,13 @@ def _receiver(config: LiveConfig) -> Receiver | None:
     return Autopilot(config.telemetry)
 
 
-def _feed(config: CameraConfig, lens: Camera | None, news: threading.Event) -> CameraFeed:
+def _feed(config: CameraConfig, lens: Camera | None, frame_arrived: threading.Event) -> CameraFeed:
     if config.source.kind == "v4l2":
-        return V4l2Stream(config, news, (lens.width, lens.height) if lens else None)
+        return V4l2Stream(config, frame_arrived, (lens.width, lens.height) if lens else None)
     if config.source.kind == "watch":
-        return WatchedFolder(config, news)
-    return RtspStream(config, news) if config.source.kind == "rtsp" else GstreamerStream(config, news)
+        return WatchedFolder(config, frame_arrived)
+    return (
+        RtspStream(config, frame_arrived)
+        if config.source.kind == "rtsp"
+        else GstreamerStream(config, frame_arrived)
+    )

@@ -134,10 +134,10 @@ class LiveSource:
         self, predictor: Predictor, logged: LoggedFrames
     ) -> Generator[Frame | Skipped | None, None, None]:
         """Never blocks for long."""
-        news, tallied_s = self.devices.news, time.monotonic()
+        frame_arrived, tallied_s = self.devices.frame_arrived, time.monotonic()
         while not self._stopping():
-            news.wait(FIX_POLL_S if self._waiting else IDLE_S)
-            news.clear()
+            frame_arrived.wait(FIX_POLL_S if self._waiting else IDLE_S)
+            frame_arrived.clear()
             for history in self._histories:
                 self._take_frame(history, predictor)
             yield from self._posed_frames()
@@ -171,7 +171,7 @@ class LiveSource:
         self._skipped[OVERTAKEN] += passed_over
         if not taken:
             return
-        self.devices.news.set()  # more may wait
+        self.devices.frame_arrived.set()  # more may wait
         capture, picture = taken
         try:
             if reason := self._detect(history, predictor, camera.georeferencer.in_sequence(capture), picture):
@@ -203,7 +203,7 @@ class LiveSource:
         camera.detect_s.append(time.monotonic() - now_s)
         assert sightings.xyxy is not None
         shown_xyxy = sightings.xyxy * scaled.shape[1] / capture.size[0]
-        camera.look = DetectedFrame(
+        camera.last_detected = DetectedFrame(
             scaled, shown_xyxy, capture.moment_s, time.monotonic() - capture.arrived_s
         )
         grey = view.grey(picture, capture.file is not None) if keyframe and self._aerial else None

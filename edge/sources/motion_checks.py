@@ -90,16 +90,16 @@ def _pitch_deg(reader: FrameReader, track: Track, count: int) -> float | None:
     path_m = track.take(track.placed).path_m()
     travelled_m = np.r_[0, np.hypot(*np.diff(path_m, axis=0).T).cumsum()]
     starts_m = (np.arange(count) + 0.5) / count * (travelled_m[-1] - PITCH_BASE_M)
-    firsts, cheap = (np.searchsorted(travelled_m, starts_m, "right") - 1).clip(0), reader.cheap[indices]
+    firsts, is_intra = (np.searchsorted(travelled_m, starts_m, "right") - 1).clip(0), reader.is_intra[indices]
     # A video's intra frames are preferred, since any other costs all the frames before it.
-    intra = np.maximum.accumulate(np.arange(len(cheap)) * cheap)[firsts]
+    intra = np.maximum.accumulate(np.arange(len(is_intra)) * is_intra)[firsts]
     firsts = np.where(travelled_m[firsts] - travelled_m[intra] < travelled_m[-1] / count / 2, intra, firsts)
     pairs = []
     for first in np.unique(firsts).tolist():
         apart_m = np.hypot(*(path_m[first:] - path_m[first]).T)
         step = int((apart_m >= PITCH_BASE_M).argmax())
-        if cheap[first + step :].any():
-            later = step + int(cheap[first + step :].argmax())
+        if is_intra[first + step :].any():
+            later = step + int(is_intra[first + step :].argmax())
             step = later if PITCH_BASE_M <= apart_m[later] <= LONGEST_BASE_M else step
         both = indices[[first, first + step]].tolist()
         camera = reader.camera(both[0])
@@ -134,7 +134,7 @@ def is_time_lapse(reader: FrameReader, track: Track, aerial: bool) -> bool:
     path_m, step_m = track.path_m(), FLIGHT_STEP_M if aerial else STREET_STEP_M
     speed_m_s = np.hypot(*np.diff(path_m, axis=0).T) / np.maximum(np.diff(track.time_s), 1e-3)
     too_fast = real = 0
-    for start in _spread(np.flatnonzero((speed_m_s > SLOWEST_M_S) & reader.cheap[:-1])):
+    for start in _spread(np.flatnonzero((speed_m_s > SLOWEST_M_S) & reader.is_intra[:-1])):
         end = _row_after(start, step_m, np.flatnonzero(track.placed), path_m)
         camera, parallax, travel_m = reader.camera(start), None, path_m[end] - path_m[start]
         with suppress(InputError):

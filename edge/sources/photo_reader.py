@@ -17,7 +17,7 @@ from edge.sources.card import NAME_THE_MOSAIC, RecordingFiles
 from edge.sources.frame import Picture
 from edge.sources.media import CORRECTED_POSES, lone_telemetry
 from edge.sources.photos import DecodedPhoto, PhotoHeader
-from edge.sources.reader import TRY_DETECT, chosen_lens, mounted, told_clock
+from edge.sources.reader import TRY_DETECT, camera_hints, chosen_lens, mounted
 from edge.telemetry.clocks import shifted_track
 from edge.telemetry.formats import read_telemetry
 from edge.telemetry.photos import photos_track
@@ -32,7 +32,7 @@ class PhotoReader:
     speed_in_doubt = False
 
     def __init__(self, recording: RecordingFiles, rig: Rig | None, settings: Settings) -> None:
-        self.joined, self.sidecars = _find_poses(recording, told_clock(rig, settings), settings.telemetry)
+        self.joined, self.sidecars = _find_poses(recording, camera_hints(rig, settings), settings.telemetry)
         order = _distinct_in_time_order(recording.photos, self.joined.track)
         self._photos: list[PhotoHeader] = [recording.photos[n] for n in order]
         self.track = self.joined.track.take(order)
@@ -44,7 +44,7 @@ class PhotoReader:
         self.lost = [Skipped("a copy of another photo", copies)] if copies else []
         self.odd_colour = recording.photos[0].band
         self.key = key_of(key.encode() for key in sorted(photo.key for photo in self._photos))
-        self.cheap = np.ones(len(order), bool)
+        self.is_intra = np.ones(len(order), bool)
         times_s = self.track.time_s[np.isfinite(self.track.time_s)]
         self.duration_s = (float(np.ptp(times_s)) or None) if len(times_s) else None
 
@@ -71,7 +71,7 @@ class PhotoReader:
 
 
 def _find_poses(
-    recording: RecordingFiles, told: CameraHints, given: Path | None
+    recording: RecordingFiles, hints: CameraHints, given: Path | None
 ) -> tuple[SyncedPoses, list[Path]]:
     """A pose for each photo, and the telemetry file that was read for them, if any.
 
@@ -84,12 +84,12 @@ def _find_poses(
     elif corrected.is_file():
         table = corrected
     elif tagged.placed.any():
-        return SyncedPoses(shifted_track(tagged, told.offset_s)), []
+        return SyncedPoses(shifted_track(tagged, hints.offset_s)), []
     else:
         table = _telemetry_nearby(recording)
     names = [photo.name for photo in recording.photos]
-    told = replace(told, others_s=recording.times_on_same_clock(recording.rivals(table, given=True)))
-    return photo_poses(table, read_telemetry(table), names, tagged, told, recording.other_photos), [table]
+    hints = replace(hints, others_s=recording.times_on_same_clock(recording.rivals(table, given=True)))
+    return photo_poses(table, read_telemetry(table), names, tagged, hints, recording.other_photos), [table]
 
 
 def _telemetry_nearby(recording: RecordingFiles) -> Path:

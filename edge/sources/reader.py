@@ -28,7 +28,7 @@ class FrameReader(Protocol):
     key: str
     track: Track
     """A row for each frame, with the clock offset applied."""
-    cheap: Mask
+    is_intra: Mask
     """The frames that can be decoded by themselves: all photos, and a video's intra frames."""
     stills: bool
     """Photos, each taken on purpose, as against a video's stream."""
@@ -97,7 +97,7 @@ def mounted(source: Path, camera: Camera | None, settings: Settings) -> Camera |
     return camera.model_copy(update={"mount": mount})
 
 
-def told_clock(rig: Rig | None, settings: Settings) -> CameraHints:
+def camera_hints(rig: Rig | None, settings: Settings) -> CameraHints:
     """What the user and camera.toml say of how the camera's clock relates to the telemetry's."""
     offset_s = (rig.camera().mount.clock_offset if rig else 0.0) + (settings.clock_offset or 0.0)
     zone_s = None if settings.time_zone is None else settings.time_zone * 3600

@@ -233,7 +233,7 @@ class _Playback:
         self._rows = len(self._indices)
         self._path_m, self._up_m = self._track.path_m(), _up_m(self._track)
         angles_deg = np.column_stack([self._track.yaw_deg, self._track.pitch_deg])
-        intra = None if self._reader.stills else self._reader.cheap[self._indices]
+        intra = None if self._reader.stills else self._reader.is_intra[self._indices]
         self._search = KeyframeSearch(self._path_m, angles_deg, intra)
         self._odometer = Odometer(self._up_m[0] - USUAL_DROP_M)
         self._features: dict[int, LevelFeatures] = {}
@@ -324,12 +324,12 @@ class _Playback:
 
         The last intra frame before others is left to the reader, which decodes those from it.
         """
-        if not self._reader.cheap[self._indices[row]]:
+        if not self._reader.is_intra[self._indices[row]]:
             self._picture(row)  # first, since looking ahead loses the reader's place in the group of pictures
         rows = [row]
         while len(rows) < DECODERS + 2 and rows[-1] < self._rows:
             following = rows[-1] + 1 if every_frame else self._next_keyframe(rows[-1], rows[-1] + 1)
-            if following < self._rows and not self._reader.cheap[self._indices[following]]:
+            if following < self._rows and not self._reader.is_intra[self._indices[following]]:
                 break
             rows.append(following)
         for coming in rows[1:-1]:

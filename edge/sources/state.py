@@ -52,8 +52,7 @@ class CameraState:
     pose: Pose | None = None
     """The camera's present pose, or None if a frame taken now would have none."""
     used: int = 0
-    look: DetectedFrame | None = None
-    """The last frame that was used."""
+    last_detected: DetectedFrame | None = None
     fault: str | None = None
     looks_ahead: bool = False
     """It is a drone's and is not looking down, so its frames are skipped."""

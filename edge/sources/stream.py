@@ -83,8 +83,8 @@ class Stream(CameraFeed):
     HELD_CODECS: tuple[str, ...] = ()
     """The codecs whose frames FFmpeg hands over only when the next frame begins to arrive."""
 
-    def __init__(self, name: str, news: threading.Event) -> None:
-        super().__init__(name, news)
+    def __init__(self, name: str, frame_arrived: threading.Event) -> None:
+        super().__init__(name, frame_arrived)
         self._scalers = _Scalers()
         self._arrivals: deque[_Arrival | None] = deque()
         self._changed = threading.Condition()
@@ -205,8 +205,8 @@ def _detached(packet: Any) -> Any:
 class RtspStream(Stream):
     HELD_CODECS = ("h264", "hevc", "mpeg4")
 
-    def __init__(self, config: CameraConfig, news: threading.Event) -> None:
-        super().__init__(str(config.source), news)
+    def __init__(self, config: CameraConfig, frame_arrived: threading.Event) -> None:
+        super().__init__(str(config.source), frame_arrived)
         self._url = config.source.target
 
     def _open(self) -> InputContainer:
@@ -226,9 +226,9 @@ class RtspStream(Stream):
 class V4l2Stream(Stream):
     DRIVER_STAMPS = True
 
-    def __init__(self, config: CameraConfig, news: threading.Event, calibrated: Size | None) -> None:
+    def __init__(self, config: CameraConfig, frame_arrived: threading.Event, calibrated: Size | None) -> None:
         """`calibrated` is the size in the camera.toml, which is requested unless the config has another."""
-        super().__init__(str(config.source), news)
+        super().__init__(str(config.source), frame_arrived)
         self._format, self._options = config.format, NO_PROBING | NON_BLOCKING
         if size := config.size or calibrated:
             self._options["video_size"] = "{}x{}".format(*size)
@@ -255,8 +255,8 @@ class V4l2Stream(Stream):
 class GstreamerStream(Stream):
     """Neither PyAV's nor OpenCV's wheels have GStreamer, so it runs in a child process, without a shell."""
 
-    def __init__(self, config: CameraConfig, news: threading.Event) -> None:
-        super().__init__(str(config.source), news)
+    def __init__(self, config: CameraConfig, frame_arrived: threading.Event) -> None:
+        super().__init__(str(config.source), frame_arrived)
         self._pipeline = re.sub(r"!\s*appsink\b[^!]*$", "", config.source.target)  # as written for OpenCV
         self._child: subprocess.Popen[str] | None = None
 

@@ -74,7 +74,7 @@ class _Route:
     pictures: _Pictures
     index: Ints
     """Their rows in the reader."""
-    cheap: Ints
+    intra_rows: Ints
     """Those of its own rows that can be decoded by themselves."""
     path_m: Floats
     course_deg: Floats
@@ -83,7 +83,9 @@ class _Route:
         """A row at about this share of the way between two, the travel in its axes, and the scene's range."""
         along_m = np.r_[0, np.hypot(*np.diff(self.path_m[start:end], axis=0).T).cumsum()]
         first = start + max(int(np.searchsorted(along_m, share * (along_m[-1] - BASE_M), "right")) - 1, 0)
-        first = int(self.cheap[(self.cheap >= start) & (self.cheap <= first)].max(initial=start))
+        first = int(
+            self.intra_rows[(self.intra_rows >= start) & (self.intra_rows <= first)].max(initial=start)
+        )
         apart_m = np.hypot(*(self.path_m[first:end] - self.path_m[first]).T)
         second = first + int((apart_m >= BASE_M).argmax())
         step = self.pictures.step(*self.index[[first, second]].tolist()) if second > first else None
@@ -133,7 +135,11 @@ def with_street_angles(
         return track, ()
     index = np.flatnonzero(track.placed)
     route = _Route(
-        _Pictures(reader), index, np.flatnonzero(reader.cheap[index]), placed.path_m(), headings_deg(placed)
+        _Pictures(reader),
+        index,
+        np.flatnonzero(reader.is_intra[index]),
+        placed.path_m(),
+        headings_deg(placed),
     )
     usual = route.usual_travel()
     if usual is None:

@@ -166,7 +166,7 @@ def is_named_for(table: Path, video: Path) -> bool:
 
 
 def chapter_poses(
-    recording: RecordingFiles, chapters: Chapters, given: Path | None, told: CameraHints
+    recording: RecordingFiles, chapters: Chapters, given: Path | None, hints: CameraHints
 ) -> tuple[SyncedPoses, list[Path]]:
     """A pose for each frame, and the sidecars that were read.
 
@@ -176,32 +176,32 @@ def chapter_poses(
     table = None if given in [each.path for each in cues] else given
     if table is None and any(each.cues.placed.any() for each in cues):
         subtitles = [each.path for each in cues if each.path not in recording.files]
-        return SyncedPoses(_own_track(chapters, told.offset_s)), subtitles
+        return SyncedPoses(_own_track(chapters, hints.offset_s)), subtitles
     if given is None:
         table = find_telemetry(recording.path, recording.root)
         if table and len(chapters) > 1 and is_named_for(table, recording.path):
-            return _join_each_chapter(recording, chapters, told)
+            return _join_each_chapter(recording, chapters, hints)
     if table is None:
         if cues:
             raise InputError(cues[0].path, f"{NO_FIX}: give --telemetry. {TRY_DETECT}")
         raise InputError(recording.path, f"{no_positions(recording.path)}. {TRY_DETECT}")
-    return _join_table(recording, chapters, table, given is not None, told), [table]
+    return _join_table(recording, chapters, table, given is not None, hints), [table]
 
 
 def _join_table(
-    recording: RecordingFiles, chapters: Chapters, table: Path, given: bool, told: CameraHints
+    recording: RecordingFiles, chapters: Chapters, table: Path, given: bool, hints: CameraHints
 ) -> SyncedPoses:
     footage = _footage(chapters)
     if not is_named_for(table, chapters[0][0].path):
         rivals = recording.rivals(table, given)
         named_for_another = not given and bool(siblings(table, VIDEO_SUFFIXES))
         footage = replace(footage, sole=not (rivals or named_for_another))
-        told = replace(told, others_s=recording.times_on_same_clock(rivals))
-    return video_poses(table, read_telemetry(table), footage, told)
+        hints = replace(hints, others_s=recording.times_on_same_clock(rivals))
+    return video_poses(table, read_telemetry(table), footage, hints)
 
 
 def _join_each_chapter(
-    recording: RecordingFiles, chapters: Chapters, told: CameraHints
+    recording: RecordingFiles, chapters: Chapters, hints: CameraHints
 ) -> tuple[SyncedPoses, list[Path]]:
     """Joins each chapter to its own telemetry file, as a dashcam writes them."""
     parts, tables, refusals = [], [], []
@@ -210,7 +210,7 @@ def _join_each_chapter(
             table = find_telemetry(video.path)
             if table is None:
                 raise InputError(video.path, "no telemetry file of its name is beside it")
-            parts.append(_join_table(recording, [(video, logged)], table, False, told))
+            parts.append(_join_table(recording, [(video, logged)], table, False, hints))
             tables.append(table)
         except InputError as error:
             refusals.append(error)

@@ -16,7 +16,7 @@ from edge.sources.card import RecordingFiles, is_thermal_video
 from edge.sources.frame import Picture
 from edge.sources.media import printable
 from edge.sources.photos import THERMAL
-from edge.sources.reader import chosen_lens, mounted, told_clock
+from edge.sources.reader import camera_hints, chosen_lens, mounted
 from edge.sources.video import Video
 from edge.sources.video_poses import VideoTelemetry, chapter_poses, find_telemetry, video_telemetry
 
@@ -39,7 +39,7 @@ class VideoReader:
         self._starts = np.cumsum([0, *map(len, self._videos)])
         chapters = list(zip(self._videos, logged, strict=True))
         self.joined, self.sidecars = chapter_poses(
-            recording, chapters, settings.telemetry, told_clock(rig, settings)
+            recording, chapters, settings.telemetry, camera_hints(rig, settings)
         )
         self.track = self.joined.track
         self.speed_in_doubt = self.joined.unverified and first.clock.silent and first.clock.speed is None
@@ -48,7 +48,7 @@ class VideoReader:
         self._opening_keys = [opening_key(video.path) for video in self._videos]
         keys = [sampled_key(video.path) for video in self._videos]
         self.key = keys[0] if len(keys) == 1 else key_of(key.encode() for key in keys)
-        self.cheap = np.concatenate([video.is_intra for video in self._videos])
+        self.is_intra = np.concatenate([video.is_intra for video in self._videos])
         self.duration_s: float | None = sum(video.duration_s for video in self._videos) * (
             first.clock.speed or 1
         )

@@ -37,8 +37,8 @@ class _Incoming:
 class WatchedFolder(CameraFeed):
     WAITING = 4  # each photo was taken on purpose, and a camera hands over a few at once
 
-    def __init__(self, config: CameraConfig, news: threading.Event) -> None:
-        super().__init__(str(config.source), news)
+    def __init__(self, config: CameraConfig, frame_arrived: threading.Event) -> None:
+        super().__init__(str(config.source), frame_arrived)
         self._folder, self._clock = Path(config.source.target), ClockSync()
         self._incoming: dict[str, _Incoming] = {}
         self._known: set[str] | None = None

@@ -147,7 +147,7 @@ def _camera_grade(
         return "no-go", fault
     just_above_the_ground = fix.standing and view == "aerial" and not camera.looks_ahead
     if fault and not just_above_the_ground:
-        lasting = camera.look is None or picture_fault(camera.look.image)
+        lasting = camera.last_detected is None or picture_fault(camera.last_detected.image)
         return "no-go" if lasting and not fix.standing else "warn", fault
     if camera.looks_ahead:
         return "go" if fix.standing else "warn", "not looking down, so its frames are not used"

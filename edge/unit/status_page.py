@@ -96,7 +96,9 @@ class StatusPage:
             stalled=stalled_s > STALLED_S,
             findings=[self._survey_finding(stalled_s), *self._findings(unit, now)],
             cameras=[camera.name for camera in now.cameras],
-            look_ages_s=[now_s - each.look.moment_s if each.look else None for each in now.cameras],
+            look_ages_s=[
+                now_s - each.last_detected.moment_s if each.last_detected else None for each in now.cameras
+            ],
             position=now.fix.position,
             running_s=now_s - now.started_s,
             frames_used=sum(camera.used for camera in now.cameras),
@@ -144,11 +146,11 @@ def _gpu_name() -> str | None:
 
 def _jpeg(camera: CameraState, live: bool) -> tuple[bytes, float] | None:
     """The last frame used with its boxes, or with `live` the newest frame, and its moment."""
-    if camera.look and not live:
-        moment_s, (height, width) = camera.look.moment_s, camera.look.image.shape[:2]
+    if camera.last_detected and not live:
+        moment_s, (height, width) = camera.last_detected.moment_s, camera.last_detected.image.shape[:2]
         size = _picture_size(width, height)
-        image = resized(camera.look.image, size).copy()
-        boxes = np.rint(camera.look.xyxy * size[0] / width).astype(np.int32)
+        image = resized(camera.last_detected.image, size).copy()
+        boxes = np.rint(camera.last_detected.xyxy * size[0] / width).astype(np.int32)
         corners = list(boxes[:, [0, 1, 2, 1, 2, 3, 0, 3]].reshape(-1, 4, 2))
         thickness = 3 if len(boxes) < 100 else 1
         cv2.polylines(image, corners, True, (0, 0, 0), thickness + 2)

@@ -74,7 +74,7 @@ Action: TypeAlias = Annotated[Judge | Clear | Merge | Put, Field(discriminator="
 
 
 @dataclass(frozen=True)
-class Said:
+class TreeCorrections:
     """All that people have said of one tree."""
 
     ruling: Ruling
@@ -87,11 +87,11 @@ class SavedAction:
     """An action that was saved."""
 
     text: str
-    before: dict[str, Said]
-    after: dict[str, Said]
+    before: dict[str, TreeCorrections]
+    after: dict[str, TreeCorrections]
 
 
-Plan: TypeAlias = tuple[str, dict[str, Said]]
+Plan: TypeAlias = tuple[str, dict[str, TreeCorrections]]
 """An action in words, and what it says of each tree. The tree to show afterwards is first."""
 
 
@@ -108,7 +108,9 @@ class Review:
         with self._lock:
             with writing(self.log) as database:
                 text, after = self._plan(database, action, _as_shown(database, action.trees))
-                step = SavedAction(text, {tree_id: _said_of(database, tree_id) for tree_id in after}, after)
+                step = SavedAction(
+                    text, {tree_id: _corrections_of(database, tree_id) for tree_id in after}, after
+                )
                 _save(database, step.before, after)
             self._saved += 1
             self.steps[self._saved] = step
@@ -123,7 +125,7 @@ class Review:
                 raise TreeScoutError("Another tab has made a change since. Undo now takes that one back.")
             step = self.steps[number]
             with writing(self.log) as database:
-                present = {tree_id: _said_of(database, tree_id) for tree_id in step.after}
+                present = {tree_id: _corrections_of(database, tree_id) for tree_id in step.after}
                 if present != step.after or any(present_id(database, each) != each for each in present):
                     del self.steps[number]
                     raise TreeScoutError("Another program has changed that tree since.")
@@ -146,7 +148,7 @@ class Review:
 
     def _plan(self, database: sqlite3.Connection, action: Action, trees: list[Row]) -> Plan:
         if isinstance(action, Clear):
-            cleared = {tree.tree_id: Said(Ruling(), TreePlacement(), None) for tree in trees}
+            cleared = {tree.tree_id: TreeCorrections(Ruling(), TreePlacement(), None) for tree in trees}
             removed = len(trees) == 1 and trees[0].tree_id.startswith(ADDED)
             return f"{_named(trees)}: {'removed' if removed else 'corrections cleared'}", cleared
         if merged := [tree for tree in trees if tree.status == "merged"]:
@@ -184,14 +186,16 @@ def _as_shown(database: sqlite3.Connection, shown: list[Shown]) -> list[Row]:
     return [rows[each.tree_id] for each in shown]
 
 
-def _said_of(database: sqlite3.Connection, tree_id: str) -> Said:
+def _corrections_of(database: sqlite3.Connection, tree_id: str) -> TreeCorrections:
     (same_as,) = latest_correction(database, "duplicates", tree_id, "same_as") or (None,)
     if same_as and not database.execute("SELECT 1 FROM merged_away WHERE tree_id = ?", (tree_id,)).fetchone():
         same_as = None  # the merge has lapsed
-    return Said(ruling_of(database, tree_id), placement_of(database, tree_id), same_as)
+    return TreeCorrections(ruling_of(database, tree_id), placement_of(database, tree_id), same_as)
 
 
-def _save(database: sqlite3.Connection, before: dict[str, Said], after: dict[str, Said]) -> None:
+def _save(
+    database: sqlite3.Connection, before: dict[str, TreeCorrections], after: dict[str, TreeCorrections]
+) -> None:
     """Only what differs is written, so that merging keeps what another copy of the log says of the rest."""
     for tree_id, said in after.items():
         was = before[tree_id]
@@ -210,7 +214,7 @@ def _named(trees: list[Row]) -> str:
 def _judged(database: sqlite3.Connection, action: Judge, trees: list[Row]) -> Plan:
     said = {}
     for tree in trees:
-        before = _said_of(database, tree.tree_id)
+        before = _corrections_of(database, tree.tree_id)
         ruling, seen = before.ruling, last_seen(database, tree.tree_id)
         if action.verdict == "reject":
             ruling = Ruling("rejected", None, ruling.species, seen)
@@ -242,7 +246,7 @@ def _judgement(action: Judge, healths: set[Health]) -> str:
 def _put(database: sqlite3.Connection, action: Put, trees: list[Row]) -> Plan:
     placement = TreePlacement(round(action.latitude, 7), round(action.longitude, 7), round(action.crown_m, 2))
     tree_id = trees[0].tree_id if trees else new_tree_id()
-    said = {tree_id: replace(_said_of(database, tree_id), placement=placement)}
+    said = {tree_id: replace(_corrections_of(database, tree_id), placement=placement)}
     crown = f"a crown of {action.crown_m:.1f} m"
     if not trees:
         return f"{tree_id}: a new tree, with {crown}", said
@@ -260,7 +264,7 @@ def _merged(database: sqlite3.Connection, kept: Row, other: Row) -> Plan:
     days = "SELECT julianday(?) - julianday(?) > 1"
     if database.execute(days, [last_seen(database, each.tree_id) for each in (other, kept)]).fetchone()[0]:
         kept, other, apart_m = other, kept, -apart_m  # so that the later survey's health and photos stay
-    own, duplicate = (_said_of(database, each.tree_id) for each in (kept, other))
+    own, duplicate = (_corrections_of(database, each.tree_id) for each in (kept, other))
     if own.placement == TreePlacement() and kept.crown_m and other.crown_m:
         widths_m = kept.crown_m, other.crown_m
         share = other.crown_m**2 / math.hypot(*widths_m) ** 2

@@ -38,11 +38,20 @@ class PosedUnit:
         self.config, self.stuck_s, now_s = config, None, time.monotonic()
         image = np.zeros((600, 800, 3), np.uint8)
         image[:, 400:] = np.random.default_rng(0).integers(0, 255, (150, 100, 3)).repeat(4, 0).repeat(4, 1)
-        look = DetectedFrame(image, np.array([[100.0, 100, 300, 300]]), now_s, 0.02)
+        last_detected = DetectedFrame(image, np.array([[100.0, 100, 300, 300]]), now_s, 0.02)
         lens = Camera.from_fov(800, 600, 80)
         cameras = tuple(
             CameraState(
-                name, str(each.source), 90, 30.0, 0.0, (800, 600), Still(image), lens, used=1, look=look
+                name,
+                str(each.source),
+                90,
+                30.0,
+                0.0,
+                (800, 600),
+                Still(image),
+                lens,
+                used=1,
+                last_detected=last_detected,
             )
             for name, each in config.cameras.items()
         )

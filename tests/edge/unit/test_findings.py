@@ -19,13 +19,13 @@ def land(unit):
 
 
 def blur(unit):
-    unit.show(cv2.blur(unit.state.cameras[0].look.image, (31, 31)))
+    unit.show(cv2.blur(unit.state.cameras[0].last_detected.image, (31, 31)))
 
 
 def stay_blurred(unit):
     blur(unit)
     camera = unit.state.cameras[0]
-    unit.set_camera(look=replace(camera.look, image=camera.picture.image))
+    unit.set_camera(last_detected=replace(camera.last_detected, image=camera.picture.image))
 
 
 def level(unit):

@@ -55,7 +55,9 @@ def test_a_phone_shows_the_survey_and_its_faults(posed, attend, phone, expect):
     wait_until(lambda: phone.locator("#frame").evaluate("image => image.naturalWidth"))
     assert min(button.bounding_box()["height"] for button in phone.locator("button:visible").all()) >= 64
     expect(phone.locator("#caption")).to_have_text("left: last frame used")
-    unit.set_camera(look=replace(unit.state.cameras[0].look, moment_s=time.monotonic() - 600))
+    unit.set_camera(
+        last_detected=replace(unit.state.cameras[0].last_detected, moment_s=time.monotonic() - 600)
+    )
     expect(phone.locator("#age")).to_have_text(re.compile("1[01] min old"))
     phone.get_by_text("Next camera").click()
     phone.get_by_text("Live view").click()
@@ -147,7 +149,7 @@ def test_the_frame_has_its_boxes_and_the_live_view_none(posed, attend):
         cv2.imdecode(np.frombuffer(get(f"{url}frame.jpg{query}"), np.uint8), 1) for query in ("", "?live=1")
     )
     assert (boxed[100, 200, 1] > 200, boxed[200, 200, 1] < 20, live[100, 200, 1] < 20) == (True,) * 3
-    assert not unit.state.cameras[0].look.image[:, :400].any()
+    assert not unit.state.cameras[0].last_detected.image[:, :400].any()
 
 
 def test_where_trees_crowd_the_dead_one_is_shown():

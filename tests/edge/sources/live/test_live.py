@@ -193,7 +193,7 @@ def test_a_rig_logs_each_camera_with_its_own_mount_whatever_the_system_clock_doe
             snapshot = unit.snapshot()
             wait_until(lambda: len(rows(log, "SELECT 1 FROM route_points")) > 1)
     assert snapshot.faults == ()
-    assert all(camera.rate_hz > 0 and camera.look for camera in snapshot.cameras)
+    assert all(camera.rate_hz > 0 and camera.last_detected for camera in snapshot.cameras)
     yaw = "json_extract(lens, '$.mount.yaw')"
     query = f"SELECT DISTINCT camera_name, {yaw} FROM frames JOIN cameras USING (camera) ORDER BY 1"
     assert rows(log, query) == [("left", -60), ("right", 60)]
