@@ -15,8 +15,9 @@ import numpy as np
 
 from edge.arrays import Floats, Ints, Mask
 from edge.log.lost_frames import read_losses
+from edge.log.map_tables import unpack_landmarks
 from edge.log.observations import BLOCK_ROWS, Record, numbers_of
-from edge.mapping.landmarks import LEAST_SUPPORT, SCALARS, Landmarks
+from edge.mapping.landmarks import LEAST_SUPPORT
 from edge.mapping.registration import FAR_M
 from office.alignment import NEAR_M, REACH_M
 from office.coverage import Coverage, read_coverage
@@ -251,14 +252,13 @@ def read_unconfirmed(database: sqlite3.Connection) -> Floats:
         return unpack_unconfirmed(b"".join(blob for (blob,) in blobs))
     trees = numbers_of(database.execute("SELECT latitude, longitude, views FROM mapped_trees"))
     index = PointIndex(to_ecef(trees[:, :2]))
-    width = SCALARS + len(Record(database).labels())
+    labels = len(Record(database).labels())
     rows = database.execute(
         "SELECT state FROM landmarks WHERE landmark NOT IN (SELECT landmark FROM mapped_trees)"
     )
     found = [np.zeros((0, UNCONFIRMED_COLUMNS))]
     while block := rows.fetchmany(BLOCK_ROWS):
-        packed = b"".join(state.ljust(8 * width, b"\0") for (state,) in block)
-        each = Landmarks.from_matrix(np.frombuffer(packed, "<f8").reshape(-1, width))
+        each = unpack_landmarks([state for (state,) in block], labels)
         usual = usual_around(index, trees[:, 2], to_ecef(each.positions))
         credible = np.where(
             each.passes > 0, each.support >= LEAST_SUPPORT * each.chances, each.views >= LONE_SHARE * usual

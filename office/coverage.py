@@ -11,7 +11,7 @@ from shapely import affinity
 
 from edge.arrays import Floats, Mask
 from edge.geometry.coverage import CELL_M, SAME_VIEW_CELLS, covered_area
-from edge.geometry.geodesy import WGS84
+from edge.geometry.geodesy import WGS84, step_lengths_m
 from edge.geometry.map_window import ORTHOMOSAIC
 from edge.log.areas import read_areas
 from edge.log.footprints import STREET_REACH_M, Footprints, footprints
@@ -107,7 +107,7 @@ def _survey_coverage(frames: Footprints, survey: Survey, crowns: Floats) -> Cove
 
     path = to_plane(frames.positions)
     mosaic = survey.sensor == ORTHOMOSAIC  # which has no track, and shows each place once
-    runs = np.split(path, np.flatnonzero(np.hypot(*np.diff(path, axis=0).T) > TRACK_GAP_M) + 1)
+    runs = np.split(path, np.flatnonzero(step_lengths_m(path) > TRACK_GAP_M) + 1)
     track = shapely.MultiLineString([run for run in runs if not mosaic and np.ptp(run, axis=0).any()])
     occluders = np.column_stack([to_plane(crowns[:, :2]), crowns[:, 2]])
     views = 1 if mosaic else SOLVED_VIEWS if frames.solved.mean() > 0.5 else FEWEST_VIEWS
@@ -119,7 +119,7 @@ def _survey_coverage(frames: Footprints, survey: Survey, crowns: Floats) -> Cove
 
 def _street_views(path_m: Floats) -> int:
     """How many frames must have had a clear view of a place."""
-    steps_m = np.hypot(*np.diff(path_m, axis=0).T)
+    steps_m = step_lengths_m(path_m)
     moves_m = steps_m[steps_m > TRACK_DETAIL_M]  # a rig's cameras share each position
     spacing_m = max(float(np.median(moves_m)) if len(moves_m) else 0, SAME_VIEW_CELLS * CELL_M)
     return max(round(CLEAR_VIEW_M / spacing_m), FEWEST_VIEWS)

@@ -16,7 +16,7 @@ from edge.arrays import Columns, Floats, Ints, Mask, stacked
 from edge.inference.model_folder import Label
 from edge.inference.season import SEASON_NAMES
 from edge.inference.verdicts import HEALTHS, Health, verdicts
-from edge.log.observations import BLOCK_ROWS, Record, numbers_of
+from edge.log.observations import BLOCK_ROWS, Record, numbers_of, unpack_votes
 from edge.log.trees import iso_times
 from edge.mapping.landmarks import VISIT_S
 
@@ -194,8 +194,7 @@ def read_visits(database: sqlite3.Connection) -> list[Visit]:
 def _visits(sightings: list[_Sighting], labels: Sequence[Label]) -> Iterator[Visit]:
     """Splits whole trees' sightings at every long pause, and rates each part by its summed votes."""
     landmark, time_s, utc = np.array([row[:3] for row in sightings], float).T
-    packed = b"".join(row[3].ljust(4 * len(labels), b"\0") for row in sightings)
-    votes = np.frombuffer(packed, "<f4").reshape(len(sightings), len(labels)).astype(float)
+    votes = unpack_votes([row[3] for row in sightings], len(labels)).astype(float)
     breaks = (np.diff(landmark) != 0) | (np.diff(time_s) > VISIT_S)
     first = np.flatnonzero(np.r_[True, breaks])
     last = np.r_[first[1:], len(sightings)] - 1

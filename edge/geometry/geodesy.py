@@ -34,3 +34,14 @@ def positions_at(origin: tuple[float, float], east_north_m: Floats) -> Floats:
         longitude, latitude, np.degrees(np.arctan2(east, north)), np.hypot(east, north)
     )
     return np.column_stack([latitude, longitude])
+
+
+def step_lengths_m(path_m: Floats) -> Floats:
+    """The distance from each row of east and north to the next."""
+    lengths_m: Floats = np.hypot(*np.diff(path_m, axis=0).T)
+    return lengths_m
+
+
+def distances_along_m(path_m: Floats) -> Floats:
+    """How far along the path each of its rows lies."""
+    return np.append(0.0, step_lengths_m(path_m).cumsum())

@@ -20,10 +20,10 @@ from edge.geometry.pose import PosedFrame
 from edge.geometry.rotations import world_from_camera
 from edge.log.lost_frames import KEYFRAMES, SureBoxes, loss_causes, sure_boxes
 from edge.log.observations import Record, Survey
+from edge.reconstruction.placement import SHALLOWEST_DIP
 
 STREET_REACH_M = 32.0  # beyond this, trees are too small, hidden or without parallax
 BEARINGS_REACH_M = 20.0  # all round, since a sensor of bearings states no field of view
-SHALLOWEST_DIP = 0.35  # the sine of 20°: nearer the horizon, crowns hide one another
 USUAL_CANOPY_M = 20.0  # above the take-off point, where nothing measured it
 FEWEST_FITTED = 3
 _CORNERS = 16  # of an outline. In shares of the picture, they lie around its edge or across its middle

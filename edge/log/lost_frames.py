@@ -19,6 +19,7 @@ from edge.geometry.geodesy import offsets_m
 from edge.inference.usability import BLACK, BLURRED, FOGGED, OVEREXPOSED, TOO_DARK
 from edge.log.observations import Record, Survey, numbers_of
 from edge.mapping.sensors import SURE_SCORE
+from edge.wording import counted
 
 NO_FIT, FEATURELESS = "fitted no other frame", "nothing to match (water or snow?)"
 MENDS = {
@@ -95,7 +96,7 @@ class Losses:
     def lines(self) -> list[str]:
         """One for each cause, with its frames' names and what to do."""
         return [
-            f"{len(frames):,} frame{'s' * (len(frames) > 1)}, {cause}: {_named(frames)}. {MENDS[cause]}."
+            f"{counted(len(frames), 'frame')}, {cause}: {_named(frames)}. {MENDS[cause]}."
             for cause, frames in self.by_cause.items()
         ]
 

@@ -51,7 +51,7 @@ class MapTables:
     def near(self, positions: Floats, reach_m: float, table: str = "landmarks") -> Landmarks:
         cells = _sql_list(cells_near(positions, reach_m).tolist())
         rows = self._database.execute(f"SELECT state FROM {table} WHERE cell IN ({cells})")
-        return self._unpacked([state for (state,) in rows])
+        return unpack_landmarks([state for (state,) in rows], len(self.labels))
 
     def passes_near(self, positions: Floats, reach_m: float) -> Landmarks:
         """Surveys that an earlier release logged kept no single passes, so their trees stand in."""
@@ -66,11 +66,6 @@ class MapTables:
         ids, cells = landmarks.landmark.astype(int).tolist(), cells_of(landmarks.positions).tolist()
         rows = zip(ids, cells, map(np.ndarray.tobytes, landmarks.matrix().astype("<f8")), strict=True)
         self._database.executemany("INSERT OR REPLACE INTO pass_landmarks VALUES (?,?,?)", rows)
-
-    def _unpacked(self, states: list[bytes]) -> Landmarks:
-        width = SCALARS + len(self.labels)
-        packed = b"".join([state.ljust(8 * width, b"\0") for state in states])
-        return Landmarks.from_matrix(np.frombuffer(packed, "<f8").reshape(-1, width))
 
     def holds(self, landmarks: Ints) -> Mask:
         query = f"SELECT landmark FROM landmarks WHERE landmark IN ({_sql_list(landmarks.tolist())})"
@@ -88,7 +83,7 @@ class MapTables:
             database.execute(f"DELETE FROM {table} WHERE landmark IN (SELECT landmark FROM shelved)")
         shelved = database.execute("SELECT * FROM shelved")
         while rows := shelved.fetchmany(BLOCK_ROWS):
-            earlier = self._unpacked([state for _, state, _ in rows])
+            earlier = unpack_landmarks([state for _, state, _ in rows], len(self.labels))
             self._save_landmarks(earlier)
             members = [(landmark, int(each)) for landmark, _, ids in rows if ids for each in ids.split(",")]
             database.executemany("INSERT INTO members VALUES (?,?)", members)
@@ -278,6 +273,13 @@ class MapTables:
     def _default_id(self, sighting: int) -> str:
         survey = self._surveys[bisect_right(self._starts, sighting) - 1]
         return f"T{survey.key[:KEY_LETTERS]}-{sighting - survey.first_sighting + 1}"
+
+
+def unpack_landmarks(states: Sequence[bytes], labels: int) -> Landmarks:
+    """From the column `state`. A label that was added after a landmark was stored gets no votes."""
+    width = SCALARS + labels
+    packed = b"".join([state.ljust(8 * width, b"\0") for state in states])
+    return Landmarks.from_matrix(np.frombuffer(packed, "<f8").reshape(-1, width))
 
 
 def _sql_list(numbers: Sequence[int]) -> str:

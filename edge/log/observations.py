@@ -205,8 +205,7 @@ class Record:
             ).fetchall()
             frame = self._frame(rest)
             numbers = np.array([row[:-1] for row in rows], float).reshape(count, 8)
-            packed = b"".join(row[-1].ljust(4 * labels, b"\0") for row in rows)
-            votes: Floats = np.frombuffer(packed, "<f4").reshape(count, labels)
+            votes = unpack_votes([row[-1] for row in rows], labels)
             if frame.camera or isinstance(frame, MapWindow):
                 sightings = Sightings(numbers[:, 0], votes, xyxy=numbers[:, 1:5])
             else:
@@ -267,6 +266,12 @@ def _window_as_stored(window: MapWindow) -> PosedFrame:
     return PosedFrame(
         window.key, window.name, pose, camera, ORTHOMOSAIC, None, WINDOW_DROP_M, True, window.fault
     )
+
+
+def unpack_votes(stored: Sequence[bytes], labels: int) -> Floats:
+    """From the column `votes`. A label that was added after a sighting was stored gets no vote."""
+    packed = b"".join(each.ljust(4 * labels, b"\0") for each in stored)
+    return np.frombuffer(packed, "<f4").reshape(len(stored), labels)
 
 
 def _iso_time(time_s: float) -> str:

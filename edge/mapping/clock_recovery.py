@@ -11,6 +11,8 @@ from itertools import pairwise
 import numpy as np
 
 from edge.arrays import Columns, Floats, Ints, Mask, stacked
+from edge.geometry.geodesy import distances_along_m
+from edge.geometry.rotations import wrap_deg
 from edge.mapping.measurement import Observation
 from edge.mapping.tracks import RANGE_SPREAD, street_range_m
 from edge.telemetry.track import Track
@@ -55,15 +57,13 @@ class LoggedTurns:
     @classmethod
     def of(cls, track: Track) -> "LoggedTurns":
         track = track.take(np.unique(track.time_s, return_index=True)[1])
-        step_deg = (np.diff(track.yaw_deg) + 180) % 360 - 180
+        step_deg = wrap_deg(np.diff(track.yaw_deg))
         step_deg[~(abs(step_deg) < JUMP_DEG) | (np.diff(track.time_s) > LONGEST_STEP_S)] = 0
-        step_m = np.hypot(*np.diff(track.path_m(), axis=0).T)
-        return cls(track.time_s, np.radians(np.r_[0, step_deg.cumsum()]), np.r_[0, step_m.cumsum()])
+        return cls(track.time_s, np.radians(np.r_[0, step_deg.cumsum()]), distances_along_m(track.path_m()))
 
     def turn_rad(self, from_s: Floats, to_s: Floats) -> Floats:
-        turn: Floats = np.interp(to_s, self.time_s, self.yaw_rad) - np.interp(
-            from_s, self.time_s, self.yaw_rad
-        )
+        before, after = (np.interp(each, self.time_s, self.yaw_rad) for each in (from_s, to_s))
+        turn: Floats = after - before
         return turn
 
     def corners_s(self) -> Floats:

@@ -12,7 +12,7 @@ from itertools import pairwise
 import numpy as np
 
 from edge.arrays import Floats, Ints, Mask
-from edge.geometry.geodesy import offsets_m
+from edge.geometry.geodesy import distances_along_m, offsets_m
 from edge.mapping.landmarks import Landmarks
 from edge.mapping.map import REACH_M
 from edge.mapping.registration import FAR_M, vote_on_offset
@@ -46,8 +46,8 @@ class Drive:
     def travelled_m(self) -> Floats:
         """At each frame, by the first camera's track."""
         own = np.flatnonzero(self.camera == self.camera[0])
-        steps_m = np.hypot(*np.diff(self.track.take(own).path_m(), axis=0).T)
-        travelled_m: Floats = np.interp(np.arange(len(self.track)), own, np.r_[0, steps_m.cumsum()])
+        along_m = distances_along_m(self.track.take(own).path_m())
+        travelled_m: Floats = np.interp(np.arange(len(self.track)), own, along_m)
         return travelled_m
 
     @cached_property

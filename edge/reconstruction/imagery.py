@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from edge.arrays import Image, Ints
+from edge.arrays import Floats, Image, Ints
 from edge.errors import TreeScoutError
 from edge.reconstruction.features import PHOTO_EFFORT, VIDEO_EFFORT, XY_SCALE, Effort, Features
 
@@ -64,4 +64,10 @@ def evened(picture: Image, gain: tuple[float, ...]) -> Image:
     if max(abs(each - 1) for each in gain) < EVEN_ENOUGH:
         return picture
     levels, odds = np.arange(256.0)[:, None, None], np.array(gain) ** MID_GREY_SLOPE
-    return cv2.LUT(picture, np.rint(levels * odds / (1 + levels * (odds - 1) / 255)).astype(np.uint8))
+    return cv2.LUT(picture, np.rint(brightened(levels, odds)).astype(np.uint8))
+
+
+def brightened(levels: Floats, gain: Floats) -> Floats:
+    """Multiplies each level's odds, as a camera's exposure roughly does: white stays white, none clips."""
+    result: Floats = levels * gain / (1 + levels * (gain - 1) / 255)
+    return result

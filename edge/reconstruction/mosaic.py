@@ -11,7 +11,7 @@ import cv2
 import numpy as np
 
 from edge.arrays import Floats, Image
-from edge.reconstruction.imagery import PIXEL_M
+from edge.reconstruction.imagery import PIXEL_M, brightened
 from edge.reconstruction.placement import SHALLOWEST_DIP
 from edge.reconstruction.surface import CELL_M, CELLS, TILE_M, SolvedPicture
 
@@ -72,7 +72,7 @@ def paint_tile(
         x, y = _projected(pictures[number], points_m[part], corner_m)
         weight = weight[part] * ((x >= 0) & (y >= 0) & (x <= image.shape[1] - 1) & (y <= len(image) - 1))
         colours, gain = cv2.remap(image, x, y, cv2.INTER_LINEAR), _in_pixels(gains[number])[part]
-        total[part] += _brightened(colours.astype(np.float32), gain) * weight[..., None]
+        total[part] += brightened(colours.astype(np.float32), gain) * weight[..., None]
         weights[part] += weight
     shown = weights > 0
     colours = cv2.convertScaleAbs(total / np.maximum(weights, 1e-9)[..., None])
@@ -138,12 +138,6 @@ def _evening_gains(
         )
         gains[number] = np.exp(change / np.maximum(share, 1e-6)[..., None])
     return gains
-
-
-def _brightened(colours: Floats, gain: Floats) -> Floats:
-    """Multiplies each level's odds, as a camera's exposure roughly does: white stays white, none clips."""
-    brightened: Floats = colours * gain / (1 + colours * (gain - 1) / 255)
-    return brightened
 
 
 # Grids over the tile and its margin.

@@ -14,6 +14,7 @@ import numpy as np
 
 from edge.arrays import Floats, Image, Ints
 from edge.geometry.camera import Camera
+from edge.geometry.geodesy import step_lengths_m
 from edge.geometry.rotations import world_from_camera
 from edge.reconstruction.features import XY_SCALE, image_points
 
@@ -187,7 +188,7 @@ def _fitted_path_m(fixes_m: Floats, course: Floats, ratios: Floats) -> Floats:
     from scipy import sparse
     from scipy.sparse.linalg import spsolve
 
-    count, moved_m = len(course), np.hypot(*np.diff(fixes_m, axis=0).T)
+    count, moved_m = len(course), step_lengths_m(fixes_m)
     usual_m = max(float(moved_m.mean()), 1.0)
     east, north = (
         sparse.kron(sparse.eye(count, count + 1, 1) - sparse.eye(count, count + 1), [axis])

@@ -19,7 +19,7 @@ from edge.errors import InputError
 from edge.files.rasters import is_georeferenced, tiles_of
 from edge.geometry.camera import read_rig
 from edge.inference.scaling import Size
-from edge.log.summary import Skipped
+from edge.log.summary import UNREADABLE, Skipped
 from edge.settings import Settings
 from edge.sources import media
 from edge.sources.photos import BAND, THERMAL, PhotoHeader, read_headers
@@ -134,7 +134,7 @@ def find_recordings(source: Path, with_mosaics: bool = False) -> Card:
 
     recordings.sort(key=lambda recording: media.natural_order(recording.name))
     skipped = [Skipped(kind, count) for kind, count in left_out.items()]
-    skipped += [Skipped("unreadable", fault=str(error)) for error in errors]
+    skipped += [Skipped(UNREADABLE, fault=str(error)) for error in errors]
     skipped += [Skipped(NOT_READ, count, str(error)) for count, error in listing.unread]
     return Card(recordings, skipped, sorted(maps - _joined_tiles(listing.maps)))
 

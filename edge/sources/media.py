@@ -56,6 +56,7 @@ UNREAD_KINDS = (
     ("a map in a format that is not read", "convert it with `gdal_translate -of COG`", ".ecw .sid .mbtiles"),
 )
 UNREAD = {suffix: f"{kind}: {fix}" for kind, fix, suffixes in UNREAD_KINDS for suffix in suffixes.split()}
+JPEG_START, JPEG_END = b"\xff\xd8", b"\xff\xd9"
 CORRECTED_POSES = "corrected-poses.csv"  # in a folder of photos, it takes precedence over their own tags
 DRAWN_MARKER = ".treescout-drawn"  # a folder with this file holds our own annotated copies
 # Folders to pass over: the indexes of operating systems and servers, and Sony's thumbnails and proxies.

@@ -13,6 +13,7 @@ import numpy as np
 
 from edge.arrays import Floats, Ints
 from edge.errors import InputError
+from edge.geometry.geodesy import distances_along_m, step_lengths_m
 from edge.inference.scaling import scaled_size
 from edge.reconstruction.features import PHOTO_EFFORT, find_features
 from edge.reconstruction.pitch import PicturePair, measure_pitch_deg
@@ -88,7 +89,7 @@ def _pitch_deg(reader: FrameReader, track: Track, count: int) -> float | None:
     if len(indices) < 2:
         return None
     path_m = track.take(track.placed).path_m()
-    travelled_m = np.r_[0, np.hypot(*np.diff(path_m, axis=0).T).cumsum()]
+    travelled_m = distances_along_m(path_m)
     starts_m = (np.arange(count) + 0.5) / count * (travelled_m[-1] - PITCH_BASE_M)
     firsts, is_intra = (np.searchsorted(travelled_m, starts_m, "right") - 1).clip(0), reader.is_intra[indices]
     # A video's intra frames are preferred, since any other costs all the frames before it.
@@ -132,7 +133,7 @@ def _is_across(angle_deg: float) -> bool:
 def is_time_lapse(reader: FrameReader, track: Track, aerial: bool) -> bool:
     """Whether a video's picture moves far more than the track's travel from frame to frame explains."""
     path_m, step_m = track.path_m(), FLIGHT_STEP_M if aerial else STREET_STEP_M
-    speed_m_s = np.hypot(*np.diff(path_m, axis=0).T) / np.maximum(np.diff(track.time_s), 1e-3)
+    speed_m_s = step_lengths_m(path_m) / np.maximum(np.diff(track.time_s), 1e-3)
     too_fast = real = 0
     for start in _spread(np.flatnonzero((speed_m_s > SLOWEST_M_S) & reader.is_intra[:-1])):
         end = _row_after(start, step_m, np.flatnonzero(track.placed), path_m)

@@ -22,7 +22,8 @@ from edge.inference.detector import Tiling, spans
 from edge.inference.model_folder import DetectorSpec
 from edge.inference.scaling import Size
 from edge.sources import bands
-from edge.sources.media import MAP_SUFFIXES, sibling, world_placed
+from edge.sources.media import JPEG_END, JPEG_START, MAP_SUFFIXES, sibling, world_placed
+from edge.wording import counted
 
 if TYPE_CHECKING:  # every run asks `is_mosaic`, and only one with a TIFF should wait for GDAL to load
     from rasterio.io import DatasetReader
@@ -34,7 +35,6 @@ DATE_TAGS = (
 )
 EARLIEST_YEAR = 2001  # an earlier date is that of a clock that was never set
 JPEG_SHRINKS = (2, 4, 8)  # a JPEG decoder gives these for less work than the whole
-JPEG_START, JPEG_END = b"\xff\xd8", b"\xff\xd9"
 PIECE_ROWS = (64, 512)  # of the result, read at once: the blocks' own height, within these limits
 # A grid of patches shows how bright the file is. A road or a few plots need a finer grid to be hit at all.
 GRIDS, SAMPLE_PX, ENOUGH_PATCHES = (8, 32, 128), 64, 8
@@ -275,7 +275,7 @@ class Mosaic:
 
     def _chosen_bands(self, raster: "DatasetReader", given: Sequence[int] | None) -> list[int]:
         """Red, green and blue: as given, or by the bands' names, stated meanings or colours."""
-        has = f"has {raster.count} band{'s' * (raster.count > 1)}"
+        has = f"has {counted(raster.count, 'band')}"
         if given:
             if max(given) > raster.count:
                 raise InputError(self.path, f"{has}, so --bands cannot name band {max(given)}")

@@ -32,7 +32,7 @@ from edge.files.cells import guarded
 from edge.geometry.camera import Camera
 from edge.geometry.pose import Pose
 from edge.geometry.rotations import wrap_deg
-from edge.sources.media import CORRECTED_POSES
+from edge.sources.media import CORRECTED_POSES, JPEG_END, JPEG_START
 from edge.telemetry.photo_tags import read_tags
 from edge.telemetry.pose_csv import write_pose_csv
 from edge.telemetry.track import PoseTable, Track
@@ -42,7 +42,6 @@ MOST_PICTURES = 100_000  # some 50 GB: a town's streets
 MAX_PICTURE_BYTES = 100_000_000  # a 100-megapixel panorama takes 40 MB
 CONNECTIONS = 4  # enough to hide the round trips, and polite to volunteers' servers
 MOST_FAILURES_IN_A_ROW = 12  # the network has gone, not the pictures
-JPEG_START, JPEG_END = b"\xff\xd8", b"\xff\xd9"
 WIDEST_PINHOLE_DEG = 170
 ROUNDING_DEG, COMPASS_ERROR_DEG = (
     1.0,

@@ -14,15 +14,14 @@ from edge.errors import InputError
 from edge.files.fingerprint import sampled_key
 from edge.geometry.camera import Camera
 from edge.inference.scaling import Size, resized
-from edge.log.summary import Skipped
-from edge.sources.media import find_photos
+from edge.log.summary import UNREADABLE, Skipped
+from edge.sources.media import JPEG_END, find_photos
 from edge.telemetry.photo_tags import PhotoTags, opened_photo, read_tags
 from edge.telemetry.photos import PhotoPose, geotiff_gsd_m, photo_lens, photo_pose
 
 THERMAL, BAND = "thermal", "a single band"
 THERMAL_SIZES = ((640, 512), (1280, 1024), (336, 256), (320, 256))  # no colour sensor is 5:4
 THERMAL_MAKERS = ("DJI", "FLIR", "TELEDYNE", "AUTEL", "SKYDIO", "PARROT")
-JPEG_END = b"\xff\xd9"
 FILLER_GREY = 128  # what a JPEG decoder puts where the data ended early
 ENOUGH = 0.7  # a photo that was decoded at this share of the wanted width is not decoded again
 
@@ -53,7 +52,7 @@ def list_photos(source: Path) -> tuple[list[PhotoHeader], list[Skipped]]:
     headers, errors = read_headers(photos)
     if not headers:
         raise errors[0]
-    return headers, [Skipped("unreadable", fault=str(error)) for error in errors + left_out]
+    return headers, [Skipped(UNREADABLE, fault=str(error)) for error in errors + left_out]
 
 
 def read_headers(photos: Mapping[str, Path]) -> tuple[list[PhotoHeader], list[InputError]]:

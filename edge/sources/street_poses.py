@@ -14,7 +14,7 @@ import numpy as np
 
 from edge.arrays import Floats, Ints
 from edge.errors import InputError
-from edge.geometry.geodesy import positions_at
+from edge.geometry.geodesy import distances_along_m, positions_at, step_lengths_m
 from edge.geometry.rotations import world_from_camera, wrap_deg
 from edge.log.summary import TOO_CLOSE, Skipped
 from edge.mapping.clock_recovery import TURN_NOISE_RAD, LoggedTurns, SeenTurns, clock_offset_s, within
@@ -81,7 +81,7 @@ class _Route:
 
     def travel(self, start: int, end: int, share: float) -> tuple[int, Floats, float] | None:
         """A row at about this share of the way between two, the travel in its axes, and the scene's range."""
-        along_m = np.r_[0, np.hypot(*np.diff(self.path_m[start:end], axis=0).T).cumsum()]
+        along_m = distances_along_m(self.path_m[start:end])
         first = start + max(int(np.searchsorted(along_m, share * (along_m[-1] - BASE_M), "right")) - 1, 0)
         first = int(
             self.intra_rows[(self.intra_rows >= start) & (self.intra_rows <= first)].max(initial=start)
@@ -217,7 +217,7 @@ def is_walk(reader: FrameReader, track: Track) -> bool:
     camera = reader.camera(0)
     if not _may_be_street(reader, track) or (camera and not np.allclose(camera.mount.rotation, np.eye(3))):
         return False
-    step_m = np.hypot(*np.diff(track.path_m(), axis=0).T)
+    step_m = step_lengths_m(track.path_m())
     return bool(step_m.any() and np.percentile(step_m - WALKING_M_S * np.diff(track.time_s), 75) < 0)
 
 

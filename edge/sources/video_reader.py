@@ -10,7 +10,7 @@ from edge.arrays import Mask
 from edge.errors import InputError
 from edge.files.fingerprint import key_of, opening_key, sampled_key
 from edge.geometry.camera import Camera, Rig
-from edge.log.summary import Skipped
+from edge.log.summary import UNREADABLE, Skipped
 from edge.settings import Settings
 from edge.sources.card import RecordingFiles, is_thermal_video
 from edge.sources.frame import Picture
@@ -24,7 +24,7 @@ from edge.sources.video_poses import VideoTelemetry, chapter_poses, find_telemet
 def lost_frames(video: Video) -> list[Skipped]:
     """The frames that the header promises but the file lacks."""
     fault = f"{video.path}: truncated or damaged: {len(video)} of {len(video) + video.lost} frames remain"
-    return [Skipped("unreadable", video.lost, fault)] if video.lost else []
+    return [Skipped(UNREADABLE, video.lost, fault)] if video.lost else []
 
 
 class VideoReader:
@@ -129,7 +129,7 @@ class VideoReader:
             self.lost += lost_frames(video)
         if not videos:
             raise faults[0]
-        self.lost += [Skipped("unreadable", fault=str(error)) for error in faults]
+        self.lost += [Skipped(UNREADABLE, fault=str(error)) for error in faults]
         return videos, logged
 
 

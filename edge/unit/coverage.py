@@ -16,6 +16,7 @@ from edge.log.lost_frames import UNSETTLED_FRAMES
 from edge.log.observations import Record, numbers_of
 from edge.sources.preparation import USUAL_DROP_M
 from edge.unit.gaps import aerial_gaps, street_gaps
+from edge.wording import counted
 
 DAY_S = 12 * 3600.0  # what was surveyed before this is another job, and covers nothing of this one
 SITE_M = 1500.0  # flights that are further from the unit, and from each other, are of another site
@@ -50,7 +51,7 @@ class LiveCoverage:
 
     @property
     def in_words(self) -> str:
-        gaps = f"{len(self.gaps):,} gap{'s' * (len(self.gaps) > 1)}"
+        gaps = counted(len(self.gaps), "gap")
         if self.covered or self.missed_m2:
             covered = f"{_area(sum(part.area for part in self.covered))} covered"
             return f"{gaps} of {_area(self.missed_m2)}, {covered}" if self.gaps else f"No gaps in {covered}"

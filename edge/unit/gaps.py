@@ -12,6 +12,7 @@ import numpy as np
 import shapely
 
 from edge.arrays import Floats
+from edge.geometry.geodesy import distances_along_m, step_lengths_m
 
 # From the air. Lengths are in widths: the shorter side of the ground that a frame usually shows.
 STRAIGHT_WIDTHS = 0.15  # a leg strays no further from its line
@@ -59,7 +60,7 @@ def _legs(paths: Sequence[Floats], width_m: float, trim_m: float) -> Floats:
     legs = []
     for whole_path in paths:
         path = _without_hovering(whole_path, HOVER_WIDTHS * width_m)
-        is_jump = np.hypot(*np.diff(path, axis=0).T) > JUMP_WIDTHS * width_m
+        is_jump = step_lengths_m(path) > JUMP_WIDTHS * width_m
         for start, end in pairwise(_turns(path, STRAIGHT_WIDTHS * width_m)):
             first, last = start + is_jump[start], end - is_jump[end - 1]
             along = path[last] - path[first]
@@ -125,7 +126,7 @@ def street_gaps(routes: Sequence[Floats], frame_paths: Sequence[Floats]) -> list
     cameras = [cKDTree(_with_heading(path)) for path in frame_paths]
     gaps = []
     for route in routes:
-        along_m = np.r_[0, np.hypot(*np.diff(route, axis=0).T).cumsum()]
+        along_m = distances_along_m(route)
         samples_m = np.arange(0, along_m[-1], SAMPLE_M)
         points = np.column_stack([np.interp(samples_m, along_m, column) for column in route.T])
         tried = _with_heading(points)

@@ -17,6 +17,7 @@ from edge.geometry.pose import View
 from edge.sources.state import Snapshot
 from edge.unit.config import StatusConfig, UnitConfig, read_unit_table
 from edge.unit.web import local_url
+from edge.wording import counted
 
 ANSWER_S = 10.0  # the longest wait for a report
 MOST_BYTES = 1_000_000  # of a report
@@ -67,7 +68,7 @@ def verdict_of(findings: Sequence[Finding]) -> Verdict:
     if faults := reasons("no-go"):
         return Verdict("no-go", "NO-GO", faults)
     if warnings := reasons("warn"):
-        return Verdict("warn", f"GO, with {len(warnings)} warning{'s' * (len(warnings) > 1)}", warnings)
+        return Verdict("warn", f"GO, with {counted(len(warnings), 'warning')}", warnings)
     return Verdict("go", "GO", ())
 
 

@@ -15,6 +15,7 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from edge import web_map
 from edge.arrays import Floats
 from edge.inference.season import OUT_OF_SEASON
+from edge.wording import counted
 from office.coverage import hectares
 from office.inventory import DOUBTFUL_BELOW
 from office.points import to_python
@@ -40,7 +41,7 @@ def render_page(report: Report, gpx: str, title: str) -> Iterator[str]:
         undefined=StrictUndefined,
     )
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
-    environment.filters |= {"thousands": "{:,.0f}".format, "tenths": "{:,.1f}".format, "counted": _counted}
+    environment.filters |= {"thousands": "{:,.0f}".format, "tenths": "{:,.1f}".format, "counted": counted}
     themes = [health_theme(report), *(comparison_theme(report, each) for each in report.comparisons)]
     script, trees, places = "\n".join(map(_asset, SCRIPTS)), report.trees, _Places(report)
     errors_m = trees.error_m[np.isfinite(trees.error_m)]
@@ -147,10 +148,6 @@ def _packed(column: Column) -> tuple[list[str | None], list[int]]:
     """Its different texts, and which of them each row has."""
     numbers = {text: number for number, text in enumerate(dict.fromkeys(column))}
     return list(numbers), list(map(numbers.__getitem__, column))
-
-
-def _counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def _asset(path: Path) -> str:

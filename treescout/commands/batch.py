@@ -5,9 +5,10 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from edge.wording import counted
 from treescout.commands import options
 from treescout.commands.office import print_merged
-from treescout.commands.reporting import counted, failure_lines
+from treescout.commands.reporting import failure_lines
 from treescout.commands.run import run
 
 if TYPE_CHECKING:

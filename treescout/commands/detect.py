@@ -6,8 +6,9 @@ from typing import Any
 
 import click
 
+from edge.wording import counted
 from treescout.commands import options
-from treescout.commands.reporting import by_health, counted, progress_bar
+from treescout.commands.reporting import by_health, progress_bar
 
 
 @click.command()

@@ -1,21 +1,20 @@
 """`treescout labels`, and the options for reading labels that `evaluate` shares."""
 
-from collections.abc import Callable
-from functools import reduce
 from pathlib import Path
 from typing import Any
 
 import click
 
-from treescout.commands.options import FILE, FOLDER
-from treescout.commands.reporting import counted, progress_bar
+from edge.wording import counted
+from treescout.commands.options import FILE, FOLDER, together
+from treescout.commands.reporting import progress_bar
 
 
 def _choice(*words: str) -> click.Choice[str]:
     return click.Choice(words, case_sensitive=False)
 
 
-_OPTIONS = (
+label_options = together(
     click.option("--images", type=FOLDER, help="Where the pictures are, if not beside the labels."),
     click.option("--ortho", type=FILE, multiple=True, help="The GeoTIFF under GIS labels; may be repeated."),
     click.option("--crs", metavar="EPSG:N", help="The labels' coordinate system, where they name none."),
@@ -40,10 +39,6 @@ _OPTIONS = (
         "--scale", type=_choice("paloheina", "ruokolahti"), help="Of a field sheet's symptom scores."
     ),
 )
-
-
-def label_options(command: Callable[..., Any]) -> Callable[..., Any]:
-    return reduce(lambda decorated, option: option(decorated), reversed(_OPTIONS), command)
 
 
 @click.command()

@@ -9,8 +9,9 @@ import click
 
 from edge.threads import stop_requests
 from edge.unit.paths import LOGS
+from edge.wording import counted
 from treescout.commands import options
-from treescout.commands.reporting import counted, progress_bar, trees_line
+from treescout.commands.reporting import progress_bar, trees_line
 
 if TYPE_CHECKING:
     from office.merge import Merged

@@ -17,6 +17,8 @@ class Finite(click.FloatRange):
         return number if math.isfinite(number) else self.fail(f"{value} is not a finite number", param, ctx)
 
 
+Decorator = Callable[[Callable[..., None]], Callable[..., None]]
+
 SHARE = Finite(0, 1)
 FILE = click.Path(dir_okay=False, path_type=Path)
 FOLDER = click.Path(exists=True, file_okay=False, path_type=Path)
@@ -50,7 +52,20 @@ season = click.option(
 )
 as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON, for a script.")
 
-_OF_A_SURVEY = (
+
+def together(*options: Decorator) -> Decorator:
+    """One decorator that adds these options to a command, in this order."""
+
+    def add(command: Callable[..., None]) -> Callable[..., None]:
+        for option in reversed(options):
+            command = option(command)
+        return command
+
+    return add
+
+
+# The options that `run` and `check` both take.
+of_a_survey = together(
     click.option("--log", type=FILE, help="The survey's log: made, or added to.  [default: survey.db]"),
     camera,
     click.option(
@@ -79,13 +94,6 @@ _OF_A_SURVEY = (
         help="Live: save the frames that are used, with their poses, for running again.",
     ),
 )
-
-
-def of_a_survey(command: Callable[..., None]) -> Callable[..., None]:
-    """Adds the options that `run` and `check` both take."""
-    for option in reversed(_OF_A_SURVEY):
-        command = option(command)
-    return command
 
 
 def typed(chosen: dict[str, Any]) -> dict[str, Any]:

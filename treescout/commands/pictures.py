@@ -5,8 +5,9 @@ from pathlib import Path
 import click
 
 import treescout
+from edge.wording import counted
 from treescout.commands import options
-from treescout.commands.reporting import counted, progress_bar
+from treescout.commands.reporting import progress_bar
 
 PATH = click.Path(path_type=Path)
 

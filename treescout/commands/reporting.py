@@ -27,10 +27,6 @@ def progress_bar(unit: str = "frames") -> Iterator["Progress | None"]:
         yield lambda done, total: bar.update(task, completed=done, total=total or None)
 
 
-def counted(count: int, noun: str) -> str:
-    return f"1 {noun}" if count == 1 else f"{count:,} {noun}s"
-
-
 def by_health(counts: Mapping[Any, int]) -> str:
     """Such as "812 healthy, 4 dead", without the grades that no tree has."""
     return ", ".join(f"{count:,} {health}" for health, count in counts.items() if count)
