@@ -29,3 +29,8 @@ def stacked(parts: Sequence[T]) -> T:
     """The rows of all the parts, one part after another."""
     columns = zip(*[vars(part).values() for part in parts], strict=True)
     return type(parts[0])(*[np.concatenate(column) for column in columns])
+
+
+def first_true(mask: Mask) -> int | None:
+    """The index of the first true value, if there is one."""
+    return int(mask.argmax()) if mask.any() else None

@@ -53,8 +53,9 @@ LONE_SHARE = 0.17  # of the usual views: where trees get many more, a lone box i
 UNCONFIRMED_M, REACH_SIGMAS = 8.0, 2.5  # from an unconfirmed detection to the tree that it may be of
 UNCONFIRMED_COLUMNS = 5  # latitude, longitude, variance east, covariance and variance north
 LEAF_OFF_M = 400.0  # from a tree that was rated out of season: it is the same survey, and the same season
-# The nearest trees that were found again, and the share of their own next neighbours that must be too.
-WITNESSES, VOUCHED_FOR, FOUND_SHARE = 48, 4, 0.75
+# For `_saw_well`. A witness is a known tree that was found again.
+WITNESSES = 48  # the nearest to a missed tree, by which the survey is judged there
+WITNESS_NEIGHBOURS, FOUND_SHARE = 4, 0.75  # of each witness's nearest known trees, this share must be found
 # A tree with fewer of its nearest neighbours found stands in a clearing, or on its edge.
 CLEARING_NEIGHBOURS, CLEARING_SHARE = 8, 0.45
 FEWEST_WITNESSES, WITNESS_M = 8, 60.0  # for a clearing: one must be near enough to be in the same pictures
@@ -185,7 +186,7 @@ def _saw_well(found_m: Floats, missed_m: Floats, reasons: Texts) -> Mask:
         others: Floats = (share * present - own) / (present - 1)
         return others
 
-    share, count = witnesses.share(neighbours_found(found_m, 1, VOUCHED_FOR), at_m, WITNESSES, np.inf)
+    share, count = witnesses.share(neighbours_found(found_m, 1, WITNESS_NEIGHBOURS), at_m, WITNESSES, np.inf)
     in_clearing = neighbours_found(at_m, 0, CLEARING_NEIGHBOURS) < CLEARING_SHARE
     witnessed = np.isfinite(witnesses.gap_m(at_m, WITNESS_M)) & (count >= FEWEST_WITNESSES)
     saw[due] = (share >= FOUND_SHARE) & (witnessed | ~in_clearing)

@@ -45,7 +45,9 @@ class Coverage:
         """Which rows of latitude and longitude lie inside, with the margin to spare on every side."""
         shapely.prepare(self.area)
         inside: Mask = shapely.intersects_xy(self.area, positions[:, 1], positions[:, 0])
-        for azimuth in range(0, 360, 60) if np.any(margin_m) else ():
+        if not np.any(margin_m):
+            return inside
+        for azimuth in range(0, 360, 60):
             around = np.full(len(positions), azimuth), np.broadcast_to(margin_m, len(positions))
             longitude, latitude, _ = WGS84.fwd(positions[:, 1], positions[:, 0], *around)
             inside &= shapely.intersects_xy(self.area, longitude, latitude)
@@ -110,9 +112,12 @@ def _survey_coverage(frames: Footprints, survey: Survey, crowns: Floats) -> Cove
     runs = np.split(path, np.flatnonzero(step_lengths_m(path) > TRACK_GAP_M) + 1)
     track = shapely.MultiLineString([run for run in runs if not mosaic and np.ptp(run, axis=0).any()])
     occluders = np.column_stack([to_plane(crowns[:, :2]), crowns[:, 2]])
-    views = 1 if mosaic else SOLVED_VIEWS if frames.solved.mean() > 0.5 else FEWEST_VIEWS
-    if survey.sensor == STREET.name:
+    if mosaic:
+        views = 1
+    elif survey.sensor == STREET.name:
         views = _street_views(path)
+    else:
+        views = SOLVED_VIEWS if frames.solved.mean() > 0.5 else FEWEST_VIEWS
     area = covered_area(path, frames.yaw_deg, to_plane(frames.outlines), views, occluders, STREET_REACH_M)
     return _union(to_degrees(track.simplify(TRACK_DETAIL_M, preserve_topology=False)), to_degrees(area))
 

@@ -140,11 +140,8 @@ def _map_sheets(trees: MarkedTrees, mosaic: LogMosaic) -> Iterator[_Sheet]:
 
     corners = on_plane(mosaic.corners).reshape(-1, 4, 2)
     first = corners.min((0, 1))
-    corners, centres, radii = (
-        corners - first,
-        on_plane(trees.positions) - first,
-        trees.crown_m[:, None] / 2 / SHEET_M,
-    )
+    corners, centres = corners - first, on_plane(trees.positions) - first
+    radii = trees.crown_m[:, None] / 2 / SHEET_M
     for row, column in np.unique(corners.reshape(-1, 2)[:, ::-1].astype(int), axis=0).tolist():
         picture = mosaic.colours((corners - (column, row)) * SHEET_PX, (SHEET_PX, SHEET_PX))
         left, top, width, height = cv2.boundingRect(np.ascontiguousarray(picture[..., 3]))

@@ -76,12 +76,11 @@ class Originals:
         for survey in reversed(Record(database).surveys()):
             shown = False
             with suppress(InputError):  # a damaged picture
-                mosaic = self.orthomosaic(database, survey)
-                for view in (
-                    _in_orthomosaic(mosaic, position, crown_m)
-                    if mosaic
-                    else self._in_frames(database, survey, position, crown_m)
-                ):
+                if mosaic := self.orthomosaic(database, survey):
+                    views = _in_orthomosaic(mosaic, position, crown_m)
+                else:
+                    views = self._in_frames(database, survey, position, crown_m)
+                for view in views:
                     shown = True
                     yield view
             if shown:

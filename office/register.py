@@ -87,7 +87,8 @@ def read_register(
     chosen = {name: [heading] for name, heading in named.items() if heading}
     read = read_layer(path, _PLACES | HEADINGS | chosen, crs, layer)
     table = read.table
-    for name in chosen.keys() - table.columns.keys():
+    if absent := chosen.keys() - table.columns.keys():
+        name = min(absent)
         raise InputError(
             path, f"has no column {named[name]!r} for --{name}: it has {', '.join(read.headings)}"
         )

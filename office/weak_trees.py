@@ -58,7 +58,8 @@ def read_weak_trees(database: sqlite3.Connection) -> dict[int, str]:
     views = np.diff(boxed.indptr)
     score = np.bincount(tree, boxes[:, 2]) / np.bincount(tree)
     faint = score < min(FAINT_SCORE, FAINT_SCORE_SHARE * np.median(score))
-    faint |= (views < FEWEST_VIEWS) & (boxed @ (frames < 0) == 0)
+    in_orthomosaic = boxed @ (frames < 0) != 0  # `_BOXES` gives those a negative frame
+    faint |= (views < FEWEST_VIEWS) & ~in_orthomosaic
 
     query = "SELECT landmark, latitude, longitude FROM mapped_trees ORDER BY landmark"
     places = numbers_of(database.execute(query))
@@ -66,9 +67,8 @@ def read_weak_trees(database: sqlite3.Connection) -> dict[int, str]:
     other, own, _ = index.pairs(index.at_m, NEIGHBOURS + 1, DOUBLE_M)
     together = np.diff(boxed[own].multiply(boxed[other]).indptr)
     doubles = own[together < DOUBLE_FRAMES * np.minimum(views[own], views[other])]
-    return dict.fromkeys(landmarks[faint].tolist(), FAINT) | dict.fromkeys(
-        landmarks[doubles].tolist(), DOUBLE
-    )
+    weak = dict.fromkeys(landmarks[faint].tolist(), FAINT)
+    return weak | dict.fromkeys(landmarks[doubles].tolist(), DOUBLE)
 
 
 def causes_of(weak: Mapping[int, str], landmarks: Ints) -> Texts:

@@ -157,7 +157,8 @@ def reprojected(path: Path, shapes: Shapes, source: CRS | None, target: CRS = LO
     wrong = ~np.isfinite(moved).all(1)
     if source.is_geographic:
         wrong |= (abs(points) > (360, 90)).any(1)
-    for x, y in points[wrong][:1]:
+    if wrong.any():
+        x, y = points[wrong][0]
         raise InputError(path, f"x {x:.9g}, y {y:.9g} is no place in {source.name}: check its CRS and axes")
     return shapely.set_coordinates(shapes.copy(), moved)
 

@@ -7,6 +7,7 @@ import numpy as np
 import shapely
 from pyproj import CRS
 
+from edge.arrays import first_true
 from edge.errors import InputError
 from edge.files import gis
 from edge.files.cells import cell_text
@@ -112,7 +113,8 @@ def _shapes(table: Table, crs: CRS | None) -> tuple[gis.Shapes | None, CRS | Non
     elif "wkt" in table.columns:
         texts = table.texts("wkt")
         shapes = shapely.from_wkt(np.array([text or None for text in texts], object), on_invalid="ignore")
-        for row in np.flatnonzero(shapely.is_missing(shapes) & np.array(list(map(bool, texts)), bool))[:1]:
+        filled = np.array(list(map(bool, texts)), bool)
+        if (row := first_true(shapely.is_missing(shapes) & filled)) is not None:
             raise table.fault(row, f"{texts[row][:60]!r} is not a geometry in WKT")
         return shapes, crs
     else:

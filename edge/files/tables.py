@@ -20,7 +20,7 @@ from zipfile import BadZipFile, ZipFile
 
 import numpy as np
 
-from edge.arrays import Floats
+from edge.arrays import Floats, first_true
 from edge.errors import InputError
 from edge.files.cells import cell_text, folded, parse_number
 from edge.files.text import MAX_FILE_BYTES, NOT_TEXT, encoding_of, refuse_huge
@@ -113,7 +113,7 @@ class Table:
         except ValueError:
             values = np.array(self.parsed(name, texts, parse_number))
         values *= self.scale(name)
-        for row in np.flatnonzero((values < least) | (values > most))[:1]:
+        if (row := first_true((values < least) | (values > most))) is not None:
             raise self.fault(row, f"{name} {texts[row][:60]!r} should be from {least:g} to {most:g}")
         return values
 

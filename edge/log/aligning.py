@@ -151,7 +151,8 @@ class _Aligner:
                 if stored.frame.camera_name != self._names[camera]:
                     continue
                 # Frames that share a time are a panorama's views.
-                view, last_s = (view + 1) * (stored.frame.pose.time_s == last_s), stored.frame.pose.time_s
+                view = view + 1 if stored.frame.pose.time_s == last_s else 0
+                last_s = stored.frame.pose.time_s
                 seen = trajectory.observe(stored.frame, stored.sightings, stored.first_sighting)
                 run = runs.setdefault((start, view), [])
                 if not run or seen.travelled_m - run[-1].travelled_m >= SHORTEST_STEP_M:
@@ -173,14 +174,12 @@ class _Aligner:
 
     def _shift_positions(self, shifts_m: Floats) -> None:
         moved = {}
-        for (n, frame), shift_m in zip(
-            self._record.posed_frames(self._survey).items(), shifts_m, strict=True
-        ):
+        frames = self._record.posed_frames(self._survey)
+        for (n, frame), shift_m in zip(frames.items(), shifts_m, strict=True):
             if shift_m.any():
-                latitude, longitude = positions_at(
-                    (frame.pose.latitude, frame.pose.longitude), shift_m[None]
-                )[0]
-                moved[n] = replace(frame, pose=replace(frame.pose, latitude=latitude, longitude=longitude))
+                pose = frame.pose
+                latitude, longitude = positions_at((pose.latitude, pose.longitude), shift_m[None])[0]
+                moved[n] = replace(frame, pose=replace(pose, latitude=latitude, longitude=longitude))
         self._replace(moved)
         self._result.notes.append(
             f"{len(moved)} frames lay up to {np.hypot(*shifts_m.T).max():.0f} m from an earlier pass along "

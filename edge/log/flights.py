@@ -89,12 +89,8 @@ class FlightTables:
 
     def save_imagery(self, key: str, imagery: Imagery) -> None:
         packed, features = np.empty(len(imagery.features), _FEATURE), imagery.features
-        packed["xy"], packed["angle"], packed["descriptor"] = (
-            features.xy,
-            features.angle,
-            features.descriptors,
-        )
-        packed["colour"] = imagery.colours
+        packed["xy"], packed["angle"] = features.xy, features.angle
+        packed["descriptor"], packed["colour"] = features.descriptors, imagery.colours
         row = key, imagery.still, packed.tobytes(), imagery.thumbnail
         self._database.execute("INSERT OR REPLACE INTO imagery VALUES (?,?,?,?)", row)
 
@@ -251,18 +247,13 @@ class Flight:
 
     def _regions(self, sick: Mask, ground: Ground | None) -> Iterator[tuple[MappedCrowns, Floats]]:
         """The crowns in and just beyond each region, and its west, south, east and north."""
-        scene, side_m = (
-            FlightScene(self._tables, self.solver, np.arange(len(self.solver))),
-            REGION_TILES * TILE_M,
-        )
+        scene = FlightScene(self._tables, self.solver, np.arange(len(self.solver)))
+        side_m, outwards = REGION_TILES * TILE_M, np.array([-1, -1, 1, 1])
         zero_m = take_off_altitude_m(self._sightings(0).frame.pose, ground)
         zero_m = self.solver.altitude_of_zero_m if zero_m is None else zero_m
         for column, row in scene.squares(side_m):
             self.heartbeat()
-            bounds_m, outwards = (
-                np.array([column, row, column + 1, row + 1]) * side_m,
-                np.array([-1, -1, 1, 1]),
-            )
+            bounds_m = np.array([column, row, column + 1, row + 1]) * side_m
             frames = list(map(self._sightings, scene.frames_over(bounds_m + outwards * MARGIN_M).tolist()))
             mapped = map_crowns(frames, self._surface(column, row), bounds_m + outwards * SEAM_M, sick)
             if not mapped:

@@ -66,16 +66,16 @@ def footprints(
         (USUAL_CANOPY_M, *frames_between, survey.number),
     ).fetchall()
     frames = np.array(rows, float).reshape(-1, 9)
-    positions, aerial = frames[:, 2:4], survey.sensor not in ("street", "bearings")
-    numbers, causes = frames[:, 0].astype(int), np.full(len(frames), None, object)
-    solved = frames[:, 8] > 0
+    numbers, camera, positions = frames[:, 0].astype(int), frames[:, 1], frames[:, 2:4]
+    angles_deg, drop_m, solved = frames[:, 4:7], frames[:, 7], frames[:, 8] > 0
+    aerial, causes = survey.sensor not in ("street", "bearings"), np.full(len(frames), None, object)
     reach = np.full((len(frames), 1), BEARINGS_REACH_M) * np.exp(2j * np.pi * np.arange(_CORNERS) / _CORNERS)
     if survey.sensor != "bearings" and len(frames):
-        lenses = _Lenses(database, frames[:, 1], frames[:, 4:7], aerial)
+        lenses = _Lenses(database, camera, angles_deg, aerial)
         every = np.repeat(np.arange(len(frames)), _CORNERS)
         edge = np.tile(_AROUND if aerial else _ACROSS, (len(frames), 1))
         reach = lenses.level_rays(every, edge * lenses.sizes[every]).reshape(-1, _CORNERS)
-        scale = frames[:, 7] if aerial else np.full(len(frames), STREET_REACH_M)
+        scale = drop_m if aerial else np.full(len(frames), STREET_REACH_M)
         boxes = sure_boxes(database, survey, numbers)
         causes = loss_causes(database, survey, numbers, boxes)
         lost = causes.astype(bool)
@@ -84,14 +84,14 @@ def footprints(
         scale = np.where(np.isnan(fit), scale, fit if aerial else scale * np.exp(1j * np.angle(fit)))
         scale[lost] = np.nan
         reach *= scale[:, None]
-        if not aerial:
+        if not aerial:  # the outline is a fan, which closes at the camera
             reach = np.column_stack([reach, 0 * scale])
     start = np.repeat(positions, reach.shape[1], 0)
     longitude, latitude, _ = WGS84.fwd(
         start[:, 1], start[:, 0], 90 - np.angle(reach.ravel(), deg=True), abs(reach.ravel())
     )
     outlines = np.stack([latitude, longitude], -1).reshape(*reach.shape, 2)
-    return Footprints(numbers, positions, outlines, frames[:, 4], causes, solved)
+    return Footprints(numbers, positions, outlines, angles_deg[:, 0], causes, solved)
 
 
 def _window_footprints(frames: Mapping[int, PosedFrame]) -> Footprints:

@@ -41,7 +41,7 @@ NEIGHBOURS = {"aerial": 0, "street": 12}
 UNSETTLED_FRAMES = 16  # a running survey's newest frames have trees that are not yet confirmed
 FEWEST_FEATURES = 100  # a picture of land gives several times as many
 STILL_M = 5.0  # a camera that stayed within this gives no parallax beyond the GPS's own error
-KEYFRAMES = "survey = ? AND spaced IS NOT 0"
+KEYFRAMES = "survey = ? AND spaced IS NOT 0"  # the column `spaced` holds `PosedFrame.keyframe`
 
 
 @dataclass(frozen=True, slots=True)
@@ -103,6 +103,7 @@ class Losses:
 
 def _named(frames: Sequence[LostFrame]) -> str:
     """Such as "a.jpg, d.jpg to h.jpg and 12 more"."""
+    # Consecutive frames have the same difference between their number and their place in the list.
     steps = groupby(enumerate(frames), lambda pair: (pair[1].survey, pair[1].number - pair[0]))
     runs = [[frame.name for _, frame in run] for _, run in steps]
     names = [f"{run[0]} to {run[-1]}" if len(run) > 2 else ", ".join(run) for run in runs[:NAMED_RUNS]]
@@ -268,8 +269,8 @@ def why_no_trees(database: sqlite3.Connection, keys: Collection[str] | None = No
     ).fetchone()
     if boxes < len(positions) / 4:
         return (
-            f"The detector found {'next to ' * bool(boxes)}none in the pictures. If there are trees, try "
-            "`treescout detect` on one picture, and check the lens, --pitch and --model."
+            f"The detector found {'next to none' if boxes else 'none'} in the pictures. If there are trees, "
+            "try `treescout detect` on one picture, and check the lens, --pitch and --model."
         )
     found = f"The detector found {boxes:,} crowns, but"
     if np.ptp(offsets_m(tuple(positions[0]), positions), axis=0).max() < STILL_M:

@@ -25,6 +25,7 @@ from edge.mapping.mapper import InView
 from edge.mapping.sensors import BEARINGS, STREET
 
 KEY_LETTERS = 10  # of a survey's hexadecimal key in its trees' ids: no clash in a lifetime's surveys
+_BY_LANDMARK = ("mapped_trees", "trees_outside", "landmarks", "members")  # the tables that make up the map
 
 # The spatial index is of cubes that fill space about the Earth's centre, so no pole or meridian is special.
 CELL_M = 32.0  # a few dozen trees of a closed forest
@@ -76,9 +77,12 @@ class MapTables:
         self._provisional_from = survey.first_sighting
 
     def withdraw(self) -> None:
-        """Takes the last survey's provisional trees off the map, and puts back those that they changed."""
+        """Takes the last survey's provisional trees off the map, and restores those that they changed.
+
+        The table `shelved` holds each earlier landmark as it was before a provisional one joined it.
+        """
         database = self._database
-        for table in ("mapped_trees", "trees_outside", "landmarks", "members"):
+        for table in _BY_LANDMARK:
             database.execute(f"DELETE FROM {table} WHERE landmark >= ?", (self._provisional_from,))
             database.execute(f"DELETE FROM {table} WHERE landmark IN (SELECT landmark FROM shelved)")
         shelved = database.execute("SELECT * FROM shelved")
@@ -201,15 +205,7 @@ class MapTables:
         self._database.execute("DELETE FROM aliases WHERE alias = ?", (new,))
 
     def clear(self) -> None:
-        for table in (
-            "mapped_trees",
-            "trees_outside",
-            "landmarks",
-            "members",
-            "unfinished",
-            "shelved",
-            "pass_landmarks",
-        ):
+        for table in (*_BY_LANDMARK, "unfinished", "shelved", "pass_landmarks"):
             self._database.execute(f"DELETE FROM {table}")
 
     @contextmanager

@@ -87,9 +87,9 @@ class FrameMarks:
         )
         boxes = np.array(rows.fetchall(), float).reshape(-1, 5)
         sighting, tree = self._members
-        first, end = np.searchsorted(sighting, boxes[:, 0] + [[0], [1]])
+        first, end = np.searchsorted(sighting, boxes[:, 0]), np.searchsorted(sighting, boxes[:, 0], "right")
         known = end > first
-        return Marks(tree[first[known]], boxes[known, 1:], known[known])
+        return Marks(tree[first[known]], boxes[known, 1:], np.ones(known.sum(), bool))
 
     def projected(self, frame: int) -> Marks:
         """Only a pose that was solved from the pictures is good enough to put a box on its crown."""

@@ -93,7 +93,9 @@ class LogMosaic:
         self._tiles: list[_StoredTile] = []
         corners, visit, last_s = [np.zeros((0, 2))], 0, -math.inf
         for (seen_s, key, latitude, longitude, zero_m, _), database in sorted(surveys.values()):
-            visit, last_s = visit + (seen_s - last_s > VISIT_S), seen_s
+            if seen_s - last_s > VISIT_S:
+                visit += 1
+            last_s = seen_s
             rows = database.execute(
                 "SELECT x, y, typeof(surface) = 'blob' FROM mosaic_tiles WHERE key = ? ORDER BY x, y", (key,)
             ).fetchall()
@@ -113,7 +115,8 @@ class LogMosaic:
         places = self.corners[..., ::-1].copy()
         if len(places):
             places[..., 0] = _near(places[..., 0], places[0, 0, 0])
-            places[..., 0] += 360 * (places[..., 0].min() < -180)
+            if places[..., 0].min() < -180:
+                places[..., 0] += 360
         return np.hstack([places.min(1), places.max(1)])
 
     @property
@@ -201,7 +204,7 @@ class LogMosaic:
 
     def _winners(self, corners_px: Floats, size: Size) -> Iterator[tuple[_StoredTile, _TileInPicture, Mask]]:
         """The tiles in the picture, each with the pixels in which it beats those before it."""
-        best = np.zeros(size[::-1], np.int32)
+        best = np.zeros(size[::-1], np.int32)  # each pixel's rank: its visit, above eight bits of merit
         lows = np.floor(corners_px.min(1)).clip(0, size)
         highs = np.ceil(corners_px.max(1)).clip(0, size)
         # A tile on the far side of the Earth can be torn across the projection's edge.

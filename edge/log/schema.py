@@ -48,10 +48,8 @@ def upgrade(path: Path, database: sqlite3.Connection) -> None:
         return
     from sqlite_utils import Database, Migrations
 
-    log, pending = (
-        Database(database, recursive_triggers=False, execute_plugins=False),
-        Migrations("treescout"),
-    )
+    log = Database(database, recursive_triggers=False, execute_plugins=False)
+    pending = Migrations("treescout")
     for target, migration in MIGRATIONS.items():
         if target > version:
             pending(name=f"format_{target}")(migration)

@@ -105,7 +105,7 @@ def iso_times(seconds: Floats, utc: Floats) -> list[str | None]:
     """ISO 8601. A clock in an unknown zone gets no `Z`."""
     texts = np.datetime_as_string(np.rint(np.nan_to_num(seconds) * 1000).astype("datetime64[ms]")).tolist()
     rows = zip(texts, np.isnan(seconds).tolist(), utc.tolist(), strict=True)
-    return [None if unknown else text + "Z" * int(zoned) for text, unknown, zoned in rows]
+    return [None if unknown else text + ("Z" if zoned else "") for text, unknown, zoned in rows]
 
 
 @dataclass(frozen=True, slots=True)

@@ -224,8 +224,9 @@ class SurveyWriter:
         """Adds the frames that one window of an orthomosaic gave. The summary counts them as one."""
         for part in parts:
             self._add(part.posed, part.sightings, part.rate, part.posed)
-        for patch in patches if self.disk.room_for_photos else ():
-            paint_over(self._database, self._survey.number, patch)
+        if self.disk.room_for_photos:
+            for patch in patches:
+                paint_over(self._database, self._survey.number, patch)
         self.tally.used += 1
 
     def add_route_point(self, pose: Pose) -> None:
@@ -334,7 +335,8 @@ class SurveyWriter:
             sort_frames(self._database, self._survey)
             solve_again(self._database, sorted_survey=self._survey)
         elif flight:
-            if not 0 < self._solved_frames == len(flight.solver):
+            solved_on_landing = self._solved_frames > 0 and self._solved_frames == len(flight.solver)
+            if not solved_on_landing:
                 lag_s = self._mapper.gps_lag.lag_s
                 solve_flight(self._database, flight, self._survey, lag_s, self._tables.published)
             self._tables.keep_provisional()

@@ -99,11 +99,10 @@ class CropChooser:
         candidates = [column.tolist() for column in (rows, track[rows], quality[rows], cuts[rows])]
         for row, each, worth, cut in zip(*candidates, strict=True):
             whole, best = self._crops.get(each, (0, 0.0))
-            if worth > BETTER * best or (
-                whole < (SUSPECT_CROPS if each in self._suspects else FIRST_CROPS) and not cut
-            ):
+            enough = SUSPECT_CROPS if each in self._suspects else FIRST_CROPS
+            if worth > BETTER * best or (whole < enough and not cut):
                 wanted[row] = True
-                self._crops[each] = (whole + (not cut), max(worth, best))
+                self._crops[each] = (whole if cut else whole + 1, max(worth, best))
         return wanted
 
     def note_votes(self, observation: Observation, track: Ints, votes: Floats) -> None:

@@ -147,6 +147,7 @@ class LandmarkMap:
         )
         size_distance2 = np.nan_to_num(np.log(crowns[0] / crowns[1]) ** 2 / size_variance)
         # Log odds of one tree against two: from position, then crown width, then frames that saw both.
+        # The first two errors follow Student's t, with 8 and 2 degrees of freedom.
         odds = -np.log(2 * np.pi * np.sqrt(determinant) * self._sensor.trees_per_m2)
         odds -= 5 * np.log1p(distance2 / 8)
         odds += 0.5 - 1.5 * np.log1p(size_distance2 / 2)

@@ -201,11 +201,9 @@ class Mapper:
 
     def _track_keyframe(self, observation: Observation) -> tuple[Ints, list[TrackBatch]]:
         frames = self._tracker.frames
-        self._stations += (
-            not frames
-            or math.dist(observation.antenna_m, frames[-1].observation.antenna_m)
-            > SIGHTINGS_STREET_STEP_M / 2
-        )
+        moved_m = math.dist(observation.antenna_m, frames[-1].observation.antenna_m) if frames else math.inf
+        if moved_m > SIGHTINGS_STREET_STEP_M / 2:
+            self._stations += 1
         track, ended = self._yaw_recovery.follow(observation)
         self._last_keyframe[observation.frame.camera_name] = _Keyframe(observation, track)
         self._since_keyframe = 0

@@ -94,7 +94,8 @@ class Stretch:
         if count < FEWEST_TREES:
             return 0
         offset_m = vote_on_offset(self.gap_m[near], BLUR_M, REACH_M).offset
-        return count * (_agreeing(self.gap_m[near] - offset_m, self.tree[near]) < ASTRAY_SHARE * count)
+        agreeing = _agreeing(self.gap_m[near] - offset_m, self.tree[near])
+        return count if agreeing < ASTRAY_SHARE * count else 0
 
 
 def stretches(drive: Drive, near: Callable[[Floats, float], Landmarks]) -> Iterator[Stretch]:

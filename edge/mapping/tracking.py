@@ -53,7 +53,8 @@ class FrameFit:
     def unmatched(self) -> "FrameFit":
         """The same frame with no pairs, for when its pairs are only chance."""
         none, step = np.zeros(0, int), self.association.step
-        return FrameFit(self.observation, self.correction - step, Association(none, none, 0 * step, 0.0))
+        unpaired = Association(none, none, np.zeros_like(step), 0.0)
+        return FrameFit(self.observation, self.correction - step, unpaired)
 
 
 @dataclass(frozen=True)
@@ -254,9 +255,8 @@ class Tracker:
         share = min(share, self.sensor.stride / self.sensor.window)
         self._bias_prior = self._bias_prior.towards(adjusted.bias, share, MOUNT_DRIFT_RAD)
         fitted_views = 2.0 if self.sensor is BEARINGS else 1.25
-        self.noise = self.noise.measured(
-            adjusted.error, self._sightings()[1], fitted_views
-        ).with_size_bias_step(*adjusted.size_bias)
+        noise = self.noise.measured(adjusted.error, self._sightings()[1], fitted_views)
+        self.noise = noise.with_size_bias_step(*adjusted.size_bias)
         self._measure_pose_noise(adjusted.corrections)
 
     def _sightings(self) -> tuple[Ints, Ints]:

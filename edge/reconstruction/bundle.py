@@ -26,9 +26,7 @@ OUTLIER_SIGMAS = 2.0  # where the Cauchy loss halves a weight
 CORRELATED = 2.0  # wind and a rolling shutter move neighbouring points alike, so many count as fewer
 INLIER_SIGMAS = 3.0  # an observation further off than this is not counted as support
 YAW_SIGMA_RAD = 0.3  # a logged yaw matters only where nothing else gives one
-HELD_SIGMAS = np.array(
-    [0.001, 0.001, 0.001, 0.05, 0.05, 0.05]
-)  # radians and metres that a held frame may give
+HELD_SIGMAS = np.repeat([0.001, 0.05], 3)  # radians and metres by which a held frame may turn and shift
 DEPTH_DAMPING = 1.0  # a step may change an inverse depth by about its usual value
 DEPTH_RANGE = (0.1, 6.0)  # inverse depths, over the usual one
 MEASURED_DEPTH = 0.1  # a depth whose standard error is a larger share than this counts as unknown
@@ -186,6 +184,7 @@ class _TieEquations:
         self._inverse_depth = self._triangulated(cameras, terms)
 
     def reduced(self, cameras: Cameras, terms: Floats) -> Floats:
+        """The information matrix of the poses and the calibration, with the gradient as a last column."""
         observed = self._observed
         ray, base, towards, in_partner, residual = self._reprojected(cameras, terms)
         axes = cameras.world_from_camera[observed.partner].swapaxes(2, 3)[..., None]
@@ -196,6 +195,8 @@ class _TieEquations:
         x, y, z = np.moveaxis(by_world, 3, 0)  # each (A, K, 2, M)
 
         anchors, partners, _, points = residual.shape
+        # The Jacobian. Its third axis holds the anchor's turn and shift (3 each), the lens's terms if they
+        # are free, the residual itself (1), and the partner's turn and shift (3 each).
         slopes = np.empty((anchors, partners, 13 + self._lens_terms, 2, points))
         _cross_into(slopes[:, :, 0:3], np.moveaxis(ray, 1, 0)[:, :, None, None], (x, y, z))
         slopes[:, :, 3:6] = by_world.swapaxes(2, 3) * self._inverse_depth[:, None, None, None]
@@ -221,6 +222,7 @@ class _TieEquations:
         return np.bincount(self._cells, values, self._size**2).reshape(self._size, self._size)
 
     def step(self, step: Floats) -> None:
+        """Back-substitution: moves the depths to suit this step of the poses. Call `reduced` first."""
         change = np.append(step, 1.0)[self._anchor_columns][:, None] @ self._coupling
         self._inverse_depth = self._limited(self._inverse_depth - change[:, 0] / self._depth_information)
 
@@ -254,6 +256,7 @@ class _TieEquations:
         return ray, base, towards, in_partner, residual
 
     def _triangulated(self, cameras: Cameras, terms: Floats) -> Floats:
+        """First inverse depths, by linear least squares with a weak pull towards the scene's level."""
         observed = self._observed
         ray, base = self._rays(cameras, terms)
         partner_from_world = cameras.world_from_camera[observed.partner].swapaxes(2, 3)
@@ -316,6 +319,7 @@ def attitude_errors(cameras: Cameras, terms: Floats) -> tuple[Floats, Floats]:
 def _add_priors(
     system: Floats, cameras: Cameras, start: Cameras, held: Mask, terms: Floats, tilt_sigma_rad: float
 ) -> None:
+    """Ties each frame to its logged pose, or a held one to its `start`, in the matrix from `reduced`."""
     count = len(cameras)
     slopes = np.zeros((count, 6, 6 + TERMS + 1))
     slopes[:, :, :6] = np.eye(6)
@@ -339,7 +343,9 @@ def _add_priors(
     sigmas[held] = HELD_SIGMAS
 
     slopes /= sigmas[..., None]
-    products, each, shared = slopes.swapaxes(1, 2) @ slopes, np.arange(6 * count).reshape(count, 6), 6 * count
+    products = slopes.swapaxes(1, 2) @ slopes
+    shared = 6 * count  # the first row of the calibration's terms
+    each = np.arange(shared).reshape(count, 6)
     system[each[:, :, None], each[:, None]] += products[:, :6, :6]
     system[:shared, shared:] += products[:, :6, 6:].reshape(shared, -1)
     system[shared:, :shared] += products[:, :6, 6:].reshape(shared, -1).T
@@ -348,6 +354,6 @@ def _add_priors(
 
 def triangulate(cameras: Cameras, observations: TieObservations, terms: Floats) -> Floats:
     """The tie points for poses that stay as they are, as in `Adjusted.points_m`."""
-    ties = _TieEquations(observations, cameras, terms, False)
+    ties = _TieEquations(observations, cameras, terms, free_lens=False)
     ties.step(np.zeros(len(ties.reduced(cameras, terms)) - 1))
     return ties.results(cameras, terms)[1]

@@ -16,12 +16,11 @@ from edge.geometry.camera import Camera
 
 PYRAMID_LEVELS, PYRAMID_STEP = 3, 1.25  # strips flown at different heights differ this much in scale
 BORDER_PX = 16  # sparse photos overlap only at their edges
-CONTRAST_RADIUS_PX = (
-    16  # contrast is evened out over this distance, or cars and roofs would get every feature
-)
+CONTRAST_RADIUS_PX = 16  # contrast is evened out within it, or cars and roofs would get every feature
 FAINTEST_CONTRAST = 3.0  # grey levels: less is noise, which must not be amplified into features
 CORNER_CONTRAST = 35  # in the evened picture, whose mean deviation is 32 grey levels
 XY_SCALE = 65536  # `Features.xy` runs from 0 to this across a picture of any size, and so fits 16 bits
+WIDEST_COSINE = 0.35  # of 70° from the lens's axis: beyond it, normalised coordinates grow too fast
 STEEP_ENOUGH = math.sin(math.radians(15))  # flatter rays meet the ground too far away to be placed
 
 DISTINCT = 0.9  # a match must be this much nearer than the runner-up
@@ -105,7 +104,7 @@ def _evened(grey: Image) -> Image:
 def image_points(xy: Floats, camera: Camera) -> Floats:
     """Normalised coordinates of `Features.xy`. NaN far from the axis of a very wide lens."""
     rays = camera.unproject(xy * (np.array([camera.width, camera.height]) / XY_SCALE))
-    points: Floats = rays[..., :2] / np.where(rays[..., 2:] > 0.35, rays[..., 2:], np.nan)
+    points: Floats = rays[..., :2] / np.where(rays[..., 2:] > WIDEST_COSINE, rays[..., 2:], np.nan)
     return points
 
 
@@ -203,7 +202,7 @@ def _move_alike(places: Floats, moves: Floats, along: Floats) -> Mask:
     """Chance matches scatter, while true neighbours differ only by a little parallax."""
     moves = np.column_stack([moves @ along / 2, moves @ (-along[1], along[0])])
     scaled = np.hstack([(places - places[:1]) / NEIGHBOURHOOD, moves / ALIKE]).astype(np.float32)
-    half = (scaled * scaled).sum(1) / 2
+    half = (scaled * scaled).sum(1) / 2  # with it, one matrix product finds the pairs under √2 apart
     alike: Mask = np.count_nonzero(scaled @ scaled.T - half > half[:, None] - 1, axis=1) > FEWEST_ALIKE
     return alike
 

@@ -23,9 +23,7 @@ EDGE_SHARE = 0.15  # of a picture: so near its edge it is used only where no oth
 MERIT_STEP = 8  # merits are rounded, so that they compress well
 
 BROAD_M, FINER_M = 10.0, (3.0, 1.0)  # the standard deviations of the surface's smoothings
-MOST_STRETCH = (
-    0.5  # of a picture by a slope. Where a finer surface would smear it more, a smoother one is used
-)
+MOST_STRETCH = 0.5  # of a picture by a slope: where a fine surface would smear it more, a smoother is used
 GUESS_WEIGHT = 0.02  # of the tie points' level, against a surface that is measured all around
 
 EVENED_M = 5.0  # the standard deviation over which a picture's colour is matched to the others'
@@ -94,7 +92,8 @@ def _without_holes(around_m: Floats, levels_m: Floats) -> tuple[Floats, Floats]:
     )
     guess_m = _sized(levels_m.astype(np.float32), side)
     broad_m = _sized((total + GUESS_WEIGHT * guess_m) / (share + GUESS_WEIGHT), 3 * CELLS)
-    own = np.s_[(cut := CELLS - round(MARGIN_M / CELL_M)) : -cut, cut:-cut]
+    cut = CELLS - round(MARGIN_M / CELL_M)
+    own = np.s_[cut:-cut, cut:-cut]
     return cv2.medianBlur(np.where(known, around_m, broad_m)[own], 5), broad_m[own]
 
 
@@ -164,9 +163,8 @@ def _in_pixels(grid: Floats) -> Floats:
 
 def _from_corner_m(up_m: Floats, margin_m: float) -> Floats:
     """The middle of each cell of a grid, from the tile's north-western corner."""
-    steps_m = ((np.arange(len(up_m)) + 0.5) * (TILE_M + 2 * margin_m) / len(up_m) - margin_m).astype(
-        np.float32
-    )
+    middles = np.arange(len(up_m)) + 0.5
+    steps_m = (middles * (TILE_M + 2 * margin_m) / len(up_m) - margin_m).astype(np.float32)
     return np.stack([*np.meshgrid(steps_m, -steps_m), up_m], -1)
 
 

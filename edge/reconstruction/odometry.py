@@ -177,9 +177,8 @@ def _length_ratio(first: Step, second: Step) -> float:
     _, old, new = np.intersect1d(first.rows[1], second.rows[0], return_indices=True)
     if len(old) < FEWEST_SHARED:
         return math.nan
-    near = np.argsort(first.ranges[1, old])[
-        : max(len(old) // 2, FEWEST_SHARED)
-    ]  # whose ranges are the surest
+    # The nearer half of the points have the surest ranges.
+    near = np.argsort(first.ranges[1, old])[: max(len(old) // 2, FEWEST_SHARED)]
     return float(np.median((first.ranges[1, old] / second.ranges[0, new])[near]))
 
 

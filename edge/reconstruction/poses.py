@@ -31,10 +31,7 @@ GPS_SHARED_M = 0.7  # the part that does not, which no adjustment can see
 ROUGHEST_GPS = 10.0  # times its stated or usual error, where the pictures show that it is worse
 SHUTTER_SIGMA_M = 0.05  # even an exact fix is not taken exactly at the exposure
 BAROMETER_SIGMA_M, ALTITUDE_SIGMA_M, NO_ALTITUDE_SIGMA_M = 0.6, 1.2, 3.0
-TILT_SIGMAS_RAD = (
-    math.radians(1.0),
-    math.radians(10.0),
-)  # from a gimbal's to a camera's that is fixed to a wing
+TILT_SIGMAS_RAD = math.radians(1.0), math.radians(10.0)  # from a gimbal to a camera that is fixed to a wing
 GUESSED_PITCH_RAD = math.radians(10.0)  # where the opening frames gave the pitch, since none was logged
 UNTIED_YAW_RAD = math.radians(5.0)  # a compass that no picture has checked
 
@@ -46,21 +43,26 @@ FEWEST_POINTS = 6  # whose median stands for the scene's level
 
 LOCAL_FRAMES, LOCAL_ROUNDS = 2, 3  # adjusted as each frame arrives
 WIDE_FRAMES, WIDE_ROUNDS, WIDE_EVERY = 24, 3, 8  # adjusted now and then, with the calibration
+EARLY_WIDE = (2, 4)  # and at these frames too, so that a wrong lens or mount is found soon
 # At the end. A longer flight is calibrated on its middle, and then adjusted in blocks, each within a ring.
 WHOLE_FRAMES, BLOCK_FRAMES, RING_FRAMES, FINAL_ROUNDS = 130, 64, 56, 10
 
 
 @dataclass
 class _Rows(Cameras):
+    """All that the solver keeps of each frame."""
+
     centre_m: Floats
     """East and north of the picture's centre."""
     swerve_m_s: Floats
     """How far the velocity may be out, as it is on a turn."""
     shared_m: Floats
+    """The GPS error that the whole flight shares."""
     error_m: Floats
     support: Floats
     """Observations that fit."""
     ranged: Mask
+    """`error_m` and `ranged` are as in `SolvedFrame`."""
     root: Ints
     """The first of a group of frames that have no yaw or scale yet; -1 once they have."""
 
@@ -158,7 +160,7 @@ class PoseSolver:
             return
         self._place(number)
         self._adjust(np.arange(max(number - LOCAL_FRAMES + 1, 0), number + 1), LOCAL_ROUNDS)
-        if number % WIDE_EVERY == 0 or number in (2, 4):
+        if number % WIDE_EVERY == 0 or number in EARLY_WIDE:
             window = self.nearest(self._rows.centre_m[number], WIDE_FRAMES)
             if posterior := self._adjust(window, WIDE_ROUNDS, self._belief):
                 self._belief = self._belief.towards(posterior, WIDE_EVERY / WIDE_FRAMES / 2)
@@ -398,7 +400,8 @@ class PoseSolver:
     def _follow_tied_frames(self) -> None:
         """Gives each frame that matched nothing its logged pose, corrected as the nearest tied one's was."""
         rows = self.cameras
-        tied, untied = (np.flatnonzero((rows.support >= FEWEST_FITTING) == each) for each in (True, False))
+        tied = np.flatnonzero(rows.support >= FEWEST_FITTING)
+        untied = np.flatnonzero(rows.support < FEWEST_FITTING)
         if not len(tied):
             return
         nearest = tied[np.rint(np.interp(untied, tied, np.arange(len(tied)))).astype(int)]

@@ -62,7 +62,8 @@ class FlightScene:
             for column in range(west, east + 1)
             for row in range(south, north + 1)
         }
-        return sorted(squares, key=lambda square: (square[1], square[0] * (-1) ** (square[1] % 2)))
+        # Odd rows run backwards.
+        return sorted(squares, key=lambda square: (square[1], -square[0] if square[1] % 2 else square[0]))
 
     def frames_over(self, bounds_m: Floats) -> Ints:
         """In order, those that may show ground between this west, south, east and north."""

@@ -22,10 +22,8 @@ CELL_M = 0.5
 CELLS = round(TILE_M / CELL_M)
 PATCHES = 2  # each way in a tile. Each is swept with the pictures that show it best
 MARGIN_CELLS = 6
-VIEWS, ENOUGH_VIEWS = (
-    6,
-    0.85,
-)  # wanted of each place, and the share that will do: further ones see other sides
+VIEWS = 6  # wanted of each place: further ones see other sides of a crown
+ENOUGH_VIEWS = 0.85  # the share of those that will do
 MOST_VIEWS = 24  # of a patch, which a low flight's pictures show only a part of
 DISTINCT_VIEW = 0.1  # camera heights between two views, under which the second adds less
 TEXTURE_PX = 7  # brightness and contrast are evened out over this window
@@ -118,12 +116,15 @@ def measure_tile(
     if not correlation.any():
         return np.full((CELLS, CELLS), np.nan, np.float32)
 
+    # Each cell's best level, refined by a parabola through that level's correlation and its neighbours'.
     unclipped = _smoothed(-correlation).argmin(2)
     best = unclipped.clip(1, len(levels_m) - 2)[..., None]
     below, at, above = (np.take_along_axis(correlation, best + step, 2)[..., 0] for step in (-1, 0, 1))
     between = np.clip((above - below) / np.maximum(2 * (2 * at - above - below), 0.05), -0.5, 0.5)
     up_m = levels_m[0] + (best[..., 0] + between) * (levels_m[1] - levels_m[0])
     up_m = cv2.medianBlur(up_m.astype(np.float32), 3)
+
+    # Cells are dropped if they match no better than chance, lie at the sweep's limit, or stand apart.
     agreement = cv2.blur(at, (3, 3))
     lead = agreement - LEAST_CORRELATION - CHANCE_CORRELATION / np.sqrt(np.maximum(pairs, 0.1))
     up_m[(lead < 0) | (unclipped != best[..., 0])] = np.nan
@@ -137,6 +138,7 @@ def measure_tile(
 
 def _speckles(up_m: Floats, area_m2: float) -> Mask:
     """Unknown cells, and patches under this area that a step parts from all around them."""
+    # OpenCV's filter takes integers: a step is 16 of them, and -1000 marks a speckle or an unknown cell.
     steps = np.nan_to_num(up_m / SPECKLE_STEP_M * 16, nan=-1000).astype(np.int16)
     speckles: Mask = cv2.filterSpeckles(steps, -1000, round(area_m2 / CELL_M**2), 16)[0] == -1000
     return speckles
@@ -159,7 +161,8 @@ def _phantoms(up_m: Floats, agreement: Floats, corner_m: Floats, pictures: Seque
         origin_m, inside = view.placement.position_m, view.shows(points_m) > 0
         scale = (origin_m[2] - levels_m.mean()) / np.maximum(origin_m[2] - levels_m, 1.0)
         cells = ((points_m[:, :2] - origin_m[:2]) * (scale / CELL_M / 1.5)[:, None]).astype(int)
-        line = (cells[:, 0] % 256) * 256 + cells[:, 1] % 256  # of sight: a tile fills far fewer
+        # A z-buffer of 256 by 256 lines of sight, in which the best match wins. A tile fills far fewer.
+        line = (cells[:, 0] % 256) * 256 + cells[:, 1] % 256
         winner = np.zeros(256 * 256, int)
         winner[line[order]] = order
         rival = winner[line]

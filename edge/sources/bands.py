@@ -93,9 +93,8 @@ class Colours:
         infrared_as_red = ((red > 1.3 * green) & (blue > 0.85 * green)) | (red > 1.45 * green)
         infrared_as_blue = blue > 1.25 * np.maximum(red, green)
         warmths, leaves = (red - blue) / np.maximum(red + blue, 1e-9), green > 1.03 * np.maximum(red, blue)
-        warmth = max(
-            np.median(warmths), np.median(warmths[leaves]) if leaves.mean() > LEAF_SHARE else 0, key=abs
-        )
+        leaf_warmth = np.median(warmths[leaves]) if leaves.mean() > LEAF_SHARE else 0
+        warmth = max(np.median(warmths), leaf_warmth, key=abs)
         has_green = (pixels.argmax(1) == 1).mean() > GREEN_SHARE
         return cls(
             float(warmth), bool((infrared_as_red | infrared_as_blue).mean() > FALSE_SHARE and not has_green)

@@ -47,9 +47,7 @@ JUDGED_PX = 256  # a narrower part may be one shadow or one roof
 # Pixels that are read at once. Neighbours then decode their shared margin once, and a striped file, which
 # decodes its whole width for any part of it, is gone through a few times and not once for each window.
 TILED_READ_PX, STRIPED_READ_PX = 12_000_000, 40_000_000
-PATCH_DETAIL = (
-    1.2  # a window is shrunk to this many pixels to one of a tile's, since warping it blurs a little
-)
+PATCH_DETAIL = 1.2  # a window keeps this many pixels to one of a tile's, since warping blurs a little
 NO_SURFACE = np.full((CELLS, CELLS), np.nan, np.float32)
 
 
@@ -190,10 +188,8 @@ class MosaicSource:
         parts = []
         for number, (left, top, right, bottom) in enumerate(rectangles(searched)):
             corners = grid.pixels(np.array([[left, top], [right, top], [right, bottom], [left, bottom]]))
-            key, name = (
-                self._frame_key(window, number),
-                "{:.0f},{:.0f} to {:.0f},{:.0f}".format(*corners[::2].ravel()),
-            )
+            key = self._frame_key(window, number)
+            name = "{:.0f},{:.0f} to {:.0f},{:.0f}".format(*corners[::2].ravel())
             frame = MapWindow.from_corners(key, name, self._mosaic.positions(corners), self._time_s)
             frame = replace(frame, fault=fault)
             rows = np.flatnonzero(kept & ((cells >= (left, top)) & (cells < (right, bottom))).all(1))

@@ -57,10 +57,11 @@ def with_checked_pitch(
     shown = f"the pictures show about {pitch_deg:.0f}°"
     if settings.pitch is not None:
         return track, (f"{path}: {shown}, not {settings.pitch:g}°. For straight down, --pitch is -90",), False
-    for turned in (_from_nadir(track), _negated(track)) if logged else ():
-        if abs(np.nanmedian(turned.pitch_deg) - pitch_deg) < SAME_PITCH_DEG:
-            note = f"{path}: {shown}, so the recorded pitch was taken to look down. --pitch overrules it"
-            return turned, (note,), False
+    if logged:
+        for turned in _from_nadir(track), _negated(track):
+            if abs(np.nanmedian(turned.pitch_deg) - pitch_deg) < SAME_PITCH_DEG:
+                note = f"{path}: {shown}, so the recorded pitch was taken to look down. --pitch overrules it"
+                return turned, (note,), False
     cause = "the recorded pitch is wrong" if logged else "no pitch is recorded"
     measured = replace(track, pitch_deg=np.full(len(track), pitch_deg))
     return measured, (f"{cause}, and {shown}. --pitch overrules it",), True

@@ -181,9 +181,9 @@ class Mosaic:
         overview = max(factor for factor in self._overviews if shrink % factor == 0)
         height, width = ((stop - start) // overview for start, stop in window)
         if shrink == 1 and (image := self._from_jpeg_tile(raster, window)) is not None:
-            return image, raster.read_masks(1, window=window) > 0 if self._masked else np.ones(
-                (height, width), bool
-            )
+            if self._masked:
+                return image, raster.read_masks(1, window=window) > 0
+            return image, np.ones((height, width), bool)
         stored = raster.read(self._bands, window=window, out_shape=(len(self._bands), height, width))
         rest = shrink // overview
         middles = np.s_[..., rest // 2 :: rest, rest // 2 :: rest]
@@ -292,9 +292,9 @@ class Mosaic:
         # Unless it is told otherwise, GDAL marks any four bands of 8 bits as red, green, blue and alpha.
         if len(meant) == len(bands.COLOURS) and (meant != [1, 2, 3] or not self._has_more_light(raster)):
             return meant
-        count = raster.count - (bool(self._alpha) and not self._has_more_light(raster))
+        count = raster.count - 1 if self._alpha and not self._has_more_light(raster) else raster.count
         if len(meant) == len(bands.COLOURS):
-            count = 4  # the rule for which prefers the stated order
+            count = 4  # with four bands, `guessed_bands` keeps the stated order unless it is clearly wrong
         if guessed := bands.guessed_bands(self._colour_samples(raster, [1, 2, 3]), count):
             self._turned = guessed != [1, 2, 3]
             return guessed

@@ -43,10 +43,8 @@ MAX_PICTURE_BYTES = 100_000_000  # a 100-megapixel panorama takes 40 MB
 CONNECTIONS = 4  # enough to hide the round trips, and polite to volunteers' servers
 MOST_FAILURES_IN_A_ROW = 12  # the network has gone, not the pictures
 WIDEST_PINHOLE_DEG = 170
-ROUNDING_DEG, COMPASS_ERROR_DEG = (
-    1.0,
-    20.0,
-)  # between the azimuth and a copy of it, or a compass's reading of it
+ROUNDING_DEG = 1.0  # between the azimuth and a copy of it
+COMPASS_ERROR_DEG = 20.0  # between the azimuth and a compass's reading of it
 
 PAGE = 1000  # items in one answer. Panoramax allows ten times as many, but each brings 10 kB of EXIF
 MAX_PAGE_BYTES = 100_000_000

@@ -99,7 +99,7 @@ class ViewGeometry:
     def needed_width_px(self, scaler: Scaler, drop_m: float, stills: bool) -> int:
         """How wide the frame must be decoded for `scaled` and `grey`."""
         sharp = sharp_size(self.size, scaled_size(self.size, self._factor(scaler, drop_m)))
-        return max(sharp[0], effort_for(stills).size(self.camera)[0] * self.aerial)
+        return max(sharp[0], effort_for(stills).size(self.camera)[0]) if self.aerial else sharp[0]
 
     def grey(self, picture: Picture, stills: bool = False) -> Image:
         """The small picture that `features` takes."""

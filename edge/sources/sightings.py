@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from edge.arrays import Floats, Ints, Mask
+from edge.arrays import Floats, Ints, Mask, first_true
 from edge.errors import InputError
 from edge.files.cells import folded
 from edge.files.fingerprint import key_of, whole_key
@@ -211,7 +211,7 @@ class _SightingRows:
             new = np.isnan(known[numbers]) & np.isfinite(given)
             known[numbers[new][::-1]] = given[new][::-1]  # the last assignment wins
         differs = np.abs(track.rows - self._poses[numbers])[:, : len(SAME_POSE)] > SAME_POSE
-        for row in np.flatnonzero(differs.any(1))[:1]:
+        if (row := first_true(np.asarray(differs.any(1)))) is not None:
             cause = f"frame {firsts.texts('frame')[row]!r} has another time or position on an earlier line"
             raise firsts.fault(row, f"{cause}: give each frame its own name, or add a camera column")
 
@@ -239,9 +239,9 @@ def _has_boxes(table: Table) -> bool:
 def _boxes(table: Table) -> Floats:
     xyxy = np.column_stack([table.numbers(name) for name in BOX])
     empty = np.isnan(xyxy).all(1)
-    for row in np.flatnonzero(~empty & ~(xyxy[:, 2:] >= xyxy[:, :2]).all(1))[:1]:
+    if (row := first_true(~empty & ~(xyxy[:, 2:] >= xyxy[:, :2]).all(1))) is not None:
         raise table.fault(row, "a box needs all four edges, with left before right and top before bottom")
-    for row in np.flatnonzero(empty & np.isfinite(table.numbers("bearing")))[:1]:
+    if (row := first_true(empty & np.isfinite(table.numbers("bearing")))) is not None:
         raise table.fault(row, "a bearing among boxes: put the two kinds in separate files")
     xyxy[(xyxy[:, 2:] == xyxy[:, :2]).any(1)] = np.nan  # what clipping leaves of a box outside the picture
     return xyxy
@@ -249,6 +249,6 @@ def _boxes(table: Table) -> Floats:
 
 def _bearings(table: Table) -> Floats:
     bearing, range_m = table.numbers("bearing", -720, 720), table.numbers("range", 0, 100_000)
-    for row in np.flatnonzero(np.isnan(bearing) & np.isfinite(table.numbers("left")))[:1]:
+    if (row := first_true(np.isnan(bearing) & np.isfinite(table.numbers("left")))) is not None:
         raise table.fault(row, "a box among bearings: put the two kinds in separate files")
     return np.column_stack([bearing, np.where(range_m > 0, range_m, np.nan)])

@@ -114,11 +114,12 @@ class _Route:
         """180 for each row at which the vehicle was reversing."""
         cusps = np.flatnonzero(abs(wrap_deg(np.diff(self.course_deg))) > CUSP_DEG) + 1
         turned_deg = np.zeros(len(self.index))
-        for start, end in (
-            pairwise([0, *cusps.tolist(), len(self.index)]) if 0 < len(cusps) <= MOST_CUSPS else ()
-        ):
+        if not 0 < len(cusps) <= MOST_CUSPS:
+            return turned_deg
+        for start, end in pairwise([0, *cusps.tolist(), len(self.index)]):
             measured = next(filter(None, (self.travel(start, end, share) for share in PLACES[:3])), None)
-            turned_deg[start:end] = 180 * bool(measured and measured[1] @ forwards < 0)
+            if measured and measured[1] @ forwards < 0:
+                turned_deg[start:end] = 180
         return turned_deg
 
 

@@ -127,7 +127,9 @@ class Video:
     def _hardware_decoder(self) -> VideoCodecContext | None:
         """The first that opens, and gives the same first frame as FFmpeg's own."""
         own = self._stream.codec_context
-        for decoder in hardware_decoders(own.name) if own.name in SELF_CONTAINED_CODECS else ():
+        if own.name not in SELF_CONTAINED_CODECS:
+            return None
+        for decoder in hardware_decoders(own.name):
             with suppress(av.FFmpegError, InputError, StopIteration, IndexError):
                 decoder.extradata = own.extradata
                 first = (decoder.decode(next(self._packets_from(0))) or decoder.decode(None))[0]

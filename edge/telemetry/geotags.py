@@ -14,7 +14,7 @@ import numpy as np
 from pyproj import CRS, Transformer
 from pyproj.exceptions import ProjError
 
-from edge.arrays import Floats
+from edge.arrays import Floats, first_true
 from edge.errors import InputError
 from edge.files.cells import parse_number, parse_time
 from edge.files.tables import MAX_LINE_CHARACTERS, MAX_TITLE_LINES, SEPARATORS, Table, decimal_mark
@@ -79,7 +79,7 @@ def read_photo_list(path: Path) -> PoseTable | None:
             notes.append(f"{path}: {LATITUDE_FIRST}")
     if crs:
         x, y = Transformer.from_crs(crs, "EPSG:4326", always_xy=True).transform(x, y)
-    for row in np.flatnonzero((np.abs(y) > 90) | (np.abs(x) > 180))[:1]:
+    if (row := first_true((np.abs(y) > 90) | (np.abs(x) > 180))) is not None:
         fix = "check its first line" if crs else "add a first line that names its system, such as EPSG:32633"
         raise table.fault(row, f"its coordinates are no place in {crs.name if crs else 'degrees'}: {fix}")
     accuracy_m = table.numbers("accuracy")
@@ -196,8 +196,9 @@ def _at_shutters(track: Track) -> PoseTable:
 def _lines(path: Path) -> list[str]:
     data = path.read_bytes()
     lines = data.decode(encoding_of(path, data)).removeprefix("\ufeff").splitlines()
-    for number in [n for n, line in enumerate(lines, 1) if len(line) > MAX_LINE_CHARACTERS][:1]:
-        raise InputError(path, f"line {number}: longer than {MAX_LINE_CHARACTERS:,} characters")
+    for number, line in enumerate(lines, 1):
+        if len(line) > MAX_LINE_CHARACTERS:
+            raise InputError(path, f"line {number}: longer than {MAX_LINE_CHARACTERS:,} characters")
     return lines
 
 

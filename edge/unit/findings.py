@@ -243,7 +243,8 @@ def rate_finding(config: UnitConfig, view: View, now: Snapshot) -> Finding:
         return Finding(topic, "warn", "not measured: no photo yet", NO_PHOTO)
     top_m_s = min(rates.values()) * min(_step_m(camera, view, now.fix) for camera in now.cameras)
     measured = ", ".join(f"{part} {rate:.1f}/s" for part, rate in rates.items())
-    measured += " a camera" * (len(now.cameras) > 1)
+    if len(now.cameras) > 1:
+        measured += " a camera"
     top = f"{top_m_s:.0f} m/s" if view == "aerial" else f"{top_m_s * 3.6:.0f} km/h"
     if top_m_s < max(USUAL_SPEED_M_S, (now.fix.speed_m_s or 0) / SPARE_STEPS):
         grade: Grade = "no-go" if top_m_s < SLOWEST_SPEED_M_S else "warn"

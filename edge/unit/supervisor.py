@@ -93,8 +93,9 @@ class Supervisor:
         if now_s - self._reviewed_s >= REVIEW_S:
             self._reviewed_s = now_s
             self._review(now_s)
-            for pose in self._route.due(receiver.state(), now_s) if receiver else ():
-                self._writer.add_route_point(pose)
+            if receiver:
+                for pose in self._route.due(receiver.state(), now_s):
+                    self._writer.add_route_point(pose)
             if self._progress:
                 self._progress(self._writer.tally.done, 0)
 

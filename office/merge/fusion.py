@@ -10,10 +10,7 @@ import numpy as np
 from edge.arrays import Floats, Ints, Mask
 from edge.mapping.landmarks import GPS_SHARED
 from edge.mapping.registration import FAR_M
-from office.absence import (
-    DISPLACED,
-    MISALIGNED,
-)
+from office.absence import DISPLACED, MISALIGNED
 from office.alignment import REACH_M, misaligned
 from office.coverage import Coverage
 from office.inventory import Texts

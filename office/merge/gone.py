@@ -113,8 +113,9 @@ class Absences:
 
     def _misfits(self) -> Iterator[tuple[str, str, int]]:
         for source, rows in self._maps:
-            for cause in (MISALIGNED, DISPLACED) if source.frames else ():
-                if count := int((self._observations.misfit[rows] == cause).sum()):
+            for cause in MISALIGNED, DISPLACED:
+                count = int((self._observations.misfit[rows] == cause).sum())
+                if count and source.frames:
                     yield min(source.frames), cause, count
 
     def _missed(self, key: str, area: shapely.MultiPolygon, known: Ints) -> tuple[Ints, Texts]:
@@ -157,10 +158,8 @@ class Absences:
             yield *self._maps[number], numbers == number
 
     def _weaknesses(self, trees: Ints) -> Texts:
-        causes, query = (
-            np.full(len(trees), None, object),
-            "SELECT landmark, cause FROM weak_trees WHERE source = ?",
-        )
+        causes = np.full(len(trees), None, object)
+        query = "SELECT landmark, cause FROM weak_trees WHERE source = ?"
         for source, rows, own in self._by_last_map(trees):
             of_map = self._observations[rows]
             stored = causes_of(
@@ -175,7 +174,9 @@ class Absences:
     def _look_the_same(self, trees: Ints, key: str, at_m: Floats) -> Mask:
         """Whether the survey's mosaic at these places is like the one in which each tree was last found."""
         same, later = np.zeros(len(trees), bool), LogMosaic(self._merged, keys=[key])
-        for source, _, own in self._by_last_map(trees) if later else ():
+        if not later:
+            return same
+        for source, _, own in self._by_last_map(trees):
             keys = [
                 each for each in source.frames if self._days.get(each, np.inf) <= self._days[key] - LEAST_DAYS
             ]

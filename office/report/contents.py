@@ -90,17 +90,13 @@ class Report:
 def read_report(database: sqlite3.Connection, options: ReportOptions) -> Report:
     outline = None if options.area is None else area_outline(options.area)
     database.execute("BEGIN")  # one moment of a log that is still being written
-    trees, coverage, comparisons = (
-        read_inventory(database),
-        read_coverage(database),
-        read_comparisons(database),
-    )
-    warnings = [*merge_warnings(database), *filter(None, [None if len(trees) else why_no_trees(database)])]
+    trees, coverage = read_inventory(database), read_coverage(database)
+    comparisons, warnings = read_comparisons(database), merge_warnings(database)
+    if not len(trees) and (why := why_no_trees(database)):
+        warnings.append(why)
     if outline is not None:
-        trees, coverage = (
-            trees[shapely.intersects_xy(outline, trees.longitude, trees.latitude)],
-            coverage.within(outline),
-        )
+        trees = trees[shapely.intersects_xy(outline, trees.longitude, trees.latitude)]
+        coverage = coverage.within(outline)
         comparisons = [_within(each, outline) for each in comparisons]
         if not len(trees) and coverage.area.is_empty:
             raise TreeScoutError(f"--area: it {ELSEWHERE}")
@@ -165,12 +161,7 @@ def _surveys(database: sqlite3.Connection) -> list[SurveyInfo]:
         "SELECT source, sensor, complete, details FROM surveys"
     ):
         models = json.loads(details).get("models", {})
-        name = models.get("description", "").partition(" (")[
-            0
-        ]  # the brackets hold the precision and provider
-        surveys.append(
-            SurveyInfo(
-                PureWindowsPath(source).name, sensor, bool(complete), name or None, models.get("recall") or {}
-            )
-        )
+        model = models.get("description", "").partition(" (")[0]  # without the precision and provider
+        name, recall = PureWindowsPath(source).name, models.get("recall") or {}
+        surveys.append(SurveyInfo(name, sensor, bool(complete), model or None, recall))
     return surveys

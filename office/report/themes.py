@@ -94,10 +94,8 @@ class Theme:
 
     @property
     def kinds(self) -> list[Kind]:
-        every, doubtful = (
-            Counter(self.category),
-            Counter(np.array(self.category, object)[self.doubtful].tolist()),
-        )
+        every = Counter(self.category)
+        doubtful = Counter(np.array(self.category, object)[self.doubtful].tolist())
         return [
             Kind(name, colour, LOOKS.get(name, Look()), every[name], doubtful[name])
             for name, colour in self.colours.items()

@@ -127,10 +127,8 @@ def _clusters(at_m: Floats) -> Iterator[tuple[Ints, Floats, float]]:
 
 def work_list_gpx(trees: Inventory, spots: Sequence[Spot]) -> str:
     """The spots, and then their trees. Numbers are padded, so that a receiver's list keeps their order."""
-    spot_digits, tree_digits = (
-        len(str(len(spots))),
-        len(str(max((len(each.rows) for each in spots), default=0))),
-    )
+    spot_digits = len(str(len(spots)))
+    tree_digits = len(str(max((len(each.rows) for each in spots), default=0)))
     rows, names, descriptions, types = [], [], [], []
     for number, spot in enumerate(spots, 1):
         rows.append(spot.middle)

@@ -83,7 +83,7 @@ def describe_network(checkpoint: dict[str, Any]) -> tuple[str, str]:
     """For a model card: what the network is, and where its first weights came from."""
     settings = Settings(**checkpoint["settings"])
     size = "small, slimmed" if settings.network == "slim" else "small"
-    head = "large " * (settings.network == "large")
+    head = "large " if settings.network == "large" else ""
     network = f"MobileNetV4 ({size}) with a {head}stride-8 anchor-free head"
     start = f"timm's `{BACKBONE}` (Apache-2.0, trained on ImageNet)" if settings.pretrained else "Random"
     if settings.network in SIZES:
@@ -93,6 +93,6 @@ def describe_network(checkpoint: dict[str, Any]) -> tuple[str, str]:
     if settings.start:
         start = f"The detector `{Path(settings.start).name}`"
     if settings.teacher:
-        labels = " as well as by the labels" * (settings.teacher_share < 1)
+        labels = " as well as by the labels" if settings.teacher_share < 1 else ""
         start += f"; taught by `{Path(settings.teacher).name}`{labels}"
     return network, start

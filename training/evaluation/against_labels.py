@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from edge.arrays import Columns, Floats
+from edge.arrays import Columns, Floats, first_true
 from edge.errors import InputError
 from edge.files.layers import read_layer
 from edge.inference.detections import Detections
@@ -77,7 +77,7 @@ def boxes_from_table(path: Path, scenes: Sequence[Scene], every: Sequence[Scene]
     corners = np.sort(boxes_of(table).reshape(-1, 2, 2), axis=1).reshape(-1, 4)
     score = table.numbers("score", 0, 1) if "score" in table.columns else np.ones(len(corners))
     boxed = np.isfinite(corners[:, 0])
-    for row in np.flatnonzero(boxed & np.isnan(score))[:1]:
+    if (row := first_true(boxed & np.isnan(score))) is not None:
         raise table.fault(row, "the box has no score")
     boxes = NamedBoxes(corners, score, np.array([table.texts(name) for name in NAMINGS], object).T)
     if (classes := max(len(set(naming)) for naming in boxes.names.T)) > MOST_CLASSES:

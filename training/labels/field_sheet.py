@@ -12,7 +12,7 @@ import numpy as np
 import shapely
 from pyproj import CRS
 
-from edge.arrays import Floats
+from edge.arrays import Floats, first_true
 from edge.errors import InputError
 from edge.files.gis import Shapes
 from edge.files.layers import PLACES, Layer, read_layer
@@ -123,21 +123,21 @@ def stems_and_plots(layer: Layer, reading: LabelOptions, usual: CRS | None) -> t
     by_site = "site" in table.columns and "site" in own.table.columns  # each may number its plots from 1
     plots, known = _plot_names(layer, by_site), np.full((len(layer), 3), np.nan)
     by_plot: dict[str, Floats] = {}
-    for row, (plot, says) in enumerate(zip(_plot_names(own, by_site), described, strict=True)):
+    for n, (plot, says) in enumerate(zip(_plot_names(own, by_site), described, strict=True)):
         before = by_plot.get(plot, says)
         if own is not layer and (abs(before - says)[:2] > 0).any():
-            raise own.table.fault(row, f"plot {plot!r} has two centres: give each plot its own name")
+            raise own.table.fault(n, f"plot {plot!r} has two centres: give each plot its own name")
         by_plot[plot] = np.where(np.isnan(says), before, says)
         if own is layer:  # a name may be used again, for a plot with another centre
-            known[row] = by_plot[plot]
+            known[n] = by_plot[plot]
     known = np.where(np.isnan(known), np.array([by_plot.get(plot, [np.nan] * 3) for plot in plots]), known)
-    for row in np.flatnonzero(distance_m > MOST_RADII * (reading.plot_radius or known[:, 2]))[:1]:
+    if (row := first_true(distance_m > MOST_RADII * (reading.plot_radius or known[:, 2]))) is not None:
         raise table.fault(
             row, f"{distance_m[row]:g} m is far outside the plot: name the unit, as in distance (dm)"
         )
-    for row in np.flatnonzero(np.isnan(known[:, 0]) & np.isfinite(distance_m))[:1]:
+    if (row := first_true(np.isnan(known[:, 0]) & np.isfinite(distance_m))) is not None:
         raise table.fault(row, f"plot {plots[row]!r} has no centre")
-    for row in np.flatnonzero(np.isnan(distance_m) != np.isnan(azimuth_deg))[:1]:
+    if (row := first_true(np.isnan(distance_m) != np.isnan(azimuth_deg))) is not None:
         raise table.fault(row, "a tree needs both a distance and an azimuth")
 
     ends = WGS84.fwd(known[:, 0].tolist(), known[:, 1].tolist(), azimuth_deg.tolist(), distance_m.tolist())
@@ -175,7 +175,7 @@ def _measured(layer: Layer, name: str, units: dict[str, float], most: float) -> 
     """A column in metres or degrees, converted from any other unit that its heading names."""
     words = _words(layer.headings[layer.table.columns[name]])
     values = layer.table.numbers(name, 0) * next((units[word] for word in words if word in units), 1.0)
-    for row in np.flatnonzero(values > most)[:1]:
+    if (row := first_true(values > most)) is not None:
         cause = f"{name} {layer.table.texts(name)[row]!r} is too large"
         raise layer.table.fault(
             row, f"{cause}: if it is in another unit such as cm or gon, put that in its heading"
@@ -202,7 +202,7 @@ def symptom_grades(table: Table, rule: Rule, scale: Scale | None) -> Texts:
     if rule == "b":
         index = CROWN_WEIGHT * (colour + scores["defoliation"]) + scores["resin"] + scores["bark"]
         dead, healthy = colour >= REDDISH, index <= HEALTHY_INDEX
-        for row in np.flatnonzero(np.isnan(index) & (colour < REDDISH))[:1]:
+        if (row := first_true(np.isnan(index) & (colour < REDDISH))) is not None:
             missing = next(name for name, values in scores.items() if np.isnan(values[row]))
             raise table.fault(row, f"rule B needs a score for {SYMPTOMS[missing][0]}")
     return np.select([np.isnan(colour), dead, healthy], ["", "dead", "healthy"], "damaged").astype(object)
@@ -219,8 +219,8 @@ def _symptom_scores(table: Table, scale: Scale | None) -> dict[str, Floats]:
     """Each symptom's scores, converted to the range of the paper's Table 1."""
     worded = np.array([COLOUR_WORDS.get(plain(text), np.nan) for text in table.texts("colour")], float)
     column, rows = table.columns["colour"], list(table.rows)
-    for row in np.flatnonzero(np.isfinite(worded)).tolist():
-        rows[row] = [*rows[row][:column], "", *rows[row][column + 1 :]]
+    for n in np.flatnonzero(np.isfinite(worded)).tolist():
+        rows[n] = [*rows[n][:column], "", *rows[n][column + 1 :]]
     scores = {name: replace(table, rows=rows).numbers(name) for name in SYMPTOMS}
 
     def among(name: str, allowed: object) -> Floats:
@@ -240,7 +240,7 @@ def _symptom_scores(table: Table, scale: Scale | None) -> dict[str, Floats]:
     for name, allowed in SCORES.items():
         if scale == "ruokolahti":
             allowed = FROM_ONE[name]
-        for row in np.flatnonzero(~among(name, allowed))[:1]:
+        if (row := first_true(~among(name, allowed))) is not None:
             choices = ", ".join(map(str, allowed))
             raise table.fault(
                 row, f"{name} {table.texts(name)[row]!r} should be one of {choices}: see --scale"

@@ -17,7 +17,7 @@ from edge.arrays import Floats, Ints, Mask, stacked
 from edge.errors import InputError
 from edge.geometry.pose import PosedFrame
 from edge.log.database import reading
-from edge.log.marks import USUAL_CROWN_M, FrameMarks, Marks, Trees
+from edge.log.marks import USUAL_CROWN_M, FrameMarks, MarkedTrees, Marks
 from edge.log.mosaic import LogMosaic
 from edge.log.observations import Record, Survey
 from edge.log.placements import ADDED
@@ -45,7 +45,7 @@ FROM ruled_trees WHERE tree_id NOT IN (SELECT tree_id FROM merged_away) ORDER BY
 
 
 @dataclass
-class _Reviewed(Trees):
+class _Reviewed(MarkedTrees):
     """`health` is the class: empty for a tree that nobody has checked, and for a rejected mark."""
 
     seen_s: Floats

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import shapely
 
-from edge.arrays import Floats, Ints, Mask
+from edge.arrays import Floats, Ints, Mask, first_true
 from edge.errors import InputError
 from edge.files import gis
 from edge.files.cells import UNKNOWN, unguarded
@@ -61,7 +61,7 @@ def each_tree(shapes: gis.Shapes) -> tuple[gis.Shapes, Ints]:
 def boxes_of(table: Table) -> Floats:
     """NaN for empty cells or four zeros, by which DeepForest lists a picture with no trees."""
     xyxy = np.column_stack([table.numbers(edge) for edge in EDGES])
-    for row in np.flatnonzero(np.isnan(xyxy).any(1) & ~np.isnan(xyxy).all(1))[:1]:
+    if (row := first_true(np.isnan(xyxy).any(1) & ~np.isnan(xyxy).all(1))) is not None:
         raise table.fault(row, "a box needs all of xmin, ymin, xmax and ymax")
     xyxy[~xyxy.any(1)] = np.nan
     if np.isfinite(xyxy).any() and not ((xyxy > 1) | (xyxy < 0)).any():
