@@ -15,6 +15,7 @@ from treescout.cli import main
 ROOT = Path(__file__).resolve().parents[2]
 PAGES = sorted(page for pages in ("*.md", "docs/*.md", "models/*/*.md") for page in ROOT.glob(pages))
 FEWEST_SHARED = 3  # options: fewer are quicker to read again than to look up
+MOST_EXCEPTED = 3  # options: where all but so few are shared, those few are named
 each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
 
 
@@ -22,7 +23,7 @@ def commands(context):
     """The context of each command that is not a group."""
     if isinstance(context.command, click.Group):
         for name, child in sorted(context.command.commands.items()):
-            yield from commands(click.Context(child, context, name))
+            yield from commands(click.Context(child, context, name, **child.context_settings))
     else:
         yield context
 
@@ -43,6 +44,10 @@ def options(context):
             yield re.sub(r" (INTEGER|FLOAT)( RANGE)?$", " N", usage), " ".join(text.split())
 
 
+def flags(some_options):
+    return ", ".join(f"`{usage.split()[0]}`" for usage, _ in some_options)
+
+
 def section(path, described_under):
     context = COMMANDS[path]
     arguments = " ".join(context.command.collect_usage_pieces(context)[1:])
@@ -52,8 +57,14 @@ def section(path, described_under):
     shared = [each for each in options(context) if count >= FEWEST_SHARED and described_under[each] == other]
     lines = [f"- `{usage}` {text}".strip() for usage, text in options(context) if (usage, text) not in shared]
     if shared:
-        names = ", ".join(f"`{usage.split()[0]}`" for usage, _ in shared)
-        lines.append(f"- As for [{other}](#{anchor(other)}): {names}")
+        link, rest = (
+            f"[{other}](#{anchor(other)})",
+            [each for each in options(COMMANDS[other]) if each not in shared],
+        )
+        if 0 < len(rest) <= MOST_EXCEPTED:
+            lines.append(f"- All the options of {link} except its {flags(rest)}")
+        else:
+            lines.append(f"- As for {link}: {flags(shared)}")
     parts = [f"## {path}", f"`{arguments}`: {about}" if arguments else about, "\n".join(lines)]
     return "\n\n".join(filter(None, parts)) + "\n"
 
