@@ -213,13 +213,13 @@ def _with_rims(owner: Ints, crowns: Crowns, relief: Relief, support: Floats, sic
     pooled, radius_m = np.bincount(owner, support, len(owner)), crowns.radius_m
     weak = np.flatnonzero((pooled > 0) & (pooled < WEAK_SUPPORT) & ~relief.summit & ~relief.flat)
     wide = np.flatnonzero((pooled >= LEAST_SUPPORT) & (radius_m > DOME_RADII_M[0]))
-    places_m, heir = crowns.centre_m @ (1, 1j, 0), np.arange(len(owner))
+    places_m, taken_by = crowns.centre_m @ (1, 1j, 0), np.arange(len(owner))
     for tree in wide[np.argsort(-pooled[wide], kind="stable")].tolist():
         lumps = abs(places_m[weak] - places_m[tree]) < RIM_REACH * (radius_m[weak] + radius_m[tree])
         lumps &= (radius_m[weak] < RIM_SIZE * radius_m[tree]) & (pooled[weak] < pooled[tree])
-        lumps &= (sick[tree] | ~sick[weak]) & (heir[tree] == tree)
-        heir[weak[lumps]], weak = tree, weak[~lumps]
-    return heir[owner]
+        lumps &= (sick[tree] | ~sick[weak]) & (taken_by[tree] == tree)
+        taken_by[weak[lumps]], weak = tree, weak[~lumps]
+    return taken_by[owner]
 
 
 def _glimpsed(crowns: Crowns, support: Floats, sure: Mask) -> Mask:
@@ -268,17 +268,14 @@ def map_crowns(
     sure = support >= LEAST_SUPPORT
     if sure.any():
         vague_m = np.sqrt(crowns.covariance[:, :2, :2].trace(axis1=1, axis2=2))
-        sure &= vague_m < max(FRINGE_M, FRINGE_RATIO * np.median(vague_m[sure])) * (1 + sick)
+        sure &= vague_m < max(FRINGE_M, FRINGE_RATIO * np.median(vague_m[sure])) * np.where(sick, 2, 1)
     kept = (sure | _glimpsed(crowns, support, sure)) & within(crowns.centre_m, bounds_m)
     if not kept.any():
         return None
 
     member = kept[owner[crown]]
-    boxes, own, tree = (
-        boxes[member],
-        (owner[crown] == crown)[member],
-        (kept.cumsum() - 1)[owner[crown[member]]],
-    )
+    own = (owner[crown] == crown)[member]
+    boxes, tree = boxes[member], (kept.cumsum() - 1)[owner[crown[member]]]
     crowns, top_m = crowns[kept], relief.top_m[kept]
     trees, height_m = _landmarks(frames, boxes, own, tree, crowns), top_m - relief.ground_m[kept]
     measured = (crowns.views > 1) | relief.summit[kept]
