@@ -1,8 +1,9 @@
 """Cut the aerial health model's crops:  aerial_health_crops.py DATA WORK
 
 DATA holds the `aerial/` data sets. WORK has the folders of aerial_labels.py, and gets crops/SOURCE/CLASS.
-A crop takes its class from aerial_health_labels.csv or aerial_box_labels.csv (model-labelled from contact
-sheets) where they list it, and otherwise from its publisher's label and the rules here.
+A crop takes its
+class from aerial_health_labels.csv (model-labelled from contact sheets) where that lists it, and
+otherwise from its publisher's label and the rules here.
 """
 
 import csv
@@ -14,12 +15,10 @@ from pathlib import Path
 import cv2
 import numpy as np
 from datasets import HUODITANG_TEST_FLIGHT, table
-from numpy.typing import NDArray
-from scenes import HEALTHY, Scene, read_scenes
+from scenes import HEALTHY, read_scenes
 
 from edge.arrays import Floats, Image
 
-REVIEWED_BOXES = Path(__file__).with_name("aerial_box_labels.csv")
 # A smaller box is a sliver at a tile's edge, or too few pixels to judge.
 MIN_SIDE_PX = 12
 TRAINING_STANDS, VALIDATION_STAND = "B0[145]_*", "B03_*"
@@ -52,14 +51,6 @@ class Crop:
 def model_labels(source: str, view: str = "aerial") -> dict[str, str]:
     with Path(__file__).with_name(f"{view}_health_labels.csv").open(newline="") as file:
         return {row["crop"]: row["label"] for row in csv.DictReader(file) if row["source"] == source}
-
-
-def reviewed_boxes(scene: Scene) -> tuple[Floats, NDArray[np.str_]]:
-    """Boxes that an earlier model called sick, each with what it shows: a class, `ground` or `?`."""
-    rows = [row for row in table(REVIEWED_BOXES) if row["picture"] == scene.name]
-    percent = [[row[f"{edge}_percent"] for edge in ("left", "top", "right", "bottom")] for row in rows]
-    xyxy = np.array(percent, float).reshape(-1, 4) / 100 * np.tile(scene.image.shape[1::-1], 2)
-    return xyxy, np.array([row["label"] for row in rows], str)
 
 
 def greenness(pixels: Image) -> float:
@@ -208,13 +199,6 @@ def green_crowns(folder: Path, ground_tries: int) -> Iterator[Crop]:
                 yield Crop(name, pixels, "healthy+ground" if leafy else "ground")
 
 
-def reviewed(folder: Path) -> Iterator[Crop]:
-    for scene in read_scenes(folder):
-        xyxy, labels = reviewed_boxes(scene)
-        for line, name, pixels in boxed(scene.image, scene.name, xyxy):
-            yield Crop(name, pixels, None if labels[line] == "?" else labels[line])
-
-
 def write(crops: Iterator[Crop], relabelled: dict[str, str], folder: Path) -> None:
     for crop in crops:
         if label := relabelled.get(crop.name, crop.label):
@@ -235,8 +219,6 @@ def main(data: Path, work: Path) -> None:
         ("parks", 0),
     ):
         write(green_crowns(work / f"graded-{name}", ground_tries), {}, work / "crops" / f"{name}-green")
-    for name in "drones", "conifers", "huoditang", "neon-tiles", "treeless":
-        write(reviewed(work / f"graded-{name}"), {}, work / "crops/reviewed")
 
 
 if __name__ == "__main__":

@@ -2,7 +2,7 @@
 
 The teacher of aerial_teacher.py draws the boxes, and ground where it is unsure counts neither way. A box's
 grade is its publisher's, or `healthy` if its crown is not much less green than its picture's others, or else
-unknown. The boxes of aerial_box_labels.csv overrule both. Each folder NAME becomes graded-NAME.
+unknown. Each folder NAME becomes graded-NAME.
 """
 
 import sys
@@ -13,10 +13,9 @@ from pathlib import Path
 import cv2
 import numpy as np
 import torch
-from aerial_health_crops import boxed, greenness, reviewed_boxes
+from aerial_health_crops import boxed, greenness
 from aerial_teacher import SETTINGS, Backbone, Head
 from scenes import (
-    CLASSES,
     DEAD,
     HEALTHY,
     HIGH_DAMAGE,
@@ -29,8 +28,7 @@ from scenes import (
 
 from edge.arrays import Floats, Image, Ints
 from edge.inference.detections import Detections, intersection_over_union
-from edge.inference.detector import Detector, find_boxes
-from edge.inference.model_folder import find_model
+from edge.inference.detector import find_boxes
 from training.datasets import read_folder, read_picture, rescale
 from training.detector.saved import TILING
 
@@ -54,9 +52,13 @@ PICTURES = {
         "orthomosaics/oam_orchard_10cm.tif": 0.08,
     },
 }
+# Bare spruces and birches, model-labelled by eye, in hundredths of the picture's sides.
+BARE_CROWNS = {
+    "backsjon": [(48, 65, 58, 74), (43, 70, 51, 78), (62, 56, 71, 66), (57, 82, 66, 92), (84, 83, 95, 93)],
+    "lidhem": [(68.5, 30, 75, 40), (82, 22, 87.5, 36), (87, 11, 92, 22), (29, 8, 33, 21), (89, 1, 93, 11)],
+}
 # The teacher's score at which a box is a tree, and below which it is background.
-SURE, DOUBTFUL = 0.26, 0.15
-SAME_CROWN_IOU = 0.2
+SURE, DOUBTFUL = 0.33, 0.18
 # Huoditang's boxes were drawn with room around each crown.
 HUODITANG_BOX_SHARE = 0.85
 # A crown is taken for healthy down to this share of the median greenness of its picture's crowns.
@@ -65,27 +67,23 @@ LARCH_GRADES = np.array([UNKNOWN, HEALTHY, LIGHT_DAMAGE, HIGH_DAMAGE])
 
 
 class Teacher:
-    """The head on DINOv2 and the earlier detector make different mistakes, so their mean beats both."""
-
     def __init__(self, work: Path) -> None:
         self._backbone, self._head = Backbone(), Head().eval()
         self._head.load_state_dict(torch.load(work / "teacher.pt"))
-        self.earlier = Detector(find_model(work / "models/aerial"), "cpu")
 
     @torch.no_grad()
-    def _cells(self, tiles: Image) -> list[Floats]:
+    def cells(self, tiles: Image) -> list[Floats]:
         images = torch.from_numpy(tiles)
         cells = self._head(images, self._backbone(images).float())
-        xyxy, score, _ = self.earlier.session.run(tiles)
-        turned_xyxy, turned_score, _ = self.earlier.session.run(tiles[:, ::-1, ::-1].copy())
-        turned_xyxy = np.tile(tiles.shape[2:0:-1], 2) - np.roll(turned_xyxy[:, ::-1], 2, axis=2)
-        says = np.stack([cells.tree_logits.sigmoid().numpy() / 2, score / 4, turned_score[:, ::-1] / 4])
-        boxes, total = np.stack([cells.xyxy.numpy(), xyxy, turned_xyxy]), says.sum(0)
-        return [(boxes * (says / total)[..., None]).sum(0), total, np.ones_like(total)[..., None]]
+        return [
+            cells.xyxy.numpy(),
+            cells.tree_logits.sigmoid().numpy(),
+            cells.class_logits.softmax(-1).numpy(),
+        ]
 
     def __call__(self, image: Image, gsd_m: float, lowest: float = DOUBTFUL) -> Detections:
         scaled = rescale(image, *[gsd_m / SETTINGS.gsd_m] * 2)
-        found = find_boxes(self._cells, scaled, replace(TILING, tile_px=640, margin_px=48), lowest)
+        found = find_boxes(self.cells, scaled, replace(TILING, tile_px=704, margin_px=48), lowest)
         return replace(found, xyxy=found.xyxy * image.shape[1] / scaled.shape[1])
 
 
@@ -114,27 +112,10 @@ def remembered(teacher: Teacher, work: Path, name: str, image: Image, gsd_m: flo
     return found[found.score >= DOUBTFUL]
 
 
-def overruled(scene: Scene, xyxy: Floats, classes: Ints) -> Scene:
-    """These boxes take the place of any that are on the same crowns."""
-    kept = (intersection_over_union(scene.xyxy, xyxy) < SAME_CROWN_IOU).all(1)
-    return replace(
-        scene, xyxy=np.vstack([xyxy, scene.xyxy[kept]]), classes=np.r_[classes, scene.classes[kept]]
-    )
-
-
-def corrected(scene: Scene) -> Scene:
-    """The teacher takes huts, rocks and gaps in the canopy for trees, and misses many dead ones."""
-    xyxy, labels = reviewed_boxes(scene)
-    centres = (scene.xyxy[:, None, :2] + scene.xyxy[:, None, 2:]) / 2
-    no_tree = np.isin(labels, ["?", "ground"])
-    kept = ~((centres > xyxy[no_tree, :2]) & (centres < xyxy[no_tree, 2:])).all(2).any(1)
-    for label in "?", "ground":
-        for left, top, right, bottom in xyxy[labels == label].astype(int).tolist():
-            scene.ignored[top:bottom, left:right] = label == "?"
-    grades = np.array([CLASSES.index(each) for each in labels[~no_tree]], int)
-    return overruled(
-        replace(scene, xyxy=scene.xyxy[kept], classes=scene.classes[kept]), xyxy[~no_tree], grades
-    )
+def with_sick(name: str, image: Image, found: Detections, sick: Floats, grades: Ints) -> Scene:
+    """The teacher's boxes, but for those on crowns that are known to be sick."""
+    others = taught(name, image, found[(intersection_over_union(found.xyxy, sick) < 0.2).all(1)])
+    return replace(others, xyxy=np.vstack([sick, others.xyxy]), classes=np.r_[grades, others.classes])
 
 
 def unlabelled(teacher: Teacher, aerial: Path, work: Path, patterns: dict[str, float]) -> Iterator[Scene]:
@@ -142,13 +123,16 @@ def unlabelled(teacher: Teacher, aerial: Path, work: Path, patterns: dict[str, f
     for pattern, gsd_m in patterns.items():
         for path in sorted(aerial.glob(pattern)):
             image = rescale(read_picture(path), gsd_m / 0.1, gsd_m / 0.1)
-            scene = taught(path.stem, image, remembered(teacher, work, path.stem, image, 0.1))
+            bare = [box for place, boxes in BARE_CROWNS.items() if place in path.name for box in boxes]
+            sick = np.reshape(bare, (-1, 4)) / 100 * np.tile(image.shape[1::-1], 2)
+            found = remembered(teacher, work, path.stem, image, 0.1)
+            scene = with_sick(path.stem, image, found, sick, np.full(len(sick), DEAD))
             if "garfield" in pattern:  # the teacher misses its bare crowns, so only lawn is background
                 _, green, red = cv2.split(cv2.blur(image, (15, 15)))
                 scene.ignored |= cv2.dilate((red > green).astype(np.uint8), np.ones((15, 15))) > 0
             if "lidhem" in path.name:  # its pale crowns are pines in the sun
                 scene.classes[scene.classes == UNKNOWN] = HEALTHY
-            yield corrected(scene)
+            yield scene
 
 
 def huoditang(teacher: Teacher, work: Path) -> Iterator[Scene]:
@@ -162,7 +146,7 @@ def huoditang(teacher: Teacher, work: Path) -> Iterator[Scene]:
             yield Scene(own.name, own.image, sick, grades, np.ones(own.image.shape[:2], bool))
             continue
         found = remembered(teacher, work, own.name, own.image, gsd_m)
-        yield corrected(overruled(taught(own.name, own.image, found), sick, grades))
+        yield with_sick(own.name, own.image, found, sick, grades)
 
 
 def graded(name: str, scene: Scene) -> Scene:
@@ -176,15 +160,6 @@ def graded(name: str, scene: Scene) -> Scene:
     else:
         classes = green_or_unknown(scene.image, scene.xyxy)
     return replace(scene, classes=classes)
-
-
-def completed(teacher: Teacher, scene: Scene) -> Scene:
-    """Where the earlier detector sees a crown that nobody boxed, the ground counts neither way."""
-    found, unsure = teacher.earlier(scene.image, SURE), np.zeros(scene.image.shape[:2], bool)
-    unboxed = (intersection_over_union(found.xyxy, scene.xyxy) < 0.1).all(1)
-    for left, top, right, bottom in found.xyxy[unboxed].astype(int).tolist():
-        unsure[top:bottom, left:right] = True
-    return replace(scene, ignored=unsure)
 
 
 def main(data: Path, work: Path) -> None:
@@ -205,10 +180,9 @@ def main(data: Path, work: Path) -> None:
         *("yellowstone", "treeless", "parks", "woodlands"),
     ):
         description = read_folder(work / name).description.model_dump()
-        scenes = (graded(name, each) for each in read_scenes(work / name))
-        if name == "neon-sites-train":
-            scenes = (completed(teacher, each) for each in scenes)
-        write_scenes(work / f"graded-{name}", scenes, **description)
+        write_scenes(
+            work / f"graded-{name}", (graded(name, each) for each in read_scenes(work / name)), **description
+        )
 
 
 if __name__ == "__main__":

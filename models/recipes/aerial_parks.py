@@ -26,8 +26,6 @@ GSD_M = 0.12
 SMALLEST_SOURCE_PX = 70
 # A crown with less than this share in view is undergrowth.
 LEAST_VISIBLE = 0.4
-# This share of a crown's leaves lies outside each side of its box.
-STRAY_SHARE = 0.008
 NOT_LARCH = 0
 
 Scene = Callable[[np.random.Generator], tuple[Image, list[Floats]]]
@@ -158,15 +156,13 @@ def draw(random: np.random.Generator, sources: list[Image]) -> tuple[Image, list
     scene = cv2.GaussianBlur(blend(lit, lit * shade, shadow), (0, 0), random.uniform(0.3, 0.6))
 
     seen = [(on_top == number, mask) for number, mask in enumerate(masks)]
-    boxes = [tight_box(top) for top, mask in seen if top.sum() > LEAST_VISIBLE * mask.sum()]
-    return scene.clip(0, 255).astype(np.uint8), boxes
-
-
-def tight_box(mask: Floats) -> Floats:
-    """Left, top, right and bottom. As in the boxes that people draw, stray leaves are left outside."""
-    shares = (np.cumsum(mask.sum(axis)) / max(mask.sum(), 1e-9) for axis in (0, 1))
-    (left, right), (top, bottom) = (np.searchsorted(each, [STRAY_SHARE, 1 - STRAY_SHARE]) for each in shares)
-    return np.array([left, top, right + 1, bottom + 1], float)
+    # Stray leaves do not widen a box.
+    solid = [(cv2.medianBlur(top.astype(np.uint8), 5), mask) for top, mask in seen]
+    boxes = [cv2.boundingRect(top) for top, mask in solid if top.sum() > LEAST_VISIBLE * mask.sum()]
+    xywh = [
+        np.array([x + width / 2, y + height / 2, width, height]) / SIDE_PX for x, y, width, height in boxes
+    ]
+    return scene.clip(0, 255).astype(np.uint8), xywh
 
 
 def write_scenes(folder: Path, scene: Scene, count: int, **description: float | str) -> None:
@@ -182,8 +178,7 @@ def write_scenes(folder: Path, scene: Scene, count: int, **description: float | 
 def _write_scene(folder: Path, scene: Scene, seed: int) -> None:
     image, boxes = scene(np.random.default_rng(seed))
     cv2.imwrite(folder / f"images/{seed}.jpg", image)
-    xywh = (np.r_[(box[:2] + box[2:]) / 2, box[2:] - box[:2]] / SIDE_PX for box in boxes)
-    rows = [f"0 {x:.5f} {y:.5f} {width:.5f} {height:.5f}\n" for x, y, width, height in xywh]
+    rows = [f"0 {x:.5f} {y:.5f} {width:.5f} {height:.5f}\n" for x, y, width, height in boxes]
     (folder / f"labels/{seed}.txt").write_text("".join(rows))
 
 

@@ -14,7 +14,7 @@ from pathlib import Path
 import cv2
 import numpy as np
 from aerial_health_crops import Crop, boxed, greenness, write
-from aerial_parks import colour, noise, tight_box
+from aerial_parks import colour, noise
 from aerial_woodlands import BENCHMARK_SITES
 from scenes import CLASSES, DEAD, HEALTHY, HIGH_DAMAGE, UNKNOWN, Scene, read_scenes, write_scenes
 
@@ -282,14 +282,14 @@ class Painter:
         self._regrade(number, DEAD)
 
     def add_snag(self) -> None:
-        side = self._side(14, 90)
+        side = self._side(15, 75)
         if (centre := self._place(side, on_ground=self._random.random() < 0.15)) is not None:
             self._note(centre, self._paste_bare(centre, side), DEAD)
 
     def add_real(self, grade: int) -> None:
         random = self._random
         pixels, mask = self._sick[grade][random.integers(len(self._sick[grade]))]
-        side = int(np.clip(max(mask.shape) * random.lognormal(-0.15, 0.35), 14, 130))
+        side = int(np.clip(max(mask.shape) * random.lognormal(-0.15, 0.35), 17, 130))
         if (centre := self._place(side, on_ground=random.random() < 0.15)) is None:
             return
         factor, turns = side / max(mask.shape), int(random.integers(4))
@@ -418,9 +418,10 @@ class Painter:
         ]
 
     def _note(self, centre: Floats, mask: Floats, grade: int) -> None:
-        solid = cv2.blur(mask, (3, 3)) > 0.2
-        box = (tight_box(solid) + np.tile(centre - np.array(mask.shape[::-1]) / 2, 2)).clip(0, SIDE_PX)
-        if solid.any() and (box[2:] - box[:2]).min() >= 5:
+        left, top, width, height = cv2.boundingRect((cv2.blur(mask, (3, 3)) > 0.2).astype(np.uint8))
+        corner = centre - np.array(mask.shape[::-1]) / 2 + [left, top]
+        box = np.r_[corner, corner + np.array([width, height])].clip(0, SIDE_PX)
+        if (box[2:] - box[:2]).min() >= 5:
             self._scene.xyxy = np.vstack([self._scene.xyxy, box])
             self._scene.classes = np.r_[self._scene.classes, grade]
             self._added.append(box)
@@ -467,30 +468,26 @@ def painted_crops(scene: Scene, painter: Painter) -> Iterator[Crop]:
         yield Crop(name, pixels, painter.painted[line][1])
 
 
-def backdrops(work: Path, counts: dict[str, int]) -> Iterator[tuple[Scene, Random]]:
-    """So many squares of each graded set, each with its own random numbers."""
+def painted_scenes(data: Path, work: Path, share: float = 1) -> Iterator[Scene]:
     settings = Settings(gsd_m=GSD_M, crop_px=SIDE_PX, scale=1.3, colour=0, mosaic=0, mixup=0)
-    for name, count in counts.items():
+    sick = real_sick_crowns(data, work)
+    foliage = real_green_crowns(work)
+    for name, count in SCENES.items():
         sampler = CropSampler(
             load_examples(read_folder(work / f"graded-{name}"), settings, CLASSES), settings
         )
-        for number in range(count):
+        for number in range(round(count * share)):
             random = np.random.default_rng([number, len(name), count])
             crop = sampler.draw(random)
             # The grey corners of a turned crop are no place for a tree.
             corners = (crop.image == 128).all(2)
             ignored = (crop.background_weight == 0) | corners
             crop.image[corners] = 120  # a JPEG that ends in mid grey is taken for one that was cut off
-            yield Scene(f"{name}-{number}", crop.image, crop.xyxy, crop.classes, ignored), random
-
-
-def painted_scenes(data: Path, work: Path) -> Iterator[Scene]:
-    sick, foliage = real_sick_crowns(data, work), real_green_crowns(work)
-    for scene, random in backdrops(work, SCENES):
-        painter = Painter(random, scene, sick, foliage)
-        yield paint(painter, random, len(scene.xyxy))
-        if not scene.name.startswith("neon-sites"):  # its colours are not true
-            write(painted_crops(scene, painter), {}, work / "crops/symptoms")
+            scene = Scene(f"{name}-{number}", crop.image, crop.xyxy, crop.classes, ignored)
+            painter = Painter(random, scene, sick, foliage)
+            yield paint(painter, random, len(crop.xyxy))
+            if name != "neon-sites-train":  # its colours are not true
+                write(painted_crops(scene, painter), {}, work / "crops/symptoms")
 
 
 if __name__ == "__main__":

@@ -12,7 +12,7 @@ from pathlib import Path
 
 import cv2
 import numpy as np
-from aerial_parks import LEAST_VISIBLE, SIDE_PX, blend, colour, noise, surface, tight_box, write_scenes
+from aerial_parks import LEAST_VISIBLE, SIDE_PX, blend, colour, noise, surface, write_scenes
 
 from edge.arrays import Floats, Image
 from training.datasets import read_picture
@@ -169,9 +169,16 @@ def draw(random: np.random.Generator, sites: list[list[Image]]) -> tuple[Image, 
         0, 4
     )
 
-    seen = [(on_top[inner] == number, area) for number, area in enumerate(areas, start=1)]
-    boxes = [tight_box(top) for top, area in seen if top.sum() > LEAST_VISIBLE * area]
-    return scene.clip(0, 255).astype(np.uint8), boxes
+    seen = [(on_top[inner] == number).astype(np.uint8) for number in range(1, len(trees) + 1)]
+    boxes = [
+        cv2.boundingRect(top)
+        for top, area in zip(seen, areas, strict=True)
+        if top.sum() > LEAST_VISIBLE * area
+    ]
+    xywh = [
+        np.array([x + width / 2, y + height / 2, width, height]) / SIDE_PX for x, y, width, height in boxes
+    ]
+    return scene.clip(0, 255).astype(np.uint8), xywh
 
 
 def main(data: Path, work: Path) -> None:

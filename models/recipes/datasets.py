@@ -59,8 +59,6 @@ NEON_VALIDATION_SITES = {"BONA", "JERC", "KONZ", "MLBS"}
 # Tiles that were turned by an angle have black corners over half that share of their area, in radians, and
 # boxes that grew by about this share of the angle.
 BOX_GROWTH_A_RADIAN = 0.85
-# Their boxes were drawn with room around each crown.
-NEON_SITES_LOOSENESS = 1.08
 OIL_PALM_VALIDATION_TILES = 3
 
 Labelled = tuple[Path, str]
@@ -134,8 +132,7 @@ def huoditang(data: Path, work: Path) -> None:
 def neon_sites(data: Path, work: Path) -> None:
     for row in table(data / "index.csv"):
         image, rows = as_published(data / "images" / row["image"])
-        angle = 2 * float(row["black_fraction"]) * int(row["augmented"])
-        growth = NEON_SITES_LOOSENESS * (1 + BOX_GROWTH_A_RADIAN * angle)
+        growth = 1 + BOX_GROWTH_A_RADIAN * 2 * float(row["black_fraction"]) * int(row["augmented"])
         boxes = [[float(word) for word in line.split()[1:]] for line in rows.splitlines() if line.strip()]
         rows = "".join(f"0 {x} {y} {w / growth:.6f} {h / growth:.6f}\n" for x, y, w, h in boxes)
         name = "neon-sites-val" if row["site"] in NEON_VALIDATION_SITES else "neon-sites-train"

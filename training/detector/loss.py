@@ -14,9 +14,7 @@ from training.detector.settings import Settings
 
 # A cell's target follows score ** SCORE_POWER * IoU ** IOU_POWER: mostly how well it boxes the tree.
 SCORE_POWER = 0.5
-IOU_POWER = 3
-# A tree's best cell learns its IoU to this power. The IoU itself scores ragged crowns too low to be kept.
-BEST_IOU_POWER = 0.5
+IOU_POWER = 4
 # A larger box has cells in proportion to its area, but their sum counts only in proportion to its side.
 FULL_WEIGHT_SIDE_PX = 48
 # Below this score, a teacher's box is not of a tree.
@@ -40,7 +38,7 @@ def label_loss(cells: Cells, batch: Batch, settings: Settings, class_weights: Te
         best_iou, best = (
             _largest(each, batch.tree, len(batch.xyxy))[batch.tree] for each in (iou, alignment)
         )
-        pair_target = alignment / best.clamp(min=TINY) * best_iou**BEST_IOU_POWER
+        pair_target = alignment / best.clamp(min=TINY) * best_iou
         target = _largest(pair_target, batch.cell, len(xyxy))
         weight = torch.where(target > 0, 1, batch.background_weight.flatten())
 
