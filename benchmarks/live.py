@@ -25,7 +25,6 @@ from scenes import SHARED, check_target, exit_if_missed, print_header, print_row
 # The unit's process imports this file too, so whatever only the devices need is imported late.
 
 RATE = 30
-LAP_APART_DEG = 0.005  # each lap of the flight is a new wood, so that the map grows as a real one would
 PARTS = 6
 
 
@@ -55,6 +54,7 @@ def unit(options, pipe):
 
 
 def flight_lap(shared, folder):
+    """Every lap flies the same wood, since the solver knows its pictures again wherever the GPS puts them."""
     import av
 
     from edge.sources.recorded_poses import read_poses
@@ -65,14 +65,7 @@ def flight_lap(shared, folder):
     with av.open(folder / "flight.mp4") as video:
         frames = video.streams.video[0].frames
     track = replace(track, time_s=track.time_s - track.time_s[0])
-    return (
-        folder / "flight.mp4",
-        folder / "camera.toml",
-        track,
-        frames,
-        folder / "truth.csv",
-        (LAP_APART_DEG, 0),
-    )
+    return folder / "flight.mp4", folder / "camera.toml", track, frames, folder / "truth.csv", 0
 
 
 def drive_lap(folder):
@@ -85,27 +78,22 @@ def drive_lap(folder):
     lines = [f"{north},{east},8,5,,3\n" for north, east in places]
     (folder / "truth.csv").write_text("latitude,longitude,height,crown,health,views\n" + "".join(lines))
     frames = len(drive.track)
-    shift = 0, np.ptp(drive.track.longitude) * frames / (frames - 1)
-    return drive.video, drive.camera, drive.track, frames, folder / "truth.csv", shift
+    shift_deg = np.ptp(drive.track.longitude) * frames / (frames - 1)
+    return drive.video, drive.camera, drive.track, frames, folder / "truth.csv", shift_deg
 
 
-def laps_of(track, frames, shift, laps):
+def laps_of(track, frames, shift_deg, laps):
     from edge.telemetry.track import poses_at
 
     lap = poses_at(track, np.arange(0, frames, 3) / RATE, reach_s=1).rows
-    step = np.r_[frames / RATE, shift, np.zeros(lap.shape[1] - 3)]
+    step = np.r_[frames / RATE, 0, shift_deg, np.zeros(lap.shape[1] - 3)]
     return track.from_rows(np.concatenate([lap + n * step for n in range(laps)]), True)
 
 
-def lap_scores(shared, truth, log, shift, laps, reach_m):
-    """Each lap's trees are moved back onto the first lap's."""
+def lap_scores(shared, truth, log, shift_deg, laps):
+    """Each lap of a drive lies further east. Its trees are moved back onto the first lap's."""
     with truth.open() as file:
-        middle = np.mean(
-            [(float(row["latitude"]), float(row["longitude"])) for row in csv.DictReader(file)], 0
-        )
-    along = (
-        f"(latitude - {middle[0]}) / {shift[0]}" if shift[0] else f"(longitude - {middle[1]}) / {shift[1]}"
-    )
+        middle = np.mean([float(row["longitude"]) for row in csv.DictReader(file)])
     for lap in range(laps):
         with (
             tempfile.TemporaryDirectory() as name,
@@ -113,12 +101,11 @@ def lap_scores(shared, truth, log, shift, laps, reach_m):
         ):
             database.execute("ATTACH ? AS whole", [str(log)])
             database.execute(
-                f"CREATE TABLE trees AS SELECT latitude - {lap * shift[0]} AS latitude,"
-                f" longitude - {lap * shift[1]}"
-                f" AS longitude, height_m, crown_m, error_m, health"
-                f" FROM whole.trees WHERE round({along}) = {lap}"
+                f"CREATE TABLE trees AS SELECT latitude, longitude - {lap * shift_deg} AS longitude,"
+                " height_m, crown_m, error_m, health"
+                f" FROM whole.trees WHERE round((longitude - {middle}) / {shift_deg}) = {lap}"
             )
-            yield score(shared, truth, Path(name, "lap.db"), reach_m)
+            yield score(shared, truth, Path(name, "lap.db"), 3)
 
 
 def watched(trip, options, ready):
@@ -185,11 +172,11 @@ def main(shared: Path, folder: Path, kind: str, minutes: float, delay: float, lo
     path = os.pathsep.join([os.environ["PATH"], "/usr/sbin"])
     with tempfile.TemporaryDirectory() as name:
         scratch = Path(name)
-        video, camera, track, frames, truth, shift = (
+        video, camera, track, frames, truth, shift_deg = (
             flight_lap(shared, folder) if kind == "drone" else drive_lap(scratch)
         )
         laps, log = math.ceil(minutes * 60 * RATE / frames), log or scratch / "survey.db"
-        trip = Trip(laps_of(track, frames, shift, laps))
+        trip = Trip(laps_of(track, frames, shift_deg, laps))
         telemetry = (
             Autopilot(trip)
             if kind == "drone"
@@ -199,7 +186,10 @@ def main(shared: Path, folder: Path, kind: str, minutes: float, delay: float, lo
         options = {"source": server.url(), "telemetry": telemetry.url, "camera": camera, "log": log}
         with server, telemetry, RtspCamera(trip, server.url(), video, delay):
             measured = watched(trip, options | {"pitch": 6 if kind == "van" else None}, server.readers)
-        found = list(lap_scores(shared, truth, log, shift, laps, 2 if kind == "drone" else 3))
+        if kind == "drone":
+            found = [score(shared, truth, log, 2)]
+        else:
+            found = list(lap_scores(shared, truth, log, shift_deg, laps))
     times = "Detected within 100 ms", "Arrival to boxes, median / 95%", "Exposure to log, median / most"
     print_header("Minutes", "Frames used", *times, "Memory", "Of one core")
     edges_s = np.linspace(0, trip.length_s, min(PARTS, laps) + 1)

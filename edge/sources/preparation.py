@@ -34,6 +34,8 @@ LEAST_PARALLAX = 0.03  # travel over height; less is mostly the gimbal's wobble
 LEAST_BASELINE_M = 1.5  # less is mostly GPS jitter
 LEAST_MEASUREMENTS = 3  # their median ignores one bad pair, and lags a hillside by one frame
 MOST_MEASUREMENTS = 9
+# One wild fix spoils two pairs running, so a change by this share of the drop needs this many.
+SUDDEN_SHARE, SUDDEN_MEASUREMENTS = 0.3, 5
 STEADY_BASELINE_M = 25.0  # with shorter steps, more pairs are needed to average out the GPS
 
 
@@ -161,4 +163,8 @@ class Odometer:
             covered_m += length_m
             if len(levels_m) >= LEAST_MEASUREMENTS and covered_m >= STEADY_BASELINE_M:
                 break
-        self._level_m, self.known = statistics.median(levels_m), True
+        level_m = statistics.median(levels_m)
+        if abs(level_m - self._level_m) > SUDDEN_SHARE * self.drop_m(up_m):
+            recent = list(self._measured)[: max(len(levels_m), SUDDEN_MEASUREMENTS)]
+            level_m = statistics.median(each for each, _ in recent)
+        self._level_m, self.known = level_m, True

@@ -199,7 +199,7 @@ def report(log: Path, out: Path | None, area: str | None, **chosen: Any) -> None
     for warning in filter(None, [contents.losses.headline, *contents.warnings]):
         click.echo(f"Warning: {warning}", err=True)
     click.echo(f"Report:    {out}, with {counted(len(contents.trees), 'tree')}", err=True)
-    click.echo(f"Work list: {gpx}, with {len(contents.spots):,} to visit", err=True)
+    click.echo(f"Work list: {gpx}, with {counted(len(contents.spots), 'spot')} to visit", err=True)
 
 
 @click.command()
