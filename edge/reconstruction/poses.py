@@ -19,7 +19,7 @@ from edge.geometry.rotations import about_vertical, from_rotation_vectors, world
 from edge.reconstruction import bundle
 from edge.reconstruction.bundle import LAG, LENS, MOUNT, Adjusted, Calibration, Cameras, TieObservations
 from edge.reconstruction.features import fit_similarity, image_points, on_level_ground
-from edge.reconstruction.placement import Placement, SolvedFrame, Ties, centres_m, measured_camera
+from edge.reconstruction.placement import NO_TIES, Placement, SolvedFrame, Ties, centres_m, measured_camera
 
 USUAL_DROP_M = 60.0  # before anything is measured: low for a survey, so that the first frames overlap
 DROP_RANGE_M = (5.0, 1000.0)  # outside it, the measurement or the altitude is wrong
@@ -40,6 +40,8 @@ LONGEST_STEP_S = 20.0  # fixes further apart say nothing of the speed at either
 SHORTEST_BASE_M, LEAST_PARALLAX = 3.0, 0.04  # travel, and travel over height, whose direction can be trusted
 FEWEST_FITTING = 10  # observations that make a frame count as tied
 FEWEST_POINTS = 6  # whose median stands for the scene's level
+# So many frames running, this far from their fixes, were led astray by a wrong match or a damaged picture.
+STRAYED_FRAMES, STRAYED_M = 5, 50.0
 
 LOCAL_FRAMES, LOCAL_ROUNDS = 2, 3  # adjusted as each frame arrives
 WIDE_FRAMES, WIDE_ROUNDS, WIDE_EVERY = 24, 3, 8  # adjusted now and then, with the calibration
@@ -104,6 +106,7 @@ class PoseSolver:
         self._points = lru_cache(WHOLE_FRAMES)(lambda number: self._normalised(number, stored(number)))
         self._count, self._rows = 0, _Rows.blank(16)
         self._stated: list[Camera] = []
+        self._strayed: set[int] = set()
         self._last_time_s: float | None = None
 
     def __len__(self) -> int:
@@ -160,7 +163,9 @@ class PoseSolver:
             return
         self._place(number)
         self._adjust(np.arange(max(number - LOCAL_FRAMES + 1, 0), number + 1), LOCAL_ROUNDS)
-        if number % WIDE_EVERY == 0 or number in EARLY_WIDE:
+        if self._has_strayed():
+            self._return_to_fixes()
+        elif number % WIDE_EVERY == 0 or number in EARLY_WIDE:
             window = self.nearest(self._rows.centre_m[number], WIDE_FRAMES)
             if posterior := self._adjust(window, WIDE_ROUNDS, self._belief):
                 self._belief = self._belief.towards(posterior, WIDE_EVERY / WIDE_FRAMES / 2)
@@ -242,9 +247,12 @@ class PoseSolver:
             rows.swerve_m_s[number - 1] = np.linalg.norm(leaving - arriving) / 2
 
     def _normalised(self, number: int, ties: Ties) -> _Points:
+        if number in self._strayed:
+            ties = NO_TIES
         cameras = [self._stated[each] for each in (number, *ties.partners)]
         points = np.array([image_points(xy, camera) for xy, camera in zip(ties.xy, cameras, strict=True)])
         usable = np.isfinite(points[..., 0]) & (ties.xy[..., 0] > 0)
+        usable[1:][[each in self._strayed for each in ties.partners]] = False
         noise = FEATURE_NOISE_PX * ties.pixel * cameras[0].width / cameras[0].fx
         return _Points(np.array(ties.partners, int), np.nan_to_num(points), usable[1:] & usable[0], noise)
 
@@ -301,6 +309,19 @@ class PoseSolver:
             rotation = _turn(turn_rad) @ rows.world_from_camera[each]
             self._set(each, Placement(rows.logged_m[each], rotation, rows.drop_m[each] * scale))
             rows.root[each] = new_root
+
+    def _has_strayed(self) -> bool:
+        latest = self.cameras[-STRAYED_FRAMES:]
+        return bool((np.hypot(*(latest.position_m - latest.logged_m)[:, :2].T) > STRAYED_M).all())
+
+    def _return_to_fixes(self) -> None:
+        """The latest frames lose their ties and keep their logged poses, so the next one starts afresh."""
+        rows = self._rows
+        for each in range(max(self._count - STRAYED_FRAMES, 0), self._count):
+            self._strayed.add(each)
+            self._set(each, Placement(rows.logged_m[each], rows.logged_rotation[each], rows.drop_m[each]))
+            rows.root[each], rows.support[each], rows.ranged[each] = each, 0, False
+        self._points.cache_clear()
 
     # The adjustment.
 
