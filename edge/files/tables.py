@@ -63,7 +63,7 @@ _NAME_AND_UNIT = re.compile(
 _DATUM = re.compile(r"decimal|wgs ?84|\b(a?msl|asl|ellipsoid(al)?)\b|[\s,._]")
 _FRACTION = re.compile(r".?[\d\s.,']*([.,])\d+\D?")
 _FIVE_DECIMALS = re.compile(r"[.,]\d{5}")  # of a degree, which is a metre
-_LETTER_OR_DIGIT = re.compile(r"[^\W_]")
+_BLANK_OR_RULED = re.compile(r"\s*(?:[-=`]{3,}\s*)?")
 _TOTAL = re.compile(r"(grand )?(totals?|sum)\W*", re.IGNORECASE)
 _FILLED_CELL = re.compile(rb"""r=["']([A-Za-z]{1,9})(\d{1,12})["'][^>/]*>""")
 _WORKBOOK_FAULTS = (BadZipFile, zlib.error, EOFError, OSError, RuntimeError, ValueError)
@@ -270,7 +270,7 @@ def _unambiguous_columns(path: Path, header: list[str], wanted: Headings) -> dic
 
 def _split_header(rows: Iterator[_Row], score: _HeaderScore) -> tuple[list[str], Iterator[_Row]]:
     """The likeliest header, and the rows below it that are not blank, a ruled line or that header again."""
-    filled = (row for row in rows if any(map(_LETTER_OR_DIGIT.search, row.cells)))
+    filled = (row for row in rows if not all(map(_BLANK_OR_RULED.fullmatch, row.cells)))
     top = list(islice(filled, MAX_TITLE_LINES))
     if not top:
         return [], filled

@@ -347,7 +347,7 @@ def read_chapter(path: Path) -> Chapter:
         with av.open(str(path.absolute()), options={"skip_frame": "all"}, **LENIENT_TAGS) as video:
             stream, clock = video.streams.video[0], read_clock(path, video)
             frames = stream.frames or round(clock.played_s * float(stream.average_rate or 0))
-            size = (stream.width, stream.height) if stream.codec_context else (0, 0)
+            size = (codec.width, codec.height) if (codec := stream.codec_context) else (0, 0)
             return Chapter(path, clock.start_s, clock.length_s, size, frames)
     except (av.FFmpegError, OSError, IndexError):
         return Chapter(path)

@@ -23,7 +23,7 @@ QUARTER_TURNS = {3: 2, 4: 2, 5: 3, 6: 1, 7: 1, 8: 3}
 EXIF_NAMES = TAGS | {33550: "ModelPixelScale", 33922: "ModelTiepoint", 34735: "GeoKeyDirectory"}
 # What Pillow raises for a damaged file depends on the format and on where the damage is.
 DAMAGE = (
-    *(OSError, ValueError, SyntaxError, EOFError, TypeError, RuntimeError, IndexError),
+    *(OSError, ValueError, SyntaxError, EOFError, TypeError, RuntimeError, LookupError),
     *(struct.error, Image.DecompressionBombError),
 )
 XMP_NAMES = {"ExifImageWidth": "PixelXDimension", "ExifImageHeight": "PixelYDimension"}
